@@ -1,0 +1,1 @@
+"""The analysis plan, and the Great Expectations suites built from it."""

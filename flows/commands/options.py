@@ -1,0 +1,19 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_WORKSPACE = Path("workspace")
+
+PlanFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The analysis plan (YAML).")]
+ExtractFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file of patient rows.")]
+WorkspaceDir = Annotated[
+    Path, typer.Option(file_okay=False, envvar="CALWATCH_WORKSPACE", help="Where runs and models are kept.")
+]
+SiteName = Annotated[str | None, typer.Option(help="The site of rows that do not name their own.")]
+AsOf = Annotated[
+    str | None, typer.Option(metavar="DATE", help="The day the extract was taken, as YYYY-MM-DD.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]

@@ -1,0 +1,3 @@
+name: calwatch
+pull: []
+deployments: []

@@ -1,0 +1,1 @@
+"""The work on files, and the thin Prefect tasks over it."""

@@ -1,0 +1,60 @@
+"""Write and read a run's tables. Small groups are suppressed here, and nowhere else."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+Tables = dict[str, pd.DataFrame]
+
+FORMAT = 1
+SMALLEST_GROUP = 10
+
+
+def labelled(tables: Mapping[str, pd.DataFrame], **labels: str) -> Tables:
+    """Put the same leading columns, such as site and model, on every table."""
+    return {
+        name: table.assign(**labels)[[*labels, *(column for column in table if column not in labels)]]
+        for name, table in tables.items()
+    }
+
+
+def stacked(parts: Iterable[Mapping[str, pd.DataFrame]]) -> Tables:
+    """Join the tables of one name from several parts."""
+    by_name: dict[str, list[pd.DataFrame]] = {}
+    for part in parts:
+        for name, table in part.items():
+            by_name.setdefault(name, []).append(table)
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in by_name.items()}
+
+
+def suppressed(table: pd.DataFrame) -> pd.DataFrame:
+    """Blank every number in the rows that describe 1 to 9 patients, as counted by `n`."""
+    if "n" not in table:
+        return table
+    small = table["n"].between(1, SMALLEST_GROUP - 1).fillna(False).astype(bool)
+    table = table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
+    numbers = table.select_dtypes("number").columns
+    return table.assign(**{name: table[name].mask(small) for name in numbers}, suppressed=small)
+
+
+def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], run_id: str) -> None:
+    """Write each table as `NAME.parquet`, with the run's id as its first column."""
+    for name, table in labelled(tables, run_id=run_id).items():
+        arrow = pa.Table.from_pandas(suppressed(table), preserve_index=False)
+        # A column of text that is empty in this run must still stack with other runs' files.
+        schema = pa.schema(
+            [
+                field.with_type(pa.large_string()) if field.type in ("null", "string") else field
+                for field in arrow.schema
+            ],
+            metadata={"calwatch_format": str(FORMAT)},
+        )
+        pq.write_table(arrow.cast(schema), folder / f"{name}.parquet", compression="zstd")
+
+
+def read_tables(folder: Path) -> Tables:
+    """Read all of a run's tables, by name."""
+    return {path.stem: pd.read_parquet(path) for path in sorted(folder.glob("*.parquet"))}
