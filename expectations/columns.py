@@ -1,0 +1,160 @@
+"""The sections of a plan that say how an extract is read."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from expectations.fields import Bound, Codes, Name, Scalar, Section, WrongKey, plain
+
+MOST_LEVELS = 1_000
+
+
+def _by_level(levels: Any) -> Any:
+    if not isinstance(levels, list | tuple):
+        return levels
+    if any(isinstance(level, dict | list) for level in levels):
+        raise ValueError("must be a list, as [F, M], or give each level its codes, as {Female: [F]}.")
+    if len(set(levels)) < len(levels):
+        raise ValueError("lists a level twice.")
+    return {str(level): () for level in levels}
+
+
+def _check_distinct(*groups: tuple[str, ...]) -> None:
+    seen: set[str] = set()
+    for group in groups:
+        if twice := seen & set(group):
+            raise ValueError(f"the code {min(twice)} has two meanings.")
+        seen |= set(group)
+
+
+Levels = Annotated[
+    dict[Name, Codes],
+    Field(max_length=MOST_LEVELS),
+    BeforeValidator(_by_level, json_schema_input_type=list[Scalar] | dict[str, Codes]),
+]
+
+
+class Dialect(Section):
+    """How values are written. A site may differ from the plan in any of these."""
+
+    missing_values: Codes = ()
+    """Further texts that mean "not recorded", in any column."""
+    date_format: str | None = None
+    """day_first, month_first, or a pattern such as %d.%m.%Y. Needed only where dates are ambiguous."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where numbers are ambiguous."""
+
+    @field_validator("date_format")
+    @classmethod
+    def _a_format(cls, value: str | None) -> str | None:
+        if value not in (None, "day_first", "month_first") and "%" not in str(value):
+            raise ValueError('must be day_first, month_first, or a pattern such as "%d.%m.%Y".')
+        return value
+
+
+class Extract(Dialect):
+    """Which columns identify a row, and how the file is written."""
+
+    id: Name | None = None
+    """The column that is different for each presentation at a site."""
+    patient: Name | None = None
+    """The column that identifies a patient, who may present several times."""
+    site: Name | None = None
+    """The column that names the site."""
+    date: Name | None = None
+    """The column with the day of the presentation."""
+    sheet: Name | None = None
+    """The sheet of a workbook. By default, the one that holds the plan's columns."""
+    encoding: str | None = None
+    """The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."""
+
+
+class Outcome(Section):
+    """The event that the model predicts."""
+
+    column: Name
+    """The column that holds the outcome."""
+    event: Codes = ()
+    """The codes for an event. By default 1, yes, true and their like."""
+    no_event: Codes = ()
+    """The codes for no event. By default 0, no, false and their like."""
+    follow_up_days: int = Field(default=0, ge=0, le=36_500)
+    """How long after the presentation an event still counts."""
+    reporting_lag_days: int = Field(default=0, ge=0, le=36_500)
+    """How much longer it takes until every outcome is recorded."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        _check_distinct(tuple(map(plain, self.event)), tuple(map(plain, self.no_event)))
+        return self
+
+
+class Coding(Section):
+    """How one column is named and coded. A site may differ from the plan in any of these."""
+
+    source: Name | None = None
+    """The column's header in the extract, where that is not its name in the plan."""
+    sentinels: Codes = ()
+    """Values that stand for "not recorded", such as 999."""
+    levels: Levels = {}
+    """A category's levels, the reference first: a list, or each level with its codes."""
+    true_values: Codes = ()
+    """A flag's codes for yes. By default 1, yes, true and their like."""
+    false_values: Codes = ()
+    """A flag's codes for no. By default 0, no, false and their like."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        _check_distinct(self.sentinels, self.true_values, self.false_values, *self.levels.values())
+        return self
+
+
+class Column(Coding):
+    """One column of the cohort."""
+
+    type: Literal["number", "category", "flag"]
+    range: tuple[Bound, Bound] | None = None
+    """The lowest and highest believable value. Others count as missing."""
+    if_missing: Literal["exclude", "impute", "indicator"] = "exclude"
+    """Leave the row out, fill the value in, or fill it in and add a was-missing term."""
+    censored: Literal["limit", "half_limit", "missing"] = "limit"
+    """How <5 is read: as 5, as 2.5, or as missing. Under the first two, >9 is read as 9."""
+    transform: Literal["log", "log1p", "sqrt"] | None = None
+    """Applied by the model, after the cap."""
+    cap: tuple[Bound, Bound] | None = None
+    """The model takes values beyond these as equal to them."""
+    spline: Annotated[int, Field(ge=3, le=7)] | tuple[float, ...] | None = None
+    """A restricted cubic spline: its number of knots, or the knots."""
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        belongs = {"levels": "category", "true_values": "flag", "false_values": "flag"}
+        belongs |= dict.fromkeys(("range", "transform", "cap", "spline"), "number")
+        for key, kind in belongs.items():
+            if getattr(self, key) and self.type != kind:
+                raise WrongKey((key,), f"is for a {kind}, and this column is a {self.type}.")
+        if self.type == "category" and len(self.levels) < 2:
+            raise WrongKey(("levels",), "must list at least two levels, the reference first.")
+        for key in ("range", "cap"):
+            low, high = getattr(self, key) or (None, None)
+            if low is not None and high is not None and low >= high:
+                raise WrongKey((key,), "must be [low, high], the lower first.")
+        knots = self.spline
+        if isinstance(knots, tuple) and (len(knots) < 3 or list(knots) != sorted(set(knots))):
+            raise WrongKey(("spline",), "must list at least three knots, in rising order.")
+        return self
+
+
+class SiteColumn(Coding):
+    """How one site's column differs from the plan's."""
+
+    multiply: float = Field(default=1, gt=0)
+    """The plan's unit is the site's value times `multiply`, plus `add`."""
+    add: float = 0
+
+
+class Site(Dialect):
+    """How one site's extracts differ from the plan."""
+
+    columns: dict[Name, SiteColumn] = {}
+    """By the plan's name for the column, which may also be the id, date, outcome or risk."""

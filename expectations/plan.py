@@ -1,0 +1,206 @@
+"""The plan: all that was agreed before any modelling. It is data, and nothing in it is evaluated."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from expectations.columns import Column, Extract, Outcome, Site, SiteColumn
+from expectations.encoding import decoded
+from expectations.fields import Name, Names, Null, Section, WrongKey, nearest
+from expectations.plan_text import MOST_CHARACTERS, PlanError, PlanText
+from expectations.sections import (
+    Decision,
+    Gate,
+    Model,
+    Monitoring,
+    Notify,
+    Parallel,
+    Schedule,
+    Split,
+    Tolerance,
+    Updates,
+)
+
+__all__ = ["Column", "Model", "Plan", "PlanError", "load_plan", "parse_plan"]
+
+
+class Plan(Section):
+    """A calwatch analysis plan."""
+
+    name: Name
+    """What reports call the model."""
+    extract: Extract = Extract()
+    sites: dict[Name, Site] = {}
+    """The sites whose extracts differ from the plan."""
+    outcome: Outcome
+    columns: dict[Name, Column] = {}
+    model: Model
+    challengers: dict[Name, Model] = {}
+    """Other models, compared with the main one on the same unseen rows."""
+    split: Split = Split()
+    tolerance: Tolerance = Tolerance()
+    decision: Decision
+    subgroups: Names = ()
+    """Category or flag columns whose levels are also judged one by one."""
+    gate: Gate = Gate()
+    monitoring: Monitoring = Monitoring()
+    updates: Updates = Updates()
+    schedule: Schedule = Schedule()
+    notify: Notify = Notify()
+    parallel: Parallel = Parallel()
+
+    @property
+    def threshold(self) -> float:
+        return self.decision.threshold or 1 / (1 + self.cost_ratio)
+
+    @property
+    def cost_ratio(self) -> float:
+        return self.decision.cost_ratio or 1 / self.threshold - 1
+
+    @property
+    def model_columns(self) -> tuple[str, ...]:
+        """The plan's columns that the main model reads."""
+        return self.columns_of(self.model)
+
+    def columns_of(self, model: Model) -> tuple[str, ...]:
+        """The plan's columns that a model reads, in the model's order."""
+        named = (self._column_in(side) for term in model.coefficients for side in (term, *term.split(":")))
+        return model.predictors or tuple(dict.fromkeys(name for name in named if name))
+
+    def _column_in(self, term: str) -> str | None:
+        term = term.strip()
+        matches = (name for name in self.columns if term == name or term.startswith(f"{name} "))
+        return max(matches, key=len, default=None)
+
+    @property
+    def risk_models(self) -> dict[str, Model]:
+        """The models that bring a column of risks, by that column's name among the cleaned rows."""
+        models = {"_risk": self.model} | {f"_risk:{name}": model for name, model in self.challengers.items()}
+        return {name: model for name, model in models.items() if model.risk_column}
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The plan's name for every column that is read from an extract."""
+        extract = self.extract
+        risks = (model.risk_column for model in self.risk_models.values())
+        names = (extract.id, extract.patient, extract.site, extract.date, self.outcome.column, *risks)
+        return tuple(dict.fromkeys(name for name in (*names, *self.columns) if name))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ask_for_what_is_missing(cls, given: Any) -> Any:
+        """An absent outcome or decision gets the same advice as an empty one."""
+        if not isinstance(given, dict):
+            return given
+        return given | {
+            key: {} for key in ("outcome", "decision") if isinstance(given.get(key, Null()), Null)
+        }
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self._check_columns()
+        self._check_needs()
+        for name, site in self.sites.items():
+            for column, own in site.columns.items():
+                self._check_site_column(("sites", name, "columns", column), own)
+        return self
+
+    def _check_columns(self) -> None:
+        for name in self.columns:
+            if name.startswith("_") or name == "intercept":
+                raise WrongKey(("columns", name), "is a reserved name. Use another, and give this as source.")
+        uses: dict[tuple[str, ...], tuple[str, ...]] = {("model", "predictors"): self.model.predictors}
+        uses |= {("challengers", name, "predictors"): it.predictors for name, it in self.challengers.items()}
+        for key, names in (uses | {("subgroups",): self.subgroups}).items():
+            for name in names:
+                if name == self.outcome.column:
+                    raise WrongKey(key, f"{name} is the outcome. Take it out of this list.")
+                if name not in self.columns:
+                    raise WrongKey(key, f"{name} is not under columns. {nearest(name, self.columns)}")
+        for name in self.subgroups:
+            if self.columns[name].type == "number":
+                raise WrongKey(("subgroups",), f"{name} is a number. A subgroup is a category or a flag.")
+
+    def _check_needs(self) -> None:
+        waits = [key for key in ("follow_up_days", "reporting_lag_days") if getattr(self.outcome, key)]
+        if waits and not self.extract.date:
+            raise WrongKey(("outcome", waits[0]), "needs extract.date, to tell when an outcome is due.")
+        needed = {"time": "date", "site": "site", "patient": "patient"}.get(self.split.by)
+        if needed and not getattr(self.extract, needed):
+            raise WrongKey(("split", "by"), f"{self.split.by} needs extract.{needed}.")
+
+    def _check_site_column(self, key: tuple[str, ...], own: SiteColumn) -> None:
+        name = key[-1]
+        if name not in self.inputs:
+            raise WrongKey(key, f"is not a column of the plan. {nearest(name, self.inputs)}")
+        kinds = {model.risk_column: "number" for model in self.risk_models.values()}
+        kinds |= {self.outcome.column: "flag"} | {name: it.type for name, it in self.columns.items()}
+        stated = {
+            "number": own.multiply != 1 or own.add,
+            "category": own.levels,
+            "flag": own.true_values or own.false_values,
+        }
+        for kind, given in stated.items():
+            if given and kinds.get(name) != kind:
+                raise WrongKey(key, f"has settings for a {kind}, which this column is not.")
+        for level in own.levels:
+            if level not in (levels := self.columns[name].levels):
+                raise WrongKey((*key, "levels", level), f"is not a level of {name}. {nearest(level, levels)}")
+
+
+def parse_plan(text: str) -> Plan:
+    """Read a plan from YAML text. Every fault is named by its key and line."""
+    parsed = PlanText.parse(text)
+    try:
+        return Plan.model_validate(parsed.values)
+    except ValidationError as error:
+        faults = dict(reversed([_fault(details, parsed.lines) for details in error.errors()]))
+        listed = "".join(f"\n  {key}: {message}" for key, message in reversed(faults.items()))
+        raise PlanError(f"The plan needs mending:{listed}") from None
+
+
+def load_plan(path: Path | str) -> Plan:
+    """Read a plan from a YAML file."""
+    return parse_plan(read_plan_text(path))
+
+
+def read_plan_text(path: Path | str) -> str:
+    """A plan file's text, however the editor encoded it."""
+    try:
+        with Path(path).open("rb") as file:
+            text = decoded(file.read(4 * MOST_CHARACTERS + 4))
+    except OSError as error:
+        raise PlanError(f"The plan {path} cannot be read: {error.strerror}.") from None
+    if text is None:
+        raise PlanError(f"The plan {path} is not text. Save it as UTF-8.")
+    return text
+
+
+def _fault(details: ErrorDetails, lines: dict[tuple[str, ...], int]) -> tuple[str, str]:
+    cause = details.get("ctx", {}).get("error")
+    # pydantic also lists positions in a list and the branches of a union, which are not keys.
+    path = tuple(str(part) for part in details["loc"]) + (cause.key if isinstance(cause, WrongKey) else ())
+    written = max((path[:end] for end in range(len(path) + 1) if path[:end] in lines), key=len, default=())
+    absent = details["type"] == "missing" and isinstance(details["loc"][-1], str)
+    key = path if absent or isinstance(cause, WrongKey) else written
+    if cause:
+        message = str(cause)
+    elif absent:
+        outcome = key == ("outcome", "column")
+        message = "fill in the column that says whether the event happened." if outcome else "is required."
+    else:
+        message = _WORDING.get(details["type"], details["msg"].replace("Input should", "must") + ".")
+    return ".".join(key) + (f" (line {lines[written]})" if written else ""), message
+
+
+_WORDING = {
+    "float_parsing": "must be a number, written like 0.25.",
+    "int_parsing": "must be a whole number.",
+    "string_type": "must be a single value.",
+    "string_pattern_mismatch": "is not in the form that docs/plan.md gives.",
+    "missing": "has too few items.",
+    "tuple_type": "must be a list, written like [a, b].",
+    **dict.fromkeys(("dict_type", "model_type"), "must hold keys and values, written like {key: value}."),
+}

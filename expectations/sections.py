@@ -1,0 +1,151 @@
+"""The sections of a plan that say what is done with a clean cohort."""
+
+import re
+import zoneinfo
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from expectations.fields import Limits, Name, Names, Section, WrongKey
+
+
+class Model(Section):
+    """A model: fitted here, published, or scored elsewhere."""
+
+    predictors: Names = ()
+    """The columns to fit a logistic regression on."""
+    coefficients: dict[Name, float] = {}
+    """A published model: each term, the intercept among them, with its coefficient."""
+    risk_column: Name | None = None
+    """The column that holds another system's risk, before any correction by calwatch."""
+    risk_scale: Literal["proportion", "percent"] = "proportion"
+    """Whether the risk column runs to 1 or to 100."""
+    interactions: tuple[tuple[Name, Name], ...] = ()
+    """Pairs of predictors whose product is a term too."""
+    penalty: Literal["none", "ridge", "lasso", "firth"] = "none"
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.predictors, self.coefficients, self.risk_column))) != 1:
+            raise ValueError("needs exactly one of predictors, coefficients and risk_column.")
+        if len(set(self.predictors)) < len(self.predictors):
+            raise WrongKey(("predictors",), "lists a column twice.")
+        if self.penalty != "none" and not self.predictors:
+            raise WrongKey(("penalty",), "is for a model that is fitted here, from predictors.")
+        if self.risk_scale != "proportion" and not self.risk_column:
+            raise WrongKey(("risk_scale",), "is for a model with a risk_column.")
+        for pair in self.interactions:
+            if pair[0] == pair[1] or not set(pair) <= set(self.predictors):
+                raise WrongKey(("interactions",), f"[{', '.join(pair)}] must be two of the predictors.")
+        return self
+
+
+class Split(Section):
+    """Which rows of the first extract are held out from fitting."""
+
+    holdout: float = Field(default=0.3, ge=0, lt=1)
+    """The share held out. With 0, performance is estimated by resampling."""
+    seed: int = Field(default=1, ge=0)
+    by: Literal["random", "time", "site", "patient"] = "random"
+    resamples: int = Field(default=200, ge=0, le=10_000)
+    """Bootstrap resamples for internal validation."""
+
+
+class Tolerance(Section):
+    """How far the calibration intercept may be from 0, and the slope from 1."""
+
+    intercept: float = Field(default=0.2, gt=0)
+    slope: float = Field(default=0.2, gt=0, lt=1)
+
+
+class Decision(Section):
+    """Where patients are treated: state one of the two."""
+
+    cost_ratio: float | None = Field(default=None, gt=0)
+    """How many needless admissions are as bad as one missed event."""
+    threshold: float | None = Field(default=None, gt=0, lt=1)
+    """The risk from which a patient is treated."""
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> Self:
+        if self.cost_ratio is None and self.threshold is None:
+            raise WrongKey(
+                ("cost_ratio",),
+                "fill in how many needless admissions are as bad as one missed event, such as 20.",
+            )
+        if self.cost_ratio is not None and self.threshold is not None:
+            raise ValueError("state cost_ratio or threshold, not both: each follows from the other.")
+        return self
+
+
+class Gate(Section):
+    """The levels at which checks on an extract warn and refuse. Chance is allowed for on top."""
+
+    min_rows: int = Field(default=1, ge=1)
+    """The fewest rows that a site's extract may have."""
+    bad_values: Limits = Limits(warn=0.01, refuse=0.2)
+    """The share of a column's values that are unreadable, unknown or out of range."""
+    excluded_rows: Limits = Limits(warn=0.1, refuse=0.5)
+    """The share of rows that cleaning sets aside."""
+    missing_rise: Limits = Limits(warn=0.1, refuse=1)
+    """The rise in a column's missing share."""
+    shift: Limits = Limits(warn=0.8, refuse=0.95)
+    """The share of a column's values that lie on one side of its usual values."""
+    lost_events: Limits = Limits(warn=0.8, refuse=0.9)
+    """The share of a site's usual events that have stopped arriving."""
+
+
+class Monitoring(Section):
+    """How readily the nightly monitor speaks."""
+
+    false_alarm: float = Field(default=0.05, gt=0, lt=1)
+    """The chance of a false signal, per site and year."""
+    silent_days: int = Field(default=7, ge=1)
+    """A site that has sent nothing for this long is reported."""
+
+
+class Updates(Section):
+    """What happens to a corrected model."""
+
+    release: Literal["manual", "automatic"] = "manual"
+    """Whether a person puts a new version into use."""
+
+
+class Schedule(Section):
+    """When the nightly run starts."""
+
+    time: str = "02:00"
+    zone: str = "UTC"
+    """An IANA time zone, such as Europe/London."""
+
+    @field_validator("time")
+    @classmethod
+    def _a_time(cls, value: str) -> str:
+        if not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d", value):
+            raise ValueError("must be hours and minutes on the 24-hour clock, such as 02:00.")
+        return value.zfill(5)
+
+    @field_validator("zone")
+    @classmethod
+    def _a_zone(cls, value: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(value)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("must be an IANA time zone, such as Europe/London.") from None
+        return value
+
+
+class Notify(Section):
+    """Where notifications go. By default, nowhere."""
+
+    block: str | None = Field(default=None, pattern=r"^[^/\s]+/[^/\s]+$")
+    """A Prefect notification block, as slug/name."""
+    webhook_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    """The name of an environment variable that holds a webhook's URL."""
+
+
+class Parallel(Section):
+    """How sites are worked on side by side."""
+
+    runner: Literal["threads", "dask"] = "threads"
+    workers: int | None = Field(default=None, ge=1, le=256)
