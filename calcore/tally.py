@@ -1,0 +1,105 @@
+"""Patients counted by risk: the form that every statistic is written over."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from calcore.inputs import Floats, check_predictions, limited_logit
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """How many patients (`trials`) and events there are at each distinct risk, in rising order.
+
+    Ties are merged, so nothing computed from a tally depends on row order. The counts of a
+    bootstrap have a leading axis, with one row per resample.
+    """
+
+    risk: Floats
+    events: Floats
+    trials: Floats
+
+    @classmethod
+    def of(cls, outcome: ArrayLike, risk: ArrayLike) -> Self:
+        """Check and count patients.
+
+        Examples
+        --------
+        >>> Tally.of([1, 0, 1], [0.4, 0.2, 0.2])
+        Tally(risk=array([0.2, 0.4]), events=array([1., 1.]), trials=array([2., 1.]))
+        """
+        outcome, risk = check_predictions(outcome, risk)
+        # Floats from 0 up sort as their bits do. The outcome rides along in place of the sign bit,
+        # because a plain sort is several times faster than an argsort.
+        keys = risk.view(np.uint64) << np.uint64(1)
+        keys |= outcome == 1
+        keys.sort()
+        events = (keys.astype(np.uint8) & 1).astype(np.float64)
+        keys >>= np.uint64(1)
+        ordered, rises = keys.view(np.float64), keys[1:] != keys[:-1]
+        if rises.all():
+            return cls(ordered, events, np.ones(keys.size))
+        starts = np.flatnonzero(np.concatenate(([True], rises)))
+        trials = np.diff(starts, append=keys.size).astype(np.float64)
+        return cls(ordered[starts], np.add.reduceat(events, starts), trials)
+
+    @cached_property
+    def n(self) -> int:
+        """The number of patients, which is the same in every resample."""
+        return int(np.atleast_2d(self.trials)[0].sum())
+
+    @cached_property
+    def observed(self) -> Floats:
+        return np.asarray(self.events.sum(axis=-1))
+
+    @cached_property
+    def expected(self) -> Floats:
+        return np.asarray(self.trials @ self.risk)
+
+    @cached_property
+    def logit(self) -> Floats:
+        return limited_logit(self.risk)
+
+    @cached_property
+    def running(self) -> Floats:
+        """The number of patients at or below each risk."""
+        return self.trials.cumsum(axis=-1)
+
+    @property
+    def one_sided(self) -> str | None:
+        """Why events cannot be compared with non-events, if they cannot."""
+        if self.n == 0:
+            return "no patients"
+        return {0: "no events", self.n: "no non-events"}.get(int(self.observed))
+
+    def position(self, rank: ArrayLike) -> Indices:
+        """Where the patients of these ranks, counted from 0, are in the tally."""
+        return np.searchsorted(self.running, rank, side="right")
+
+    def cell_starts(self, cells: int) -> Indices:
+        """Where to cut neighbouring risks into about this many cells, each narrow in rank and in risk."""
+        size = self.risk.size
+        if size <= cells:
+            return np.arange(size)
+        by_rank = self.position(np.arange(cells // 2) * (self.n / (cells // 2)))
+        by_risk = self.risk.searchsorted(np.linspace(self.risk[0], self.risk[-1], cells // 4))
+        by_odds = self.logit.searchsorted(np.linspace(self.logit[0], self.logit[-1], cells // 4))
+        # A large tie keeps a cell to itself, and so do the ends, where the curve strays furthest.
+        tied = by_rank[self.trials[by_rank] > self.n / cells]
+        starts = np.unique(np.concatenate((by_rank, by_risk, by_odds, tied + 1, [1, size - 1])))
+        return starts[starts < size]
+
+    def pooled(self, starts: Indices) -> "Tally":
+        """Merge each run of risks into one cell, at its mean risk."""
+        if starts.size == self.risk.size:
+            return self
+        trials = np.add.reduceat(self.trials, starts)
+        mean = np.add.reduceat(self.trials * self.risk, starts) / trials
+        # Rounding must not carry a cell's risk over a threshold or the edge of a bin.
+        mean = mean.clip(self.risk[starts], self.risk[np.append(starts[1:], 0) - 1])
+        return Tally(mean, np.add.reduceat(self.events, starts), trials)

@@ -1,0 +1,117 @@
+"""The verdict on one look at a set of patients. Read nightly it raises false alarms: see `monitor`."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from calcore.calibration_line import SEPARATION, CalibrationLine
+from calcore.errors import UsageError
+from calcore.estimate import Estimate
+from calcore.inputs import check_fraction
+from calcore.tally import Tally
+
+Verdict = Literal["breach", "warning", "ok", "too_few_events"]
+
+# Fewer events or non-events than this can show a breach, but cannot earn an `ok`.
+FEWEST_EVENTS = 50
+# With fewer, chance alone often puts every event above every non-event.
+FEWEST_TO_TRUST_SEPARATION = 5
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far the intercept may be from 0, and the slope from 1."""
+
+    intercept: float = 0.2
+    slope: float = 0.2
+
+    def __post_init__(self) -> None:
+        if not (0 < self.intercept < math.inf and 0 < self.slope < math.inf):
+            raise UsageError("The tolerances for intercept and slope must be above 0.")
+
+
+DEFAULT_TOLERANCE = Tolerance()
+
+
+def _furthest(estimate: Estimate, ideal: float) -> float | None:
+    if estimate.low is None or estimate.high is None:
+        return None
+    return max(ideal - estimate.low, estimate.high - ideal)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """A verdict, with the evidence behind it."""
+
+    verdict: Verdict
+    n: int
+    events: int
+    expected: float
+    intercept: Estimate
+    slope: Estimate
+    intercept_breached: bool
+    slope_breached: bool
+
+    @property
+    def intercept_not_excluded(self) -> float | None:
+        """The largest distance of the intercept from 0 that its interval allows."""
+        return _furthest(self.intercept, 0)
+
+    @property
+    def slope_not_excluded(self) -> float | None:
+        """The largest distance of the slope from 1 that its interval allows."""
+        return _furthest(self.slope, 1)
+
+
+def judge(tally: Tally, line: CalibrationLine, tolerance: Tolerance, alpha: float) -> Look:
+    """The verdict on a line that is already fitted."""
+    events = int(tally.observed)
+    rarer = min(events, tally.n - events)
+    # With no events, or under separation, the estimate is infinite and so outside any tolerance.
+    level_off = line.intercept.value is None or abs(line.intercept.value) > tolerance.intercept
+    if line.slope.value is None:
+        slope_off = line.slope.reason == SEPARATION and rarer >= FEWEST_TO_TRUST_SEPARATION
+    else:
+        slope_off = abs(line.slope.value - 1) > tolerance.slope
+    intercept_breached = level_off and line.intercept_p < alpha / 2
+    slope_breached = slope_off and line.slope_p < alpha / 2
+    verdict: Verdict
+    if intercept_breached or slope_breached:
+        verdict = "breach"
+    elif rarer < FEWEST_EVENTS:
+        verdict = "too_few_events"
+    else:
+        verdict = "warning" if level_off or slope_off else "ok"
+    return Look(
+        verdict=verdict,
+        n=tally.n,
+        events=events,
+        expected=float(tally.expected),
+        intercept=line.intercept,
+        slope=line.slope,
+        intercept_breached=intercept_breached,
+        slope_breached=slope_breached,
+    )
+
+
+def one_look(
+    outcome: ArrayLike, risk: ArrayLike, *, tolerance: Tolerance = DEFAULT_TOLERANCE, alpha: float = 0.05
+) -> Look:
+    """Judge intercept and slope once; a breach is outside tolerance and beyond chance.
+
+    Notes
+    -----
+    Each is tested against its ideal value by likelihood ratio, at half of `alpha`.
+
+    Examples
+    --------
+    >>> one_look([0] * 400, [0.1] * 400).verdict
+    'breach'
+    >>> one_look([], []).verdict
+    'too_few_events'
+    """
+    check_fraction(alpha, "alpha")
+    tally = Tally.of(outcome, risk)
+    return judge(tally, CalibrationLine.of(tally), tolerance, alpha)
