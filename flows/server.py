@@ -1,0 +1,80 @@
+"""Connect this process to a Prefect server: the user's where PREFECT_API_URL is set, else the workspace's."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from calcore.errors import CalwatchError, UsageError
+from flows.serving.local import LocalServer
+from flows.serving.settings import is_foreign, run_settings
+
+START_SECONDS = 180
+
+
+class ServerError(CalwatchError):
+    """Prefect's server did not start, or stopped."""
+
+
+@dataclass(frozen=True)
+class Session:
+    api_url: str
+    local: LocalServer | None
+
+    def wait(self) -> None:
+        """Return once the API answers and accepts our credentials."""
+        import httpx
+        from prefect.client.orchestration import get_client
+
+        try:
+            with get_client(sync_client=True, httpx_settings={"timeout": START_SECONDS}) as client:
+                client.hello()
+        except httpx.HTTPError as error:
+            if self.local:
+                raise ServerError(f"Prefect's server did not start. {self.local.log} says why.") from None
+            refused = isinstance(error, httpx.HTTPStatusError)
+            cause = f"status {error.response.status_code}" if refused else type(error).__name__
+            raise UsageError(
+                f"The Prefect server named by PREFECT_API_URL cannot be used ({cause}). Check that address "
+                "and PREFECT_API_AUTH_STRING or PREFECT_API_KEY, or unset it to use the workspace's own."
+            ) from None
+
+
+@contextmanager
+def prefect_session(workspace: Path, *, serve_port: int | None = None) -> Iterator[Session]:
+    """Call flows inside this block, after `session.wait()`; import heavy libraries before that.
+
+    The server starts in the background. On leaving, every log line and task run has reached it.
+    `serve_port` asks for the full server, with its scheduler and UI, on that port.
+    """
+    workspace = workspace.resolve()
+    with ExitStack() as stack:
+        stack.callback(_set_environment, dict(os.environ))
+        local = None if os.environ.get("PREFECT_API_URL") else LocalServer(workspace)
+        kept = {name: value for name, value in os.environ.items() if not (local and is_foreign(name))}
+        _set_environment(kept | run_settings(workspace))
+        if local:
+            os.environ.update(stack.enter_context(local.use(serve_port)))
+        # Prefect reads .env, prefect.toml and pyproject.toml from the working directory.
+        with chdir(local.home if local else Path.cwd()):
+            from prefect.context import refresh_global_settings_context
+
+            refresh_global_settings_context()
+        stack.callback(flush_history)
+        yield Session(os.environ["PREFECT_API_URL"], local)
+
+
+def flush_history() -> None:
+    """Send the logs and task runs that this process still holds."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all(timeout=60)
+    EventsWorker.drain_all(timeout=60)
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
