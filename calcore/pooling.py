@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from calcore.errors import UsageError
 from calcore.estimate import Estimate
+from calcore.inputs import Floats, check_fraction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +46,7 @@ def pool(estimates: ArrayLike, standard_errors: ArrayLike, *, level: float = 0.9
     value, error = np.asarray(estimates, dtype=float), np.asarray(standard_errors, dtype=float)
     if value.ndim != 1 or value.shape != error.shape or (error < 0).any():
         raise UsageError("Pooling needs one estimate and one positive standard error for each site.")
-    if not 0 < level < 1:
-        raise UsageError("level must be between 0 and 1, such as 0.95.")
+    check_fraction(level, "level")
     usable = np.isfinite(value) & np.isfinite(error) & (error > 0)
     value, variance, sites = value[usable], error[usable] ** 2, int(usable.sum())
     if sites < 2:
@@ -71,7 +71,7 @@ def pool(estimates: ArrayLike, standard_errors: ArrayLike, *, level: float = 0.9
     )
 
 
-def _variance_between(value: NDArray[np.float64], variance: NDArray[np.float64]) -> float:
+def _variance_between(value: Floats, variance: Floats) -> float:
     """Maximise the restricted likelihood on ever finer grids.
 
     It can have two peaks, and Fisher scoring can cycle, but a grid cannot fail.

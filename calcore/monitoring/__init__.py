@@ -1,0 +1,23 @@
+"""Nightly monitoring that bounds false signals, and the updates that follow a breach."""
+
+from calcore.monitoring.ladder import fit_ladder
+from calcore.monitoring.rows import Rows
+from calcore.monitoring.site import Decision, Provisional, SiteState, step
+from calcore.monitoring.subgroups import SubgroupFinding, monitor_subgroups
+from calcore.monitoring.updates import Update
+from calcore.monitoring.watch import Monitoring, Rules, monitor
+
+__all__ = [
+    "Decision",
+    "Monitoring",
+    "Provisional",
+    "Rows",
+    "Rules",
+    "SiteState",
+    "SubgroupFinding",
+    "Update",
+    "fit_ladder",
+    "monitor",
+    "monitor_subgroups",
+    "step",
+]

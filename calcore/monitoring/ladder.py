@@ -1,0 +1,111 @@
+"""The update ladder: a new intercept, a new intercept and slope, or new coefficients for every term."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtrc, expit
+
+from calcore.inputs import Floats
+from calcore.logistic import fit_logistic
+from calcore.monitoring.evidence import Integers
+from calcore.monitoring.rows import Rows
+
+Kind = Literal["intercept", "intercept_and_slope", "refit"]
+
+EVENTS_FOR_INTERCEPT = 30
+EVENTS_FOR_SLOPE = 100
+EVENTS_FOR_REFIT = 200
+EVENTS_PER_TERM = 20
+_TEST_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One kind of update, fitted. It moves the coefficients by `basis @ change`."""
+
+    basis: Floats
+    change: Floats
+    deviance: float
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """The fits of each kind of update to the same rows, simplest first."""
+
+    original_deviance: float
+    rungs: dict[Kind, Rung]
+
+    @property
+    def deviances(self) -> dict[str, float]:
+        return {"original": self.original_deviance} | {
+            kind: rung.deviance for kind, rung in self.rungs.items()
+        }
+
+    def closed_test(self) -> Kind:
+        """The simplest kind that a likelihood-ratio test does not reject against the richest.
+
+        The original model is not a candidate: the breach has already rejected it.
+        """
+        sound = [(kind, rung) for kind, rung in self.rungs.items() if rung.converged or kind != "refit"]
+        richest_kind, richest = sound[-1]
+        for kind, rung in sound[:-1]:
+            freedom = len(richest.change) - len(rung.change)
+            if chdtrc(freedom, max(rung.deviance - richest.deviance, 0)) >= _TEST_LEVEL:
+                return kind
+        return richest_kind
+
+
+def fit_ladder(rows: Rows, coefficients: Floats, *, can_refit: bool) -> Ladder:
+    """Fit each rung that these rows can tell apart from the one below; a refit only on a large sample."""
+    logit = rows.design @ coefficients
+    terms = np.eye(len(coefficients))
+    bases: dict[Kind, Floats] = {"intercept": terms[:, :1]}
+    if np.ptp(logit) > 1e-9:
+        bases["intercept_and_slope"] = np.column_stack([terms[:, 0], coefficients])
+    if can_refit and len(bases) == 2 and rows.scarcer >= EVENTS_FOR_REFIT:
+        free = _free_terms(rows.design)
+        if len(free) > 2 and rows.scarcer >= EVENTS_PER_TERM * (len(free) - 1):
+            bases["refit"] = terms[:, free]
+    rungs = {}
+    for kind, basis in bases.items():
+        fit = fit_logistic(rows.design @ basis, rows.outcome, offset=logit)
+        rungs[kind] = Rung(basis, fit.coefficients, float(fit.deviance), bool(fit.converged))
+    return Ladder(2 * float(np.logaddexp(0, logit * (1 - 2 * rows.outcome)).sum()), rungs)
+
+
+def _free_terms(design: Floats) -> list[int]:
+    """The constant, and each term that varies here apart from those before it. The rest keep their values."""
+    left = np.cov(design, rowvar=False)
+    spread = np.where(np.ptp(design, axis=0) > 0, left.diagonal(), np.inf)
+    free = [0]
+    for term in range(1, len(left)):
+        if left[term, term] > 1e-9 * spread[term]:
+            free.append(term)
+            left = left - np.outer(left[term], left[term]) / left[term, term]
+    return free
+
+
+def cross_validated_risk(rows: Rows, coefficients: Floats, rung: Rung, rng: np.random.Generator) -> Floats:
+    """Each patient's risk from the same kind of update, fitted without that patient's fold."""
+    logit, design = rows.design @ coefficients, rows.design @ rung.basis
+    # On a large sample, leaving out a third costs no accuracy.
+    folds = 10 if rows.scarcer < 5000 else 3
+    fold = _folds(rows, logit, folds, rng)
+    held_out = np.empty(len(rows))
+    for number in range(folds):
+        out = fold == number
+        fit = fit_logistic(design[~out], rows.outcome[~out], offset=logit[~out], start=rung.change)
+        held_out[out] = logit[out] + design[out] @ fit.coefficients
+    return expit(held_out)
+
+
+def _folds(rows: Rows, logit: Floats, folds: int, rng: np.random.Generator) -> Integers:
+    """Random folds, stratified by outcome, that follow from the rows' values and not from their order."""
+    key = logit + rows.design @ rng.random(rows.design.shape[1]) + rng.random() * rows.night
+    fold = np.empty(len(rows), dtype=np.int64)
+    for outcome in (0, 1):
+        members = np.flatnonzero(rows.outcome == outcome)
+        fold[members[key[members].argsort()]] = rng.permutation(len(members)) % folds
+    return fold
