@@ -1,5 +1,6 @@
 """The sections of a plan that say how an extract is read."""
 
+import codecs
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -68,6 +69,14 @@ class Extract(Dialect):
     encoding: str | None = None
     """The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252."""
 
+    @field_validator("encoding")
+    @classmethod
+    def _an_encoding(cls, value: str) -> str:
+        try:
+            return codecs.lookup(value).name
+        except LookupError:
+            raise ValueError("must be the name of an encoding, such as cp1251 or shift_jis.") from None
+
 
 class Outcome(Section):
     """The event that the model predicts."""
@@ -96,7 +105,7 @@ class Coding(Section):
     """The column's header in the extract, where that is not its name in the plan."""
     sentinels: Codes = ()
     """Values that stand for "not recorded", such as 999."""
-    levels: Levels = {}
+    levels: Levels = Field(default_factory=dict)
     """A category's levels, the reference first: a list, or each level with its codes."""
     true_values: Codes = ()
     """A flag's codes for yes. By default 1, yes, true and their like."""
@@ -115,6 +124,8 @@ class Column(Coding):
     type: Literal["number", "category", "flag"]
     range: tuple[Bound, Bound] | None = None
     """The lowest and highest believable value. Others count as missing."""
+    unit: str | None = None
+    """The unit, which may then stand after each number, as in 12 ng/L."""
     if_missing: Literal["exclude", "impute", "indicator"] = "exclude"
     """Leave the row out, fill the value in, or fill it in and add a was-missing term."""
     censored: Literal["limit", "half_limit", "missing"] = "limit"
@@ -129,7 +140,7 @@ class Column(Coding):
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
         belongs = {"levels": "category", "true_values": "flag", "false_values": "flag"}
-        belongs |= dict.fromkeys(("range", "transform", "cap", "spline"), "number")
+        belongs |= dict.fromkeys(("range", "unit", "transform", "cap", "spline"), "number")
         for key, kind in belongs.items():
             if getattr(self, key) and self.type != kind:
                 raise WrongKey((key,), f"is for a {kind}, and this column is a {self.type}.")
@@ -148,6 +159,8 @@ class Column(Coding):
 class SiteColumn(Coding):
     """How one site's column differs from the plan's."""
 
+    unit: str | None = None
+    """The site's unit, which may then stand after each number."""
     multiply: float = Field(default=1, gt=0)
     """The plan's unit is the site's value times `multiply`, plus `add`."""
     add: float = 0
@@ -156,5 +169,5 @@ class SiteColumn(Coding):
 class Site(Dialect):
     """How one site's extracts differ from the plan."""
 
-    columns: dict[Name, SiteColumn] = {}
+    columns: dict[Name, SiteColumn] = Field(default_factory=dict)
     """By the plan's name for the column, which may also be the id, date, outcome or risk."""

@@ -1,6 +1,7 @@
 """What the sections of a plan are made of."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
@@ -29,7 +30,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 def plain(text: str) -> str:
     """A header or code without the differences of case and spacing that carry no meaning."""
-    return " ".join(text.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def _listed(value: Any) -> Any:

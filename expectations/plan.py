@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from expectations.columns import Column, Extract, Outcome, Site, SiteColumn
-from expectations.encoding import decoded
+from expectations.encoding import as_utf8
 from expectations.fields import Name, Names, Null, Section, WrongKey, nearest
 from expectations.plan_text import MOST_CHARACTERS, PlanError, PlanText
 from expectations.sections import (
@@ -32,12 +32,12 @@ class Plan(Section):
     name: Name
     """What reports call the model."""
     extract: Extract = Extract()
-    sites: dict[Name, Site] = {}
+    sites: dict[Name, Site] = Field(default_factory=dict)
     """The sites whose extracts differ from the plan."""
     outcome: Outcome
-    columns: dict[Name, Column] = {}
+    columns: dict[Name, Column] = Field(default_factory=dict)
     model: Model
-    challengers: dict[Name, Model] = {}
+    challengers: dict[Name, Model] = Field(default_factory=dict)
     """Other models, compared with the main one on the same unseen rows."""
     split: Split = Split()
     tolerance: Tolerance = Tolerance()
@@ -138,7 +138,7 @@ class Plan(Section):
         kinds = {model.risk_column: "number" for model in self.risk_models.values()}
         kinds |= {self.outcome.column: "flag"} | {name: it.type for name, it in self.columns.items()}
         stated = {
-            "number": own.multiply != 1 or own.add,
+            "number": own.multiply != 1 or own.add or own.unit,
             "category": own.levels,
             "flag": own.true_values or own.false_values,
         }
@@ -170,12 +170,12 @@ def read_plan_text(path: Path | str) -> str:
     """A plan file's text, however the editor encoded it."""
     try:
         with Path(path).open("rb") as file:
-            text = decoded(file.read(4 * MOST_CHARACTERS + 4))
+            text = as_utf8(file.read(4 * MOST_CHARACTERS + 4))
     except OSError as error:
         raise PlanError(f"The plan {path} cannot be read: {error.strerror}.") from None
     if text is None:
         raise PlanError(f"The plan {path} is not text. Save it as UTF-8.")
-    return text
+    return text.decode()
 
 
 def _fault(details: ErrorDetails, lines: dict[tuple[str, ...], int]) -> tuple[str, str]:

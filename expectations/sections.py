@@ -14,7 +14,7 @@ class Model(Section):
 
     predictors: Names = ()
     """The columns to fit a logistic regression on."""
-    coefficients: dict[Name, float] = {}
+    coefficients: dict[Name, float] = Field(default_factory=dict)
     """A published model: each term, the intercept among them, with its coefficient."""
     risk_column: Name | None = None
     """The column that holds another system's risk, before any correction by calwatch."""

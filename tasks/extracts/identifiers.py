@@ -1,0 +1,57 @@
+"""Cells as names: of presentations, patients and sites. They stay the text that was written."""
+
+import unicodedata
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from calcore.errors import DataRefused
+from tasks.extracts import limits
+from tasks.extracts.cells import Cells, Fault, Whole, mask, matches
+
+# NA is not among them: it is as likely to be a site.
+NO_NAME = ("", "NULL", "null", "NaN", "nan", "None", "#N/A", "\\N")
+
+
+def _names(cells: Cells, missing: Collection[str]) -> pa.Array:
+    text = cells.text
+    text = pc.if_else(pc.is_in(text, pa.array([*NO_NAME, *missing], text.type)), None, text)
+    # One empty cell makes many programs write a whole column of 7 as 7.0.
+    if pc.all(pc.ends_with(text, ".0")).as_py() and matches(text.drop_null(), r"\d+\.0").all():
+        text = pc.utf8_slice_codeunits(text, 0, -2)
+    return text
+
+
+def parse_ids(cells: Cells, missing: Collection[str] = ()) -> tuple[pa.Array, NDArray[np.int8]]:
+    """Each row's id, null where it has none, and its fault."""
+    ids = _names(cells, (*missing, "NA"))
+    faults = mask(ids.is_null()) * np.int8(Fault.MISSING)
+    if (suspects := pc.match_substring(ids, "E+")).true_count:
+        rounded = matches(ids.fill_null(""), r"\d[.,]\d+E\+\d+") & mask(suspects.fill_null(False))
+        faults[rounded] = Fault.ROUNDED_BY_A_SPREADSHEET
+        ids = pc.if_else(rounded, None, ids)
+    return ids.take(cells.index), faults[cells.index]
+
+
+def parse_sites(cells: Cells, missing: Collection[str], name: str) -> tuple[list[str], Whole]:
+    """The sites in order, and each row's position among them, or -1 where it names none."""
+    encoded = _names(cells, missing).dictionary_encode()
+    limits.check_limit(len(encoded.dictionary), limits.MOST_SITES, f"sites in {name}")
+    written = [site_name(text) for text in encoded.dictionary.to_pylist()]
+    sites = sorted(set(written))
+    position = {site: at for at, site in enumerate(sites)}
+    codes = np.array([*(position[site] for site in written), -1], np.int16)
+    return sites, codes[encoded.indices.fill_null(-1).to_numpy()][cells.index]
+
+
+def site_name(text: str) -> str:
+    """A site's name, the same whichever way its accents and spaces were stored."""
+    name = " ".join(unicodedata.normalize("NFC", text).split())
+    if name == "all":
+        raise DataRefused('A site may not be called "all", which stands for all sites together. Rename it.')
+    if len(name) > limits.LONGEST_SITE_NAME:
+        raise DataRefused(f"A site's name may have up to {limits.LONGEST_SITE_NAME} characters.")
+    return name
