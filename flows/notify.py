@@ -4,106 +4,155 @@ import asyncio
 import html
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 from filelock import FileLock
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
 from prefect.blocks.webhook import Webhook
+from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import MissingContextError
 from prefect.logging import get_logger, get_run_logger
 from prefect.utilities.asyncutils import run_coro_as_sync
 
-from calcore.errors import UsageError
-from expectations.plan import Plan
+from calcore.errors import CalwatchError, UsageError
+from expectations.plan import Plan, load_plan
 
+FOLDER = "notifications"
 FORMAT = 1
 TIMEOUT_SECONDS = 10
 
 
-def notify(plan: Plan, workspace: Path, conditions: Mapping[str, str], *, complete: bool = True) -> None:
+@dataclass(frozen=True)
+class Destination:
+    plan: str
+    block: str | None
+    webhook_env: str | None
+
+
+def notify(plan: Plan, workspace: Path, conditions: Mapping[str, str]) -> None:
     """Send the conditions that are new, as one message. This never fails the run.
 
     `conditions` maps a stable key, such as "north/breach", to its plain message. They are all that hold
-    now, so one that is missing has ended, and is news again if it returns. A run that crashed cannot
-    know the others, and passes `complete=False`. What cannot be sent is kept for the next call.
+    now, so one that is missing has ended, and is news again if it returns. What cannot be sent is kept
+    for the next call.
     """
-    channels = {"block": plan.notify.block, "webhook": plan.notify.webhook_env}
-    for channel, target in channels.items():
+    _announce(remember_destination(plan, workspace), workspace, conditions, complete=True)
+
+
+def report_crash(flow: object, flow_run: FlowRun, state: object) -> None:
+    """A flow's hook for `on_crashed` and `on_failure`."""
+    notify_crash(Path(flow_run.parameters["plan"]), Path(flow_run.parameters["workspace"]), flow_run.name)
+
+
+def notify_crash(plan_file: Path, workspace: Path, run_name: str) -> None:
+    """Say once that runs are dying. The next run that finishes ends the condition."""
+    try:
+        destination = remember_destination(load_plan(plan_file), workspace)
+    except (CalwatchError, OSError):  # a broken plan may be the very reason for the crash
+        known = _read(workspace / FOLDER / "destination.json")
+        destination = Destination(known.get("plan", ""), known.get("block"), known.get("webhook_env"))
+    # The state's message stays out of it, since an exception's text can quote a cell.
+    message = (
+        f"Run {run_name} crashed or failed; its log in Prefect says why. Nothing is lost: "
+        "files stay in the inbox until a run finishes. Until then, no site is being checked."
+    )
+    _announce(destination, workspace, {"run/crashed": message}, complete=False)
+
+
+def remember_destination(plan: Plan, workspace: Path) -> Destination:
+    destination = Destination(plan.name, plan.notify.block, plan.notify.webhook_env)
+    path = workspace / FOLDER / "destination.json"
+    if destination.block or destination.webhook_env or path.exists():
+        with suppress(OSError):
+            _write(path, asdict(destination))
+    return destination
+
+
+def _announce(to: Destination, workspace: Path, conditions: Mapping[str, str], *, complete: bool) -> None:
+    """Each channel has its own record, so that one that is down makes no other repeat itself."""
+    channels = [("block", to.block, _send_to_block), ("webhook", to.webhook_env, _send_to_webhook)]
+    for channel, target, send in channels:
         if not target:
             continue
         try:
-            _update(workspace / "notifications" / f"{channel}.json", plan, conditions, complete)
+            with _news(workspace / FOLDER / f"{channel}.json", conditions, complete) as news:
+                if news:
+                    send(target, to.plan, news)
         except Exception as error:
             _warn(
                 f"The {channel} notification was not sent, and the next run will try again: {_cause(error)}"
             )
 
 
-def _update(path: Path, plan: Plan, conditions: Mapping[str, str], complete: bool) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+@contextmanager
+def _news(path: Path, conditions: Mapping[str, str], complete: bool) -> Iterator[dict[str, str]]:
+    """What has not been said yet. It counts as said unless the block raises."""
     with FileLock(path.with_suffix(".lock")):
-        known, unsent = _load(path)
+        record = _read(path)
+        known, unsent = set(record.get("known", ())), dict(record.get("unsent", {}))
         unsent |= {key: text for key, text in conditions.items() if key not in known or key in unsent}
-        known = set(conditions) if complete else known | set(conditions)
-        _save(path, known, unsent)
-        if unsent:
-            send = _send_to_block if path.stem == "block" else _send_to_webhook
-            send(plan, unsent)
-            _save(path, known, {})
+        holding = sorted(set(conditions) if complete else known | set(conditions))
+        with suppress(OSError):  # a full disk is no reason to stay silent
+            _write(path, {"known": holding, "unsent": unsent})
+        yield unsent
+        with suppress(OSError):
+            _write(path, {"known": holding, "unsent": {}})
 
 
-def _load(path: Path) -> tuple[set[str], dict[str, str]]:
+def _read(path: Path) -> dict[str, Any]:
     try:
-        state = json.loads(path.read_bytes())
+        return dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, ValueError):  # better to say it all again than to fall silent
-        return set(), {}
-    return set(state["known"]), state["unsent"]
+        return {}
 
 
-def _save(path: Path, known: set[str], unsent: dict[str, str]) -> None:
-    staged = path.with_suffix(".new")
-    staged.write_text(json.dumps({"format": FORMAT, "known": sorted(known), "unsent": unsent}, indent=1))
+def _write(path: Path, record: Mapping[str, object]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_suffix(f".{os.getpid()}")
+    staged.write_text(json.dumps({"format": FORMAT, **record}, indent=1))
     staged.replace(path)
 
 
-def _subject(plan: Plan, news: Mapping[str, str]) -> str:
-    return (
-        f"calwatch: {len(news)} {'change' if len(news) == 1 else 'changes'} in {' '.join(plan.name.split())}"
-    )
+def _subject(plan: str, news: Mapping[str, str]) -> str:
+    """On one line, since it may become a mail header."""
+    return " ".join(f"calwatch: {len(news)} {'change' if len(news) == 1 else 'changes'} in {plan}".split())
 
 
-def _payload(plan: Plan, news: Mapping[str, str]) -> dict[str, object]:
-    """Slack, Teams and Mattermost show `text`, where <, > and & would make links and mentions."""
+def _payload(plan: str, news: Mapping[str, str]) -> dict[str, object]:
+    """Chat tools show `text`, where <, > and & would make links and mentions."""
     text = html.escape("\n".join([_subject(plan, news), *news.values()]), quote=False)
-    return {"format": FORMAT, "text": text, "plan": plan.name, "conditions": dict(news)}
+    return {"format": FORMAT, "text": text, "plan": plan, "conditions": dict(news)}
 
 
-def _send_to_webhook(plan: Plan, news: Mapping[str, str]) -> None:
-    url = os.environ.get(plan.notify.webhook_env or "")
+def _send_to_webhook(variable: str, plan: str, news: Mapping[str, str]) -> None:
+    url = os.environ.get(variable)
     if not url:
-        raise UsageError(f"the environment variable {plan.notify.webhook_env} is not set.")
+        raise UsageError(f"the environment variable {variable} is not set.")
     httpx.post(url, json=_payload(plan, news), timeout=TIMEOUT_SECONDS).raise_for_status()
 
 
-def _send_to_block(plan: Plan, news: Mapping[str, str]) -> None:
-    run_coro_as_sync(asyncio.wait_for(_call_block(plan, news), 3 * TIMEOUT_SECONDS))
+def _send_to_block(name: str, plan: str, news: Mapping[str, str]) -> None:
+    run_coro_as_sync(asyncio.wait_for(_call_block(name, plan, news), 3 * TIMEOUT_SECONDS))
 
 
-async def _call_block(plan: Plan, news: Mapping[str, str]) -> None:
+async def _call_block(name: str, plan: str, news: Mapping[str, str]) -> None:
     try:
-        block = await Block.aload(plan.notify.block or "")
+        block = await Block.aload(name)
     except ValueError:
-        raise UsageError(f"Prefect's server has no block {plan.notify.block}.") from None
+        raise UsageError(f"Prefect's server has no block {name}.") from None
     if isinstance(block, Webhook):
         (await block.call(_payload(plan, news))).raise_for_status()
     elif isinstance(block, NotificationBlock):
         with block.raise_on_failure():
             await block.notify("\n".join(news.values()), subject=_subject(plan, news))
     else:
-        raise UsageError(f"{plan.notify.block} is neither a notification block nor a webhook.")
+        raise UsageError(f"{name} is neither a notification block nor a webhook.")
 
 
 def _cause(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """Where the sites' tasks run: on threads, or on a local Dask cluster."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,16 @@ def task_runner(plan: Plan, workspace: Path) -> TaskRunner[Any]:
     if plan.parallel.runner == "threads":
         return ThreadPoolTaskRunner(max_workers=workers)
     try:
+        import dask.config
         from prefect_dask import DaskTaskRunner
     except ImportError:
         raise UsageError(
             "The plan sets parallel.runner to dask, which is not installed. "
             "Run `pip install 'calwatch[dask]'`, or set it to threads."
         ) from None
+    logging.getLogger("distributed").setLevel(logging.WARNING)
+    # Dask's status pages ask for no password, and show its logs.
+    dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []})
     return DaskTaskRunner(
         cluster_kwargs={
             "n_workers": workers,

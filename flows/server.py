@@ -1,9 +1,11 @@
 """Connect this process to a Prefect server: the user's where PREFECT_API_URL is set, else the workspace's."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from calcore.errors import CalwatchError, UsageError
@@ -21,6 +23,7 @@ class ServerError(CalwatchError):
 class Session:
     api_url: str
     local: LocalServer | None
+    started: datetime
 
     def wait(self) -> None:
         """Return once the API answers and accepts our credentials."""
@@ -32,7 +35,10 @@ class Session:
                 client.hello()
         except httpx.HTTPError as error:
             if self.local:
-                raise ServerError(f"Prefect's server did not start. {self.local.log} says why.") from None
+                raise ServerError(
+                    f"Prefect's server did not start. {self.local.log} says why. If its database is damaged, "
+                    f"move {self.local.home} away: runs, models and the audit record are kept elsewhere."
+                ) from None
             refused = isinstance(error, httpx.HTTPStatusError)
             cause = f"status {error.response.status_code}" if refused else type(error).__name__
             raise UsageError(
@@ -56,13 +62,14 @@ def prefect_session(workspace: Path, *, serve_port: int | None = None) -> Iterat
         _set_environment(kept | run_settings(workspace))
         if local:
             os.environ.update(stack.enter_context(local.use(serve_port)))
+        started = datetime.now(UTC)
         # Prefect reads .env, prefect.toml and pyproject.toml from the working directory.
         with chdir(local.home if local else Path.cwd()):
             from prefect.context import refresh_global_settings_context
 
             refresh_global_settings_context()
         stack.callback(flush_history)
-        yield Session(os.environ["PREFECT_API_URL"], local)
+        yield Session(os.environ["PREFECT_API_URL"], local, started)
 
 
 def flush_history() -> None:
@@ -70,6 +77,7 @@ def flush_history() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # it warns whenever it has work left
     APILogWorker.drain_all(timeout=60)
     EventsWorker.drain_all(timeout=60)
 

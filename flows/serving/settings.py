@@ -2,28 +2,25 @@
 
 import os
 from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
 
 HOST = "127.0.0.1"
+DATABASE = "prefect.db"
 
-EVERYWHERE = {
-    "DO_NOT_TRACK": "1",
-    "GX_ANALYTICS_ENABLED": "false",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-    "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
-    # Results, prints and other libraries' logs can all hold patient values.
-    "PREFECT_RESULTS_PERSIST_BY_DEFAULT": "false",
-    "PREFECT_TASKS_DEFAULT_PERSIST_RESULT": "false",
-    "PREFECT_LOGGING_LOG_PRINTS": "false",
-    "PREFECT_LOGGING_EXTRA_LOGGERS": "",
-}
+
+def read_prefect_yaml() -> dict[str, Any]:
+    """A wheel holds the file inside this package; a checkout, beside it."""
+    package = Path(__file__).parents[1]
+    path = next(path for path in (package / "prefect.yaml", package.parent / "prefect.yaml") if path.exists())
+    return dict(YAML(typ="safe").load(path))
 
 
 def run_settings(workspace: Path) -> dict[str, str]:
-    """What every run needs, whoever starts it and whichever server records it."""
-    # A failed flow pickles its exception, even with persistence off.
-    return EVERYWHERE | {"PREFECT_RESULTS_LOCAL_STORAGE_PATH": str(workspace / "private" / "prefect-results")}
+    """What every run needs, whoever starts it and whichever server records it: the deployments' variables."""
+    variables = dict(read_prefect_yaml()["deployments"][0]["work_pool"]["job_variables"]["env"])
+    return variables | {"PREFECT_RESULTS_LOCAL_STORAGE_PATH": str(workspace / "private" / "prefect-results")}
 
 
 def is_foreign(name: str) -> bool:
@@ -48,6 +45,8 @@ def client_settings(home: Path, port: int, password: str) -> dict[str, str]:
 def server_settings(home: Path, port: int, password: str, *, serving: bool) -> dict[str, str]:
     """A server that only records runs leaves out the UI and the block types, which are slow to set up."""
     return {
+        # Relative to the server's working directory, since a URL cannot hold every path.
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{DATABASE}",
         "PREFECT_SERVER_API_AUTH_STRING": password,
         "PREFECT_SERVER_API_CSRF_PROTECTION_ENABLED": "true",
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{port}",
