@@ -103,6 +103,13 @@ def check_fraction(value: ArrayLike, name: str) -> None:
         raise UsageError(f"{name} must be above 0 and below 1. Write a percentage as a fraction: 5% is 0.05.")
 
 
+def check_thresholds(thresholds: ArrayLike) -> Floats:
+    """Return thresholds as a row of floats. A grid may start at 0, where everyone is treated."""
+    values = np.asarray(thresholds, dtype=np.float64).ravel()
+    check_fraction(values[values != 0], "A threshold")
+    return values
+
+
 def limited(risk: ArrayLike) -> Floats:
     """Risks kept within [1e-7, 1 - 1e-7], so that their logarithms are finite."""
     return np.asarray(risk, dtype=np.float64).clip(LIMIT, 1 - LIMIT)

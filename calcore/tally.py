@@ -12,6 +12,11 @@ from calcore.inputs import Floats, check_predictions, limited_logit
 Indices = NDArray[np.intp]
 
 
+def lowest_treated(threshold: ArrayLike) -> Floats:
+    """A threshold less its rounding error, so that a risk of 0.3 is treated at 0.1 + 0.2."""
+    return np.asarray(threshold, dtype=np.float64) * (1 - 1e-14)
+
+
 @dataclass(frozen=True, eq=False)
 class Tally:
     """How many patients (`trials`) and events there are at each distinct risk, in rising order.
@@ -79,7 +84,27 @@ class Tally:
 
     def position(self, rank: ArrayLike) -> Indices:
         """Where the patients of these ranks, counted from 0, are in the tally."""
-        return np.searchsorted(self.running, rank, side="right")
+        if self.trials.ndim == 1:
+            return np.searchsorted(self.running, rank, side="right")
+        # Counted on from one resample to the next, the whole batch is one sorted run.
+        row = np.arange(len(self.trials))[:, None]
+        found = np.searchsorted((self.running + row * self.n).ravel(), row * self.n + rank, side="right")
+        return np.asarray(found - row * self.risk.size)
+
+    def first_treated(self, threshold: ArrayLike) -> Indices:
+        """Where the risks at or above each threshold start."""
+        return np.searchsorted(self.risk, lowest_treated(threshold))
+
+    def sums(self, starts: Indices) -> tuple[Floats, Floats, Floats]:
+        """Patients, events and expected events in the runs that `starts` cuts the tally into."""
+        starts = np.broadcast_to(starts, (*self.trials.shape[:-1], starts.shape[-1]))
+        ends = np.concatenate((starts, np.full((*starts.shape[:-1], 1), self.risk.size)), axis=-1)
+
+        def within(values: Floats) -> Floats:
+            before = np.take_along_axis(values.cumsum(axis=-1), ends - 1, axis=-1) * (ends > 0)
+            return np.diff(before, prepend=0)
+
+        return within(self.trials), within(self.events), within(self.trials * self.risk)
 
     def cell_starts(self, cells: int) -> Indices:
         """Where to cut neighbouring risks into about this many cells, each narrow in rank and in risk."""
@@ -103,3 +128,15 @@ class Tally:
         # Rounding must not carry a cell's risk over a threshold or the edge of a bin.
         mean = mean.clip(self.risk[starts], self.risk[np.append(starts[1:], 0) - 1])
         return Tally(mean, np.add.reduceat(self.events, starts), trials)
+
+    def isotonic_rates(self) -> Floats:
+        """The never-falling event rates that fit best."""
+        from scipy.optimize import (
+            isotonic_regression,
+        )  # a slow import, which the other metrics can do without
+
+        # Lifted clear of the one before it, each resample cannot pool with it: one call fits the whole batch.
+        lift = 2.0 * np.arange(self.observed.size).reshape((*self.observed.shape, 1))
+        weights = np.maximum(self.trials, 1e-9)
+        lifted = isotonic_regression((self.events / weights + lift).ravel(), weights=weights.ravel()).x
+        return np.asarray(lifted.reshape(weights.shape) - lift)

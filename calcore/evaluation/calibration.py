@@ -1,0 +1,127 @@
+"""Do the risks mean what they say: in the large, along a line, along the curve, and in bins."""
+
+import math
+
+import numpy as np
+from scipy.special import chdtrc
+
+from calcore.calibration_line import fit_joint
+from calcore.estimate import Estimate, normal_estimate, normal_quantile, two_sided_p
+from calcore.evaluation.intervals import NO_INTERVAL, proportion, ratio
+from calcore.evaluation.sample import Estimates, Sample, bin_starts
+from calcore.inputs import Floats, limited
+from calcore.tally import Indices, Tally
+
+
+def _observed_expected(n: int, events: float, expected: float, level: float) -> Estimate:
+    if expected == 0:
+        return Estimate(value=None, level=level, reason="every risk is 0")
+    if events in (0, n):
+        # The log-scale variance is infinite or 0 here, so the event rate's own interval is scaled.
+        rate = proportion(events, n, level, "")
+        low, high = (n * (end or 0) / expected for end in (rate.low, rate.high))
+        return Estimate(value=events / expected, low=low, high=high, level=level)
+    value, se = events / expected, math.sqrt(1 / events - 1 / n)
+    factor = math.exp(normal_quantile(level) * se)
+    return Estimate(value=value, low=value / factor, high=value * factor, level=level, se=se)
+
+
+def mean_estimate(values: Floats, weights: Floats, level: float) -> Estimate:
+    """A mean over patients, with its normal interval."""
+    n = weights.sum()
+    mean = float(weights @ values / n)
+    if n < 2:
+        return Estimate(value=mean, level=level, reason=NO_INTERVAL)
+    return normal_estimate(mean, math.sqrt(weights @ (values - mean) ** 2 / (n - 1) / n), level)
+
+
+def in_the_large(sample: Sample) -> Estimates:
+    tally, level = sample.tally, sample.level
+    return {
+        "observed_rate": proportion(tally.observed, tally.n, level, ""),
+        "mean_risk": mean_estimate(tally.risk, tally.trials, level),
+        "oe_ratio": _observed_expected(tally.n, float(tally.observed), float(tally.expected), level),
+    }
+
+
+def along_the_line(sample: Sample) -> Estimates:
+    line = sample.line
+    return {"intercept": line.intercept, "slope": line.slope, "joint_intercept": line.joint_intercept}
+
+
+def _quantiles(values: Floats, weights: Floats, shares: list[float]) -> Floats:
+    """R's default quantiles of values that are each repeated `weights` times."""
+    order = values.argsort(axis=-1)
+    values, weights = (np.take_along_axis(array, order, axis=-1) for array in (values, weights))
+    ranked = Tally(np.arange(values.shape[-1], dtype=np.float64), weights, weights)
+    rank = (ranked.n - 1) * np.array(shares)
+    low, high = (np.take_along_axis(values, ranked.position(at), -1) for at in (rank // 1, np.ceil(rank)))
+    return np.asarray(low + rank % 1 * (high - low))
+
+
+def along_the_curve(sample: Sample) -> Estimates:
+    def gaps(tally: Tally) -> dict[str, Floats]:
+        gap = np.abs(sample.lowess.fitted(tally) - tally.risk)
+        e50, e90, emax = _quantiles(gap, tally.trials, [0.5, 0.9, 1]).T
+        return {"ici": np.vecdot(gap, tally.trials) / tally.n, "e50": e50, "e90": e90, "emax": emax}
+
+    return sample.bootstrap(gaps, sample.cells)
+
+
+def from_the_line(sample: Sample) -> Estimates:
+    a, b = sample.line.joint_intercept.value, sample.line.slope.value
+    if a is None or b is None:
+        return {"ici_logistic": sample.line.slope}
+
+    def mean_gap(tally: Tally) -> dict[str, Floats]:
+        line = np.array([a, b])
+        if tally is not sample.tally:
+            fit = fit_joint(tally, line)
+            line = np.where(fit.converged[:, None], fit.coefficients, np.nan)
+        odds_against = np.exp((-line[..., :1] - line[..., 1:] * tally.logit).clip(max=300))
+        return {
+            "ici_logistic": np.vecdot(np.abs(1 / (1 + odds_against) - tally.risk), tally.trials) / tally.n
+        }
+
+    return sample.bootstrap(mean_gap, sample.tally)
+
+
+def bin_gaps(tally: Tally, starts: Indices) -> tuple[Floats, Floats, Floats]:
+    """Each bin's patients, the gap between its event rate and mean risk, and that risk; 0 where empty."""
+    n, events, expected = tally.sums(starts)
+    return n, np.abs(events - expected) / np.maximum(n, 1), expected / np.maximum(n, 1)
+
+
+def in_bins(sample: Sample) -> Estimates:
+    def errors(tally: Tally) -> dict[str, Floats]:
+        found = {}
+        for binning, starts in bin_starts(tally, sample.options.bins).items():
+            n, gap, risk = bin_gaps(tally, starts)
+            found[f"ece_{binning}"] = np.vecdot(n, gap) / tally.n
+            found[f"mce_{binning}"] = gap.max(axis=-1)
+            found[f"hl_{binning}"] = np.vecdot(n, gap**2 / (limited(risk) * (1 - limited(risk))))
+        return found
+
+    found, level = sample.bootstrap(errors, sample.cells), sample.level
+    for binning, starts in bin_starts(sample.cells, sample.options.bins).items():
+        freedom = np.count_nonzero(sample.cells.sums(starts)[0]) - (2 if sample.options.training else 0)
+        found[f"hl_{binning}_p"] = (
+            Estimate(value=float(chdtrc(freedom, found[f"hl_{binning}"].value or 0)), level=level)
+            if freedom > 0
+            else Estimate(value=None, level=level, reason="training rows need three bins or more")
+        )
+    return found
+
+
+def spiegelhalter(sample: Sample) -> Estimates:
+    tally, level = sample.tally, sample.level
+    lean, expected = 1 - 2 * tally.risk, tally.trials * tally.risk
+    spread = math.sqrt((lean**2 * (1 - tally.risk)) @ expected)
+    z = float(ratio(lean @ (tally.events - expected), spread))
+    if not math.isfinite(z):
+        undefined = Estimate(value=None, level=level, reason="every risk is 0, 0.5 or 1")
+        return {"spiegelhalter_z": undefined, "spiegelhalter_p": undefined}
+    return {
+        "spiegelhalter_z": Estimate(value=z, level=level),
+        "spiegelhalter_p": Estimate(value=two_sided_p(z), level=level),
+    }

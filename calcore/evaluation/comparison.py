@@ -1,0 +1,165 @@
+"""Two models on the same patients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from calcore.errors import InvalidPredictions
+from calcore.estimate import Estimate, brief
+from calcore.evaluation.calibration import mean_estimate
+from calcore.evaluation.intervals import NO_INTERVAL, percentile_estimate, ratio
+from calcore.evaluation.printing import Page, Printed, estimates_frame, metric_rows
+from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Seed, generator
+from calcore.evaluation.scores import delong, placements
+from calcore.evaluation.subgroups import Subgroups, subgroup_rows
+from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
+from calcore.inputs import Floats, check_predictions
+from calcore.tally import Tally, lowest_treated
+
+PRICE = "admissions_per_extra_event"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Comparison(Printed):
+    """Model B less model A. B is better where AUC and net benefit rise and the Brier score falls."""
+
+    n: int
+    events: int
+    threshold: float | None
+    level: float
+    metrics: Mapping[str, Estimate]
+    subgroups: Mapping[str, "Comparison"] = field(default_factory=dict)
+
+    @property
+    def cost_ratio(self) -> float | None:
+        """How many needless admissions one event caught is worth, as the threshold implies."""
+        return None if self.threshold is None else (1 - self.threshold) / self.threshold
+
+    @property
+    def imprecise(self) -> bool:
+        return min(self.events, self.n - self.events) < EVENTS_FOR_A_CURVE
+
+    def __getitem__(self, metric: str) -> Estimate:
+        return self.metrics[metric]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The differences, indexed by name, with columns estimate, low, high and reason."""
+        return estimates_frame(self.metrics)
+
+    def page(self) -> Page:
+        lines = [f"Model B less model A, on {self.n:,} patients with {self.events:,} events."]
+        if self.cost_ratio is not None:
+            admitted, caught = (self[name].value or 0 for name in ("extra_admissions", "extra_caught"))
+            trade = f"B changes admissions by {admitted:+,.0f} and events caught by {caught:+,.0f}"
+            if (price := self[PRICE].value) is not None:
+                trade += (
+                    f": {brief(price)} admissions for each, against a cost ratio of {brief(self.cost_ratio)}"
+                )
+            gain = self["net_benefit_difference"].value or 0
+            lines.append(
+                f"{trade}. Its net benefit is {'higher' if gain > 0 else 'lower' if gain else 'the same'}."
+            )
+        columns = {f"all ({self.level * 100:g}% interval)": self.metrics}
+        for name, group in self.subgroups.items():
+            columns[name + (" (imprecise)" if group.imprecise else "")] = group.metrics
+        return Page(lines, [metric_rows({name: metrics}) for name, metrics in columns.items()])
+
+
+def _placed(outcome: Floats, risk: Floats) -> Floats:
+    """Each patient's DeLong placement."""
+    tally = Tally.of(outcome, risk)
+    of_event, of_other = placements(tally)
+    at = np.empty(risk.size, dtype=np.intp)
+    at[risk.argsort()] = np.arange(tally.risk.size).repeat(tally.trials.astype(np.intp))
+    return np.where(outcome == 1, of_event[at], of_other[at])
+
+
+def _auc_difference(outcome: Floats, risk_a: Floats, risk_b: Floats, level: float) -> Estimate:
+    if outcome.min() == outcome.max():
+        return Estimate(value=None, level=level, reason="no non-events" if outcome[0] else "no events")
+    change = _placed(outcome, risk_b) - _placed(outcome, risk_a)
+    return delong(change, outcome, change, 1 - outcome, level)
+
+
+def _trade(outcome: Floats, change: Floats, threshold: float, options: Options, rng: Seed) -> Estimates:
+    """The effect of the patients whose treatment changes: by -1, 0 or 1."""
+    counts = np.bincount((3 * outcome + change + 1).astype(np.intp), minlength=6)
+    drawn = np.vstack(
+        (counts, generator(rng).multinomial(outcome.size, counts / outcome.size, options.resamples))
+    )
+    needless, caught = drawn[:, 2] - drawn[:, 0], drawn[:, 5] - drawn[:, 3]
+    values = {
+        "net_benefit_difference": (caught - needless * threshold / (1 - threshold)) / outcome.size,
+        "extra_admissions": (needless + caught).astype(np.float64),
+        "extra_caught": caught.astype(np.float64),
+        PRICE: ratio(needless + caught, caught),
+    }
+    found = {
+        name: percentile_estimate(float(value[0]), value[1:], options.level)
+        if options.resamples
+        else Estimate(value=float(value[0]), level=options.level)
+        for name, value in values.items()
+    }
+    if not 0 < values[PRICE][0] < np.inf:
+        reason = "no trade: neither model both admits more and catches more"
+        found[PRICE] = Estimate(value=None, level=options.level, reason=reason)
+    elif options.resamples and (found["extra_caught"].low or 0) * (found["extra_caught"].high or 0) <= 0:
+        # The extra events could be none, and the ratio has no bound.
+        found[PRICE] = replace(found[PRICE], low=None, high=None, reason=NO_INTERVAL)
+    return found
+
+
+def _compare(outcome: Floats, risk_a: Floats, risk_b: Floats, options: Options, rng: Seed) -> Comparison:
+    squared_errors = (outcome - risk_b) ** 2 - (outcome - risk_a) ** 2
+    metrics = {
+        "auc_difference": _auc_difference(outcome, risk_a, risk_b, options.level),
+        "brier_difference": mean_estimate(squared_errors, np.ones(outcome.size), options.level),
+    }
+    if options.threshold is not None:
+        cut = lowest_treated(options.threshold)
+        metrics |= _trade(outcome, (risk_b >= cut) * 1.0 - (risk_a >= cut), options.threshold, options, rng)
+    return Comparison(
+        n=outcome.size,
+        events=int(outcome.sum()),
+        threshold=options.threshold,
+        level=options.level,
+        metrics=metrics,
+    )
+
+
+def compare(
+    outcome: ArrayLike,
+    risk_a: ArrayLike,
+    risk_b: ArrayLike,
+    *,
+    threshold: float | None = None,
+    level: float = 0.95,
+    resamples: int = RESAMPLES,
+    rng: Seed = None,
+    subgroups: Subgroups | None = None,
+) -> Comparison:
+    """Paired differences, B less A, in AUC and Brier score, and at a threshold in who is admitted.
+
+    Notes
+    -----
+    The intervals are DeLong's for AUC, normal for the Brier score, and a paired bootstrap for the rest.
+
+    Examples
+    --------
+    >>> comparison = compare([1, 1, 0, 0], [0.6, 0.3, 0.3, 0.1], [0.7, 0.5, 0.5, 0.2], threshold=0.4)
+    >>> comparison["admissions_per_extra_event"].value
+    2.0
+    """
+    options, rng = Options(threshold=threshold, level=level, resamples=resamples), generator(rng)
+    (outcome, risk_a), (_, risk_b) = check_predictions(outcome, risk_a), check_predictions(outcome, risk_b)
+    if not outcome.size:
+        raise InvalidPredictions("There are no patients to compare the models on.")
+    whole = _compare(outcome, risk_a, risk_b, options, rng)
+    groups = {
+        name: _compare(outcome[at], risk_a[at], risk_b[at], options, rng)
+        for name, at in subgroup_rows(subgroups, outcome.size).items()
+    }
+    return replace(whole, subgroups=groups)

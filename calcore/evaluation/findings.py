@@ -1,0 +1,93 @@
+"""Faults that a sound average can hide. They stand beside the verdict and never cause an update."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from calcore.estimate import brief
+from calcore.evaluation.decisions import Confusion
+from calcore.evaluation.sample import Sample
+from calcore.evaluation.tables import is_imprecise
+from calcore.inputs import limited_logit
+from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
+
+WHOLE = "all"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One fault, in a sentence for a clinical lead."""
+
+    kind: Literal["subgroup", "curve", "net_benefit"]
+    subgroup: str = WHOLE
+    text: str
+    n: int
+    events: int
+
+
+def percent(share: float) -> str:
+    return f"{brief(100 * share)}%"
+
+
+def fault_in_words(look: Look) -> str:
+    """What a breach consists of."""
+    faults = []
+    if look.intercept_breached:
+        fault = f"risks are too {'low' if look.events > look.expected else 'high'}"
+        fault += f", with {look.events:,} events where {look.expected:,.0f} were expected"
+        faults.append(
+            fault + ("" if look.intercept.value is None else f" (intercept {look.intercept.value:.2f})")
+        )
+    if look.slope_breached and (slope := look.slope.value) is not None:
+        if (look.slope.low or 0) <= 0:
+            faults.append(f"a higher risk does not go with more events (slope {slope:.2f})")
+        else:
+            faults.append(f"risks are too {'extreme' if slope < 1 else 'close together'} (slope {slope:.2f})")
+    elif look.slope_breached:
+        faults.append("the risks separate events from non-events completely, which suggests a leaked outcome")
+    return ", and ".join(faults)
+
+
+def subgroup_finding(name: str, look: Look) -> list[Finding]:
+    if look.verdict != "breach":
+        return []
+    text = f"Among the {look.n:,} patients with {name}, {fault_in_words(look)}."
+    return [Finding(kind="subgroup", subgroup=name, text=text, n=look.n, events=look.events)]
+
+
+def curve_finding(sample: Sample, tolerance: Tolerance) -> list[Finding]:
+    """The curve at the threshold is off by more than the intercept's tolerance, and its band agrees."""
+    threshold, tally = sample.options.threshold, sample.tally
+    if threshold is None or is_imprecise(sample) or not tally.risk[0] <= threshold <= tally.risk[-1]:
+        return []
+    observed, low, high = (float(part[0]) for part in sample.lowess.band(np.array([threshold]), sample.level))
+    if low <= threshold <= high or np.ptp(limited_logit([observed, threshold])) <= tolerance.intercept:
+        return []
+    effect = (
+        "some who go untreated are above it" if observed > threshold else "some who are treated are below it"
+    )
+    text = (
+        f"Of patients whose risk is near the threshold of {percent(threshold)}, {percent(observed)} had the "
+        f"event ({percent(low)} to {percent(high)}), so {effect}."
+    )
+    return [Finding(kind="curve", text=text, n=tally.n, events=int(tally.observed))]
+
+
+def net_benefit_finding(sample: Sample) -> list[Finding]:
+    """The model does no better than one rule for all. With few events, only if chance cannot explain it."""
+    threshold, tally = sample.options.threshold, sample.tally
+    if threshold is None or tally.one_sided:
+        return []
+    model = Confusion.of(sample.cells, threshold)
+    if model.treating_all().net_benefit > 0:
+        rest = model.treating_the_rest()
+        rule, gain, reach = "everyone", -rest.net_benefit, rest.net_benefit_reach(sample.level)
+    else:
+        rule, gain, reach = "no one", model.net_benefit, model.net_benefit_reach(sample.level)
+    certain = gain + reach < 0
+    if gain > 0 or not (certain or min(tally.observed, tally.n - tally.observed) >= FEWEST_EVENTS):
+        return []
+    text = f"At the threshold of {percent(threshold)}, following the model is no better than treating {rule}"
+    text += "." if certain or reach == 0 else ", though chance could explain this."
+    return [Finding(kind="net_benefit", text=text, n=tally.n, events=int(tally.observed))]

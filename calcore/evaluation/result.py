@@ -1,0 +1,122 @@
+"""Everything that `evaluate` finds about one group of patients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from calcore.errors import UsageError
+from calcore.estimate import Estimate
+from calcore.evaluation.findings import Finding, fault_in_words, percent
+from calcore.evaluation.printing import Page, Printed, cell, estimates_frame, metric_rows
+from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
+from calcore.verdict import FEWEST_EVENTS, Look, Tolerance, Verdict
+
+
+def verdict_in_words(look: Look) -> str:
+    """Why the verdict is what it is; for `ok`, how large a fault the data cannot exclude."""
+    if look.verdict == "breach":
+        return f"{fault_in_words(look)}."
+    if look.verdict == "too_few_events":
+        return f"no fault is shown, but a judgement needs {FEWEST_EVENTS} events and as many non-events."
+    if look.verdict == "warning":
+        return "the intercept or the slope is outside tolerance, but chance could explain it."
+    text = f"within tolerance. The data cannot exclude an intercept off by {look.intercept_not_excluded:.2f}"
+    if look.slope_not_excluded is None:
+        return f"{text}, and says nothing of the slope: {look.slope.reason}."
+    return f"{text} or a slope off by {look.slope_not_excluded:.2f}."
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Evaluation(Printed):
+    """Metrics by name (``evaluation["auc"]``), the verdict, findings, and tidy tables to draw.
+
+    Attributes
+    ----------
+    limited
+        How many risks were 0 or 1, and so were limited wherever a logarithm was taken.
+    imprecise
+        Under 200 events or non-events: judge on intercept and slope, and not on the curve.
+    counts
+        `admitted`, `caught` and `missed` at the threshold.
+    identifying
+        The metrics and counts that rest on fewer patients than `smallest_group`.
+    """
+
+    look: Look
+    tolerance: Tolerance
+    threshold: float | None
+    level: float
+    limited: int
+    imprecise: bool
+    metrics: Mapping[str, Estimate]
+    counts: Mapping[str, int]
+    identifying: frozenset[str]
+    findings: tuple[Finding, ...]
+    curve: pd.DataFrame
+    bins: pd.DataFrame
+    roc: pd.DataFrame
+    decision_curve: pd.DataFrame
+    distribution: pd.DataFrame
+    strata: pd.DataFrame
+    subgroups: Mapping[str, "Evaluation"] = field(default_factory=dict)
+
+    @property
+    def n(self) -> int:
+        return self.look.n
+
+    @property
+    def events(self) -> int:
+        return self.look.events
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.look.verdict
+
+    def __getitem__(self, metric: str) -> Estimate:
+        if metric not in self.metrics:
+            needs = "" if self.threshold else " Those at a threshold need `threshold=`."
+            raise UsageError(f"There is no metric {metric!r}. There are: {', '.join(self.metrics)}.{needs}")
+        return self.metrics[metric]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The metrics, indexed by name, with columns estimate, low, high and reason."""
+        return estimates_frame(self.metrics)
+
+    def summary(self) -> list[str]:
+        """The verdict, the counts, the findings and any cautions, as sentences."""
+        lines = [
+            f"Verdict: {self.verdict}: {verdict_in_words(self.look)}",
+            f"{self.n:,} patients; {self.events:,} events, where {self.look.expected:,.1f} were expected.",
+        ]
+        if self.threshold is not None:
+            counts = "{admitted:,} admitted, {caught:,} events caught, {missed:,} missed".format(
+                **self.counts
+            )
+            lines.append(f"At a threshold of {percent(self.threshold)}: {counts}.")
+        lines += [f"Finding: {finding.text}" for finding in self.findings]
+        if self.imprecise:
+            lines.append(f"The curve is imprecise under {EVENTS_FOR_A_CURVE} events or non-events.")
+        if self.limited:
+            lines.append(f"{self.limited:,} risks are 0 or 1. Logarithms take them as 1e-7 from either.")
+        return lines
+
+    def page(self) -> Page:
+        tables = [metric_rows({f"estimate ({self.level * 100:g}% interval)": self.metrics})]
+        if self.subgroups:
+            shown = ["intercept", "slope", "auc"]
+            rows = [
+                [
+                    name,
+                    f"{group.n:,}",
+                    f"{group.events:,}",
+                    *(
+                        cell(group[metric]) if group[metric].value is not None else "undefined"
+                        for metric in shown
+                    ),
+                    group.verdict + (" (imprecise)" if group.imprecise else ""),
+                ]
+                for name, group in self.subgroups.items()
+            ]
+            tables.append([["subgroup", "n", "events", *shown, "verdict"], *rows])
+        return Page(self.summary(), tables)

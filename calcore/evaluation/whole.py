@@ -1,0 +1,139 @@
+"""Evaluate a model's risks in every way at once."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calcore.evaluation import calibration, decisions, scores, tables
+from calcore.evaluation.findings import curve_finding, net_benefit_finding, subgroup_finding
+from calcore.evaluation.result import Evaluation
+from calcore.evaluation.sample import RESAMPLES, Options, Sample, Seed, bin_starts, generator
+from calcore.evaluation.subgroups import Subgroups, subgroup_rows
+from calcore.inputs import Floats, check_predictions, check_thresholds
+from calcore.tally import Tally
+from calcore.verdict import DEFAULT_TOLERANCE, Tolerance, judge
+
+ALPHA = 0.05
+FAMILIES = (
+    calibration.in_the_large,
+    calibration.along_the_line,
+    calibration.along_the_curve,
+    calibration.from_the_line,
+    calibration.in_bins,
+    calibration.spiegelhalter,
+    scores.discrimination,
+    scores.overall,
+    scores.brier_parts,
+)
+
+
+def _largest_gaps_in_small_bins(sample: Sample) -> set[str]:
+    """In a bin of one, the gap is that patient's risk."""
+    found = set()
+    for binning, starts in bin_starts(sample.cells, sample.options.bins).items():
+        n, gap, _ = calibration.bin_gaps(sample.cells, starts)
+        if 0 < n[gap.argmax()] < sample.options.smallest_group:
+            found.add(f"mce_{binning}")
+    return found
+
+
+def _evaluate(sample: Sample, tolerance: Tolerance, alpha: float, strata: Floats | None) -> Evaluation:
+    tally, threshold = sample.tally, sample.options.threshold
+    metrics = {name: estimate for family in FAMILIES for name, estimate in family(sample).items()}
+    counts, identifying = {}, _largest_gaps_in_small_bins(sample)
+    if threshold is not None:
+        decided, confusion = (
+            decisions.at_the_threshold(sample),
+            decisions.Confusion.of(sample.cells, threshold),
+        )
+        metrics |= decided
+        counts = {name: int(getattr(confusion, name)) for name in ("admitted", "caught", "missed")}
+        if 0 < min(counts["admitted"], tally.n - counts["admitted"]) < sample.options.smallest_group:
+            identifying |= {*decided, *counts} - {"net_benefit_all"}
+    ends = np.unique([0, tally.risk.size - 1])
+    return Evaluation(
+        look=judge(tally, sample.line, tolerance, alpha),
+        tolerance=tolerance,
+        threshold=threshold,
+        level=sample.level,
+        limited=int(tally.trials[ends] @ np.isin(tally.risk[ends], (0, 1))),
+        imprecise=tables.is_imprecise(sample),
+        metrics=metrics,
+        counts=counts,
+        identifying=frozenset(identifying),
+        findings=(*curve_finding(sample, tolerance), *net_benefit_finding(sample)),
+        curve=tables.curve_table(sample),
+        bins=tables.bins_table(sample),
+        roc=tables.roc_table(sample),
+        decision_curve=tables.decision_table(sample),
+        distribution=tables.distribution_table(sample),
+        strata=tables.strata_table(sample, strata),
+    )
+
+
+def evaluate(
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    *,
+    threshold: float | None = None,
+    level: float = 0.95,
+    resamples: int = RESAMPLES,
+    rng: Seed = None,
+    subgroups: Subgroups | None = None,
+    subgroup_resamples: int | None = None,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    bins: int = 10,
+    strata: ArrayLike | None = None,
+    training: bool = False,
+    smallest_group: int = 1,
+) -> Evaluation:
+    """Measure calibration, discrimination and clinical use, each with its interval, and give a verdict.
+
+    Parameters
+    ----------
+    outcome, risk
+        One per patient: 1 for an event and 0 for none, and the predicted chance of it.
+    threshold
+        The risk at or above which a patient is treated. Without it, the metrics that need one are left out.
+    resamples, rng
+        The bootstrap's size, where 0 turns it off, and its seed. The default seed is fixed.
+    subgroups, subgroup_resamples
+        Labels by name, as in ``{"sex": sex}``, and a smaller bootstrap for them if wanted. Each level is
+        evaluated too, and their verdicts share one 5% chance of a false breach.
+    strata
+        Thresholds between the strata that get likelihood ratios.
+    training
+        The model was fitted on these rows, which costs Hosmer-Lemeshow two degrees of freedom.
+    smallest_group
+        For publishing: tables merge neighbouring risks until no row or step holds fewer patients.
+
+    Examples
+    --------
+    >>> evaluation = evaluate([0, 0, 1, 0, 1, 1] * 50, [0.1, 0.2, 0.3, 0.6, 0.8, 0.9] * 50, threshold=0.25)
+    >>> evaluation["auc"]
+    0.889 (95% CI 0.853 to 0.925)
+    >>> evaluation.verdict
+    'ok'
+    """
+    options = Options(
+        threshold=threshold,
+        level=level,
+        resamples=resamples,
+        bins=bins,
+        training=training,
+        smallest_group=smallest_group,
+    )
+    outcome, risk = check_predictions(outcome, risk)
+    rows, rng = subgroup_rows(subgroups, outcome.size), generator(rng)
+    edges = None if strata is None else check_thresholds(strata)
+    whole = _evaluate(Sample(Tally.of(outcome, risk), options, rng), tolerance, ALPHA, edges)
+    options = options if subgroup_resamples is None else replace(options, resamples=subgroup_resamples)
+    groups = {
+        name: _evaluate(
+            Sample(Tally.of(outcome[at], risk[at]), options, rng), tolerance, ALPHA / len(rows), edges
+        )
+        for name, at in rows.items()
+    }
+    found = [finding for name, group in groups.items() for finding in subgroup_finding(name, group.look)]
+    return replace(whole, subgroups=groups, findings=(*found, *whole.findings))

@@ -1,0 +1,98 @@
+"""An evaluation as the tidy tables that a run publishes. No row or step in them isolates a few patients."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from calcore.estimate import Estimate
+from calcore.evaluation import Evaluation, compare, evaluate
+from calcore.evaluation.findings import WHOLE
+from calcore.evaluation.printing import estimates_frame
+from calcore.evaluation.sample import Seed
+from calcore.evaluation.subgroups import Subgroups
+from calcore.verdict import Tolerance
+from tasks.results.store import SMALLEST_GROUP, Tables
+
+CURVES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata")
+FINDINGS = {"kind": "str", "subgroup": "str", "text": "str", "n": "int64", "events": "int64"}
+SUBGROUP_RESAMPLES = 200
+WITHHELD = Estimate(value=None, reason=f"withheld: it rests on under {SMALLEST_GROUP} patients")
+
+
+def metrics_table(estimates: Mapping[str, Estimate], n: int, events: int) -> pd.DataFrame:
+    return estimates_frame(estimates).reset_index().assign(n=n, events=events)
+
+
+def _by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat(tables.values(), ignore_index=True)
+    names = np.repeat(list(tables), [len(part) for part in tables.values()])
+    table.insert(0, "subgroup", pd.array(names, dtype="str"))
+    return table
+
+
+def _metrics(group: Evaluation) -> pd.DataFrame:
+    estimates = {**group.metrics, **{name: Estimate(value=count) for name, count in group.counts.items()}}
+    estimates |= dict.fromkeys(group.identifying, WITHHELD)
+    table = metrics_table(estimates, group.n, group.events).assign(imprecise=group.imprecise)
+    if group.n < SMALLEST_GROUP:
+        # The store blanks this group's numbers, and a reason such as "no events" would give them away.
+        table["reason"] = WITHHELD.reason
+    return table
+
+
+def _curve(group: Evaluation, name: str) -> pd.DataFrame:
+    table: pd.DataFrame = getattr(group, name)
+    if name in ("roc", "decision_curve") and "admitted" in group.identifying:
+        return table[table["threshold"] != group.threshold]
+    return table
+
+
+def published(evaluation: Evaluation) -> Tables:
+    """The tables of an evaluation that was made with ``smallest_group=SMALLEST_GROUP``."""
+    groups = {WHOLE: evaluation, **evaluation.subgroups}
+    tables = {"metrics": _by_subgroup({name: _metrics(group) for name, group in groups.items()})}
+    for table in CURVES:
+        tables[table] = _by_subgroup({name: _curve(group, table) for name, group in groups.items()})
+    findings = [finding for finding in evaluation.findings if finding.n >= SMALLEST_GROUP]
+    tables["findings"] = pd.DataFrame(
+        {
+            name: pd.Series([getattr(one, name) for one in findings], dtype=kind)
+            for name, kind in FINDINGS.items()
+        }
+    )
+    return tables
+
+
+def evaluation_tables(
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    *,
+    threshold: float | None,
+    tolerance: Tolerance,
+    subgroups: Subgroups,
+    rng: Seed,
+    training: bool = False,
+) -> Tables:
+    """Metrics, curves and findings for one site, which has at least one patient, and for its subgroups."""
+    evaluation = evaluate(
+        outcome,
+        risk,
+        threshold=threshold,
+        tolerance=tolerance,
+        subgroups=subgroups,
+        subgroup_resamples=SUBGROUP_RESAMPLES,
+        rng=rng,
+        training=training,
+        smallest_group=SMALLEST_GROUP,
+    )
+    return published(evaluation)
+
+
+def comparison_table(
+    outcome: ArrayLike, risk: ArrayLike, other_risk: ArrayLike, *, threshold: float | None, rng: Seed
+) -> pd.DataFrame:
+    """Paired differences: `other_risk` less `risk`."""
+    comparison = compare(outcome, risk, other_risk, threshold=threshold, rng=rng)
+    return metrics_table(comparison.metrics, comparison.n, comparison.events)
