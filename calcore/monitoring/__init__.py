@@ -1,5 +1,6 @@
 """Nightly monitoring that bounds false signals, and the updates that follow a breach."""
 
+from calcore.monitoring.impact import ReleaseImpact, release_impact
 from calcore.monitoring.ladder import fit_ladder
 from calcore.monitoring.rows import Rows
 from calcore.monitoring.site import Decision, Provisional, SiteState, step
@@ -11,6 +12,7 @@ __all__ = [
     "Decision",
     "Monitoring",
     "Provisional",
+    "ReleaseImpact",
     "Rows",
     "Rules",
     "SiteState",
@@ -19,5 +21,6 @@ __all__ = [
     "fit_ladder",
     "monitor",
     "monitor_subgroups",
+    "release_impact",
     "step",
 ]

@@ -22,7 +22,7 @@ HEAD_START = 30
 WARNING, BREACH = 0, 1
 # The mixture's weights: level up, level down, steeper, flatter; each small, medium and large. Any that sum
 # to 1 keep the bound. These favour the drifts that are common and that change most decisions.
-_LOG_WEIGHTS = np.log(np.outer([0.38, 0.38, 0.07, 0.17], [0.2, 0.45, 0.35])).reshape(-1, 1)
+_LOG_WEIGHTS = np.log(np.outer([0.36, 0.35, 0.06, 0.23], [0.2, 0.45, 0.35])).reshape(-1, 1)
 _SIZES = 3
 _BLOCK = 4096
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import chdtrc, expit
+from scipy.special import chdtrc, entr, expit
 
 from calcore.inputs import Floats
 from calcore.logistic import fit_logistic
+from calcore.modelling.diagnosis import NEAR_SEPARATION
 from calcore.monitoring.evidence import Integers
 from calcore.monitoring.rows import Rows
 
@@ -18,16 +19,21 @@ EVENTS_FOR_SLOPE = 100
 EVENTS_FOR_REFIT = 200
 EVENTS_PER_TERM = 20
 _TEST_LEVEL = 0.05
+# A term that singles out patients with fewer events than this, at the site's rate, is not refitted.
+_EVENTS_FOR_A_TERM = 5
 
 
 @dataclass(frozen=True)
 class Rung:
-    """One kind of update, fitted. It moves the coefficients by `basis @ change`."""
+    """One kind of update, fitted. It moves the coefficients by `basis @ change`.
+
+    One that is not `sound` is separated or did not converge, and only its deviance has a meaning.
+    """
 
     basis: Floats
     change: Floats
     deviance: float
-    converged: bool
+    sound: bool
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,9 @@ class Ladder:
 
         The original model is not a candidate: the breach has already rejected it.
         """
-        sound = [(kind, rung) for kind, rung in self.rungs.items() if rung.converged or kind != "refit"]
-        richest_kind, richest = sound[-1]
-        for kind, rung in sound[:-1]:
+        tested = [(kind, rung) for kind, rung in self.rungs.items() if rung.sound or kind != "refit"]
+        richest_kind, richest = tested[-1]
+        for kind, rung in tested[:-1]:
             freedom = len(richest.change) - len(rung.change)
             if chdtrc(freedom, max(rung.deviance - richest.deviance, 0)) >= _TEST_LEVEL:
                 return kind
@@ -65,23 +71,27 @@ def fit_ladder(rows: Rows, coefficients: Floats, *, can_refit: bool) -> Ladder:
     if np.ptp(logit) > 1e-9:
         bases["intercept_and_slope"] = np.column_stack([terms[:, 0], coefficients])
     if can_refit and len(bases) == 2 and rows.scarcer >= EVENTS_FOR_REFIT:
-        free = _free_terms(rows.design)
+        free = _free_terms(rows)
         if len(free) > 2 and rows.scarcer >= EVENTS_PER_TERM * (len(free) - 1):
             bases["refit"] = terms[:, free]
-    rungs = {}
+    rungs, rate = {}, rows.events / len(rows)
+    null_deviance = 2 * len(rows) * (entr(rate) + entr(1 - rate))
     for kind, basis in bases.items():
         fit = fit_logistic(rows.design @ basis, rows.outcome, offset=logit)
-        rungs[kind] = Rung(basis, fit.coefficients, float(fit.deviance), bool(fit.converged))
+        sound = fit.converged and (kind == "intercept" or fit.deviance > NEAR_SEPARATION * null_deviance)
+        rungs[kind] = Rung(basis, fit.coefficients, float(fit.deviance), bool(sound))
     return Ladder(2 * float(np.logaddexp(0, logit * (1 - 2 * rows.outcome)).sum()), rungs)
 
 
-def _free_terms(design: Floats) -> list[int]:
+def _free_terms(rows: Rows) -> list[int]:
     """The constant, and each term that varies here apart from those before it. The rest keep their values."""
-    left = np.cov(design, rowvar=False)
-    spread = np.where(np.ptp(design, axis=0) > 0, left.diagonal(), np.inf)
+    left = np.cov(rows.design, rowvar=False)
+    spread = left.diagonal()
     free = [0]
     for term in range(1, len(left)):
-        if left[term, term] > 1e-9 * spread[term]:
+        column = rows.design[:, term]
+        singled_out = np.mean(column != np.median(column)) * rows.scarcer
+        if singled_out >= _EVENTS_FOR_A_TERM and left[term, term] > 1e-9 * spread[term]:
             free.append(term)
             left = left - np.outer(left[term], left[term]) / left[term, term]
     return free

@@ -104,9 +104,9 @@ def _obstacle(ladder: Ladder, kind: Kind) -> str | None:
             "a slope above 0: higher risks no longer mean more events, so check how the outcome "
             "and the predictors are coded"
         )
-    if not ladder.rungs[kind].converged:
+    if not ladder.rungs[kind].sound:
         return (
-            "a fit that converges: the risks separate events from non-events, so check that "
+            "a fit free of separation: the risks part events from non-events, so check that "
             "the outcome has not leaked into a predictor"
         )
     return None

@@ -1,0 +1,101 @@
+"""What releasing a new version would do to patients, shown to the person who decides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from calcore.estimate import Estimate, normal_quantile
+from calcore.evaluation import observed_expected
+from calcore.inputs import check_fraction, check_predictions
+from calcore.tally import lowest_treated
+
+_NO_PATIENTS = Estimate(value=None, reason="no patients")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    """The patients on one side of the threshold under the version in use, and each version's O:E there."""
+
+    n: int
+    events: int
+    in_use: Estimate
+    new: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReleaseImpact:
+    """Net changes per 1,000 patients, which are negative where the new version admits more."""
+
+    n: int
+    events: int
+    extra_discharges: Estimate
+    extra_missed: Estimate
+    above: Side
+    below: Side
+
+    def to_frame(self) -> pd.DataFrame:
+        """Columns metric, estimate, low, high, n and events."""
+        figures: list[tuple[str, Estimate, ReleaseImpact | Side]] = [
+            ("extra_discharges_per_1000", self.extra_discharges, self),
+            ("extra_missed_per_1000", self.extra_missed, self),
+            ("oe_above_in_use", self.above.in_use, self.above),
+            ("oe_below_in_use", self.below.in_use, self.below),
+            ("oe_above_new", self.above.new, self.above),
+            ("oe_below_new", self.below.new, self.below),
+        ]
+        return pd.DataFrame(
+            [(name, it.value, it.low, it.high, group.n, group.events) for name, it, group in figures],
+            columns=["metric", "estimate", "low", "high", "n", "events"],
+        ).astype(dict.fromkeys(["estimate", "low", "high"], float))
+
+
+def release_impact(
+    outcome: ArrayLike, risk_in_use: ArrayLike, risk_new: ArrayLike, *, threshold: float
+) -> ReleaseImpact:
+    """Count who would be sent home by the new version, and how many of them had the event.
+
+    An O:E below 1 above the threshold alone suggests that admission prevents events. The model may then
+    be right, and the release harmful. For rows that fitted the new version, pass cross-validated risks.
+
+    Notes
+    -----
+    The changes have Bonett and Price's interval for paired proportions, which stays wide at a count of 0.
+
+    Examples
+    --------
+    >>> impact = release_impact([1, 0, 0, 0], [0.3, 0.3, 0.3, 0.1], [0.15, 0.15, 0.3, 0.05], threshold=0.2)
+    >>> impact.extra_discharges.value, impact.extra_missed.value
+    (500.0, 250.0)
+    """
+    check_fraction(threshold, "threshold")
+    outcome, in_use = check_predictions(outcome, risk_in_use)
+    outcome, new = check_predictions(outcome, risk_new)
+    was, now, event = in_use >= lowest_treated(threshold), new >= lowest_treated(threshold), outcome == 1
+
+    def side(members: NDArray[np.bool_]) -> Side:
+        before, after = (
+            observed_expected(outcome[members], risk[members]) if members.any() else _NO_PATIENTS
+            for risk in (in_use, new)
+        )
+        return Side(n=int(members.sum()), events=int(event[members].sum()), in_use=before, new=after)
+
+    return ReleaseImpact(
+        n=len(outcome),
+        events=int(event.sum()),
+        extra_discharges=_net_per_1000(was & ~now, now & ~was),
+        extra_missed=_net_per_1000(was & ~now & event, now & ~was & event),
+        above=side(was),
+        below=side(~was),
+    )
+
+
+def _net_per_1000(gained: NDArray[np.bool_], lost: NDArray[np.bool_]) -> Estimate:
+    n, more, fewer = len(gained), int(gained.sum()), int(lost.sum())
+    if not n:
+        return _NO_PATIENTS
+    centre = (more - fewer) / (n + 2)
+    reach = normal_quantile(0.95) * (((more + fewer + 2) / (n + 2) - centre**2) / (n + 2)) ** 0.5
+    low, high = max(centre - reach, -1), min(centre + reach, 1)
+    return Estimate(value=1000 * (more - fewer) / n, low=1000 * low, high=1000 * high)

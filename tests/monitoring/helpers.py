@@ -1,0 +1,33 @@
+import numpy as np
+from scipy.special import expit
+
+from calcore.monitoring import Rows, Rules, SiteState, step
+
+AS_GIVEN = np.array([0.0, 1.0])
+
+
+def site(seed, nights, per_night=25, *, shift=0.0, slope=1.0, start=0, end=np.inf):
+    """Rows whose true log-odds drift from the model's between two nights. About 9% have the event."""
+    rng = np.random.default_rng(seed)
+    night = np.arange(nights).repeat(per_night)
+    logit = rng.normal(-2.8, 1.1, night.size)
+    drifting = (night >= start) & (night < end)
+    outcome = rng.random(night.size) < expit(np.where(drifting, shift - 2 + slope * (logit + 2), logit))
+    return Rows(outcome, night, np.column_stack([np.ones(night.size), logit]), np.arange(night.size))
+
+
+def arrays(rows):
+    return rows.outcome, expit(rows.design[:, 1]), rows.night
+
+
+def one_step(rows, coefficients=AS_GIVEN, *, can_refit=False, one_look=False):
+    state, rules = SiteState.start(coefficients), Rules(can_refit=can_refit)
+    return step(state, rows, rules, one_look=one_look, rng=np.random.default_rng(0))[1]
+
+
+def each_night(rows):
+    """The decision of each night, with updates taking effect."""
+    state, rng = SiteState.start(AS_GIVEN), np.random.default_rng(0)
+    for night in np.unique(rows.night):
+        state, decision = step(state, rows.take(rows.night == night), Rules(), rng=rng)
+        yield decision
