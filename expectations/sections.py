@@ -88,9 +88,11 @@ class Gate(Section):
     excluded_rows: Limits = Limits(warn=0.1, refuse=0.5)
     """The share of rows that cleaning sets aside."""
     missing_rise: Limits = Limits(warn=0.1, refuse=1)
-    """The rise in a column's missing share."""
+    """The share of a column's usually recorded values that have gone missing. At 1, all have."""
     shift: Limits = Limits(warn=0.8, refuse=0.95)
-    """The share of a column's values that lie on one side of its usual values."""
+    """The chance that a new value is above a usual one, or below it. Without a shift it is 0.5."""
+    scale: Limits = Limits(warn=3, refuse=6)
+    """How many times larger or smaller than usual a column's positive values are."""
     lost_events: Limits = Limits(warn=0.8, refuse=0.9)
     """The share of a site's usual events that have stopped arriving."""
 

@@ -21,7 +21,7 @@ def read_workbook(path: Path, request: Request) -> Grid:
     if zipfile.is_zipfile(path):
         _check_size(path)
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file, load_merged_cells=False) as book:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet, top = _chosen_sheet(book, request)
     except PasswordError:
         raise DataRefused("The workbook has a password. Save a copy without one.") from None
@@ -66,7 +66,8 @@ def _chosen_sheet(book: CalamineWorkbook, request: Request) -> tuple[CalamineShe
         if not names:
             hint = nearest(request.sheet, book.sheet_names)
             raise DataRefused(f"The workbook has no sheet {request.sheet}. {hint}")
-    sheets = {name: sheet for name in names if (sheet := book.get_sheet_by_name(name)).height}
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+    sheets = {name: sheet for name, sheet in sheets.items() if sheet.height}
     if not sheets:
         raise DataRefused("The workbook is empty. The export may have failed.")
     tops = {
