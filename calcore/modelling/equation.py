@@ -1,0 +1,128 @@
+"""A finished model: a design and its coefficients."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from calcore.errors import UsageError
+from calcore.inputs import Floats
+from calcore.modelling.design import Design
+from calcore.modelling.variables import Risk, Variable, plain_number, signed
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """A logistic model that holds all it needs to score a patient.
+
+    Examples
+    --------
+    >>> from calcore.modelling import Number
+    >>> equation = Equation(Design((Number(column="age", cap=(None, 80)),)), [-4, 0.05])
+    >>> equation.risk(pd.DataFrame({"age": [80, 95]}))
+    array([0.5, 0.5])
+    >>> print(equation.to_text())
+    risk = 1 / (1 + exp(-log_odds))
+    log_odds = -4
+        + 0.05 * min(age, 80)
+    """
+
+    layout: Design
+    coefficients: Floats
+
+    def __init__(self, layout: Design, coefficients: ArrayLike) -> None:
+        vector = np.array(coefficients, dtype=np.float64)
+        if vector.shape != (len(layout.terms),) or not np.isfinite(vector).all():
+            raise UsageError(f"The model needs {len(layout.terms)} finite coefficients, one for each term.")
+        vector.flags.writeable = False
+        object.__setattr__(self, "layout", layout)
+        object.__setattr__(self, "coefficients", vector)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Equation) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((self.layout, *self.coefficients))
+
+    @classmethod
+    def of_risk_column(cls, column: str = "_risk") -> "Equation":
+        """The model that hands back a column of risks, until it is recalibrated."""
+        return cls(Design((Risk(column=column),)), [0, 1])
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.layout.terms
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.layout.columns
+
+    @property
+    def can_refit(self) -> bool:
+        """Whether the model's own terms are known; those behind a risk column are not."""
+        return not isinstance(self.layout.variables[0], Risk)
+
+    def with_coefficients(self, coefficients: ArrayLike) -> "Equation":
+        return Equation(self.layout, coefficients)
+
+    def design(self, rows: pd.DataFrame) -> Floats:
+        """One row per patient and one column per term, the constant first."""
+        return self.layout.matrix(self.layout.read(rows))
+
+    def risk(self, rows: pd.DataFrame) -> Floats:
+        values = self.layout.read(rows)
+        if not self.can_refit and self.coefficients.tolist() == [0, 1]:
+            return self.layout.variables[0].filled(values[0])
+        risk: Floats = expit(self.log_odds(values))
+        return risk
+
+    def log_odds(self, values: list[Floats]) -> Floats:
+        """The linear predictor, from values as `Design.read` gives them."""
+        log_odds = np.empty(len(values[0]))
+        for part, chunk in self.layout.chunks(values):
+            # Unlike BLAS, einsum rounds a row alike wherever it stands, so equal patients stay tied.
+            log_odds[part] = np.einsum("np,p->n", chunk, self.coefficients)
+        return log_odds
+
+    def imputed(self, rows: pd.DataFrame) -> dict[str, int]:
+        """How many rows take the fill value, for each column where some do."""
+        filled = (variable.column for variable in self.layout.variables if variable.fill is not None)
+        return {column: count for column in filled if (count := int(rows[column].isna().sum()))}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "variables": [variable.to_dict() for variable in self.layout.variables],
+            "interactions": [list(pair) for pair in self.layout.interactions],
+            "coefficients": dict(zip(self.terms, self.coefficients.tolist(), strict=True)),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Equation":
+        if stored.get("format") != FORMAT:
+            raise UsageError(
+                f"This model is stored in format {stored.get('format')}, and this calwatch reads format "
+                f"{FORMAT}. Upgrade calwatch."
+            )
+        variables = tuple(Variable.from_dict(variable) for variable in stored["variables"])
+        layout = Design(variables, tuple((a, b) for a, b in stored["interactions"]))
+        return cls(layout, [stored["coefficients"][term] for term in layout.terms])
+
+    def to_text(self) -> str:
+        """The whole model as a person would type it into another system."""
+        formulas = self.layout.formulas()
+        lines = ["risk = 1 / (1 + exp(-log_odds))", f"log_odds = {plain_number(self.coefficients[0])}"]
+        lines += [f"    {signed(b)} * {x}" for b, x in zip(self.coefficients[1:], formulas, strict=True)]
+        if any(" is " in formula for formula in formulas):
+            lines.append("A statement in brackets counts 1 when it is true, and 0 otherwise.")
+        if not self.can_refit:
+            lines.append("given_risk is the extract's own risk, kept between 0.0000001 and 0.9999999.")
+        for variable in self.layout.variables:
+            if variable.fill is not None:
+                lines.append(f"Where {variable.column} is missing, use {variable.fill_text} for its value.")
+        return "\n".join(lines)

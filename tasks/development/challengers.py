@@ -1,0 +1,41 @@
+"""Compare the main model with the plan's other models, on the same unseen rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from calcore.evaluation.sample import Seed
+from calcore.modelling import Equation
+from calcore.modelling.validation import performance
+from expectations.plan import Plan
+from tasks.results.evaluation import WITHHELD, comparison_table, metrics_table
+from tasks.results.store import SMALLEST_GROUP, Tables, labelled, stacked
+
+SIDE_BY_SIDE = ("oe_ratio", "intercept", "slope", "auc", "brier", "net_benefit")
+
+
+def challenger_tables(
+    rows: pd.DataFrame, equation: Equation, challengers: Mapping[str, Equation], plan: Plan, rng: Seed
+) -> Tables:
+    """The table `challengers`: each one's own metrics beside the `main` model's, then its paired gains.
+
+    Both models are judged on the rows that the challenger can score; `unscored` counts the rest.
+    """
+    all_outcomes, main_risk = rows["_outcome"].to_numpy(dtype=np.float64), equation.risk(rows)
+    parts = []
+    for name, challenger in challengers.items():
+        scored = challenger.layout.complete(rows)
+        outcome, risk = all_outcomes[scored], main_risk[scored]
+        n, events = outcome.size, int(outcome.sum())
+        if n < SMALLEST_GROUP:
+            table = metrics_table(dict.fromkeys(SIDE_BY_SIDE, WITHHELD), n, events).assign(main=np.nan)
+        else:
+            other_risk = challenger.risk(rows.loc[scored, list(challenger.columns)])
+            main, own = (performance(outcome, risks, plan.threshold) for risks in (risk, other_risk))
+            beside = metrics_table({metric: own[metric] for metric in SIDE_BY_SIDE}, n, events)
+            beside["main"] = np.array([main[metric].value for metric in SIDE_BY_SIDE], dtype=np.float64)
+            gains = comparison_table(outcome, risk, other_risk, threshold=plan.threshold, rng=rng)
+            table = pd.concat([beside, gains], ignore_index=True)
+        parts.append(labelled({"challengers": table.assign(unscored=len(rows) - n)}, challenger=name))
+    return stacked(parts)
