@@ -3,6 +3,7 @@
 from tasks.extracts.cleaning import Cleaned, clean
 from tasks.extracts.dates import date_in_name
 from tasks.extracts.extract import DEFAULT_SITE, RawExtract, read_extract
+from tasks.extracts.problems import spreadsheet_safe, write_problems
 from tasks.extracts.table import Table, read_table
 
 __all__ = [
@@ -14,4 +15,6 @@ __all__ = [
     "date_in_name",
     "read_extract",
     "read_table",
+    "spreadsheet_safe",
+    "write_problems",
 ]
