@@ -1,7 +1,7 @@
 """Tell people once when something starts to need their attention."""
 
-import asyncio
 import html
+import inspect
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -22,6 +22,7 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 
 from calcore.errors import CalwatchError, UsageError
 from expectations.plan import Plan, load_plan
+from flows.server import http_cause
 
 FOLDER = "notifications"
 FORMAT = 1
@@ -85,9 +86,8 @@ def _announce(to: Destination, workspace: Path, conditions: Mapping[str, str], *
                 if news:
                     send(target, to.plan, news)
         except Exception as error:
-            _warn(
-                f"The {channel} notification was not sent, and the next run will try again: {_cause(error)}"
-            )
+            cause = error if isinstance(error, UsageError) else http_cause(error)
+            _warn(f"The {channel} notification was not sent ({cause}). The next run will try again.")
 
 
 @contextmanager
@@ -133,33 +133,24 @@ def _payload(plan: str, news: Mapping[str, str]) -> dict[str, object]:
 def _send_to_webhook(variable: str, plan: str, news: Mapping[str, str]) -> None:
     url = os.environ.get(variable)
     if not url:
-        raise UsageError(f"the environment variable {variable} is not set.")
+        raise UsageError(f"the environment variable {variable} is not set")
     httpx.post(url, json=_payload(plan, news), timeout=TIMEOUT_SECONDS).raise_for_status()
 
 
 def _send_to_block(name: str, plan: str, news: Mapping[str, str]) -> None:
-    run_coro_as_sync(asyncio.wait_for(_call_block(name, plan, news), 3 * TIMEOUT_SECONDS))
-
-
-async def _call_block(name: str, plan: str, news: Mapping[str, str]) -> None:
     try:
-        block = await Block.aload(name)
+        block: Block = run_coro_as_sync(Block.aload(name))
     except ValueError:
-        raise UsageError(f"Prefect's server has no block {name}.") from None
+        raise UsageError(f"Prefect's server has no block {name}") from None
     if isinstance(block, Webhook):
-        (await block.call(_payload(plan, news))).raise_for_status()
+        run_coro_as_sync(block.call(_payload(plan, news))).raise_for_status()
     elif isinstance(block, NotificationBlock):
         with block.raise_on_failure():
-            await block.notify("\n".join(news.values()), subject=_subject(plan, news))
+            sending = block.notify("\n".join(news.values()), subject=_subject(plan, news))
+            if inspect.iscoroutine(sending):  # blocks differ in this
+                run_coro_as_sync(sending)
     else:
-        raise UsageError(f"{name} is neither a notification block nor a webhook.")
-
-
-def _cause(error: Exception) -> str:
-    """Libraries quote the URL in their errors, and a webhook's URL is its password."""
-    if isinstance(error, httpx.HTTPStatusError):
-        return f"the receiver answered with status {error.response.status_code}."
-    return str(error) if isinstance(error, UsageError) else f"{type(error).__name__}."
+        raise UsageError(f"{name} is neither a notification block nor a webhook")
 
 
 def _warn(message: str) -> None:

@@ -25,7 +25,7 @@ def task_runner(plan: Plan, workspace: Path) -> TaskRunner[Any]:
         return ThreadPoolTaskRunner(max_workers=workers)
     try:
         import dask.config
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise UsageError(
             "The plan sets parallel.runner to dask, which is not installed. "

@@ -39,8 +39,7 @@ class Session:
                     f"Prefect's server did not start. {self.local.log} says why. If its database is damaged, "
                     f"move {self.local.home} away: runs, models and the audit record are kept elsewhere."
                 ) from None
-            refused = isinstance(error, httpx.HTTPStatusError)
-            cause = f"status {error.response.status_code}" if refused else type(error).__name__
+            cause = http_cause(error)
             raise UsageError(
                 f"The Prefect server named by PREFECT_API_URL cannot be used ({cause}). Check that address "
                 "and PREFECT_API_AUTH_STRING or PREFECT_API_KEY, or unset it to use the workspace's own."
@@ -70,6 +69,12 @@ def prefect_session(workspace: Path, *, serve_port: int | None = None) -> Iterat
             refresh_global_settings_context()
         stack.callback(flush_history)
         yield Session(os.environ["PREFECT_API_URL"], local, started)
+
+
+def http_cause(error: Exception) -> str:
+    """Why a request failed, without the library's text, which quotes the URL and any secret in it."""
+    response = getattr(error, "response", None)
+    return type(error).__name__ if response is None else f"status {response.status_code}"
 
 
 def flush_history() -> None:

@@ -47,10 +47,11 @@ def waiting_files(workspace: Path) -> list[Arrival]:
 
 def _is_extract(path: Path, inbox: Path) -> bool:
     """Leave out hidden files, Office's lock files, partial uploads and the placeholders beside them."""
+    parts = path.relative_to(inbox).parts
     return (
         path.is_file()
-        and not any(part.startswith((".", "~")) for part in path.relative_to(inbox).parts)
-        and not path.name.lower().endswith(PARTIAL_ENDINGS + OTHER_ENDINGS)
+        and not any(part.startswith((".", "~")) or part.lower().endswith(PARTIAL_ENDINGS) for part in parts)
+        and not path.name.lower().endswith(OTHER_ENDINGS)
         and (path.stat().st_size > 0 or not any(Path(f"{path}{end}").exists() for end in PARTIAL_ENDINGS))
     )
 

@@ -21,11 +21,11 @@ class Deployments:
 
     @property
     def nightly(self) -> dict[str, Any]:
-        return next(entry for entry in self.document["deployments"] if "schedules" in entry)
+        return self._with("schedules")
 
     @property
     def on_arrival(self) -> dict[str, Any]:
-        return next(entry for entry in self.document["deployments"] if "triggers" in entry)
+        return self._with("triggers")
 
     @property
     def names(self) -> list[str]:
@@ -38,6 +38,10 @@ class Deployments:
     @property
     def trigger(self) -> dict[str, Any]:
         return dict(self.on_arrival["triggers"][0])
+
+    def _with(self, key: str) -> dict[str, Any]:
+        entries: list[dict[str, Any]] = self.document["deployments"]
+        return next(entry for entry in entries if key in entry)
 
     def to_yaml(self) -> str:
         text = io.StringIO()

@@ -71,6 +71,7 @@ class LocalServer:
                         users.close()
                         self._await_stop()
                     return
+            print("Waiting for the runs that are under way in this workspace to end.", file=sys.stderr)
             with locked(self._alive, fcntl.LOCK_SH):
                 pass
 

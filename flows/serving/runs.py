@@ -6,11 +6,11 @@ import anyio
 import httpx
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
-from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.objects import FlowRun, State
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import Event
 from prefect.logging import get_logger
-from prefect.states import Cancelled, State
+from prefect.states import Cancelled
 
 from flows.serving.deployments import Deployments
 

@@ -15,6 +15,7 @@ import anyio
 import httpx
 from prefect.client.orchestration import PrefectClient, get_client
 from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.logging import get_logger
 from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, get_current_settings, temporary_settings
@@ -53,12 +54,12 @@ class Service:
                 group.start_soon(self._work)
                 group.start_soon(watch, self.workspace, partial(runs.announce, client, self.deployments))
                 ready()
-            stopped = Cancelled(message="The service was stopped.")
+            stopped: State = Cancelled(message="The service was stopped.")
             await runs.end_unfinished(client, self.deployments.names, stopped)
 
     async def _resume(self, client: PrefectClient) -> None:
         """Settle what was left when the last service ended, and deploy."""
-        died = Crashed(message="The process ended before the run did.")
+        died: State = Crashed(message="The process ended before the run did.")
         for run in await runs.end_unfinished(client, self.deployments.names, died):
             await anyio.to_thread.run_sync(notify_crash, self.plan_file, self.workspace, run.name)
         if self.session.local:  # it is new, so whatever began before it was a command that got killed
