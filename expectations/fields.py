@@ -1,6 +1,7 @@
 """What the sections of a plan are made of."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
@@ -31,6 +32,11 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 def plain(text: str) -> str:
     """A header or code without the differences of case and spacing that carry no meaning."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def header_key(name: str) -> str:
+    """A header without case, spacing and punctuation: `Heart Rate` is `heart_rate`."""
+    return re.sub(r"[\s_.()\[\]/-]+", "", plain(name))
 
 
 def _listed(value: Any) -> Any:

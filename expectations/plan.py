@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from expectations.columns import Column, Extract, Outcome, Site, SiteColumn
 from expectations.encoding import as_utf8
-from expectations.fields import Name, Names, Null, Section, WrongKey, nearest
+from expectations.fields import Name, Names, Null, Section, WrongKey, header_key, nearest
 from expectations.plan_text import MOST_CHARACTERS, PlanError, PlanText
 from expectations.sections import (
     Decision,
@@ -98,6 +98,22 @@ class Plan(Section):
             key: {} for key in ("outcome", "decision") if isinstance(given.get(key, Null()), Null)
         }
 
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out_all(cls, given: Any) -> Any:
+        """`predictors: all` is every column but the outcome, so that naming the outcome is a single edit."""
+        match given:
+            case {"model": {"predictors": "all"} as model, "outcome": {"column": str(outcome)}}:
+                listed = given.get("columns")
+                columns = listed if isinstance(listed, dict) else {}
+                columns = {
+                    name: it for name, it in columns.items() if header_key(name) != header_key(outcome)
+                }
+                if not columns:
+                    raise WrongKey(("columns",), "must list the columns that the model is to be fitted on.")
+                return given | {"columns": columns, "model": {**model, "predictors": list(columns)}}
+        return given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_columns()
@@ -115,7 +131,7 @@ class Plan(Section):
         uses |= {("challengers", name, "predictors"): it.predictors for name, it in self.challengers.items()}
         for key, names in (uses | {("subgroups",): self.subgroups}).items():
             for name in names:
-                if name == self.outcome.column:
+                if header_key(name) == header_key(self.outcome.column):
                     raise WrongKey(key, f"{name} is the outcome. Take it out of this list.")
                 if name not in self.columns:
                     raise WrongKey(key, f"{name} is not under columns. {nearest(name, self.columns)}")

@@ -13,7 +13,7 @@ class Model(Section):
     """A model: fitted here, published, or scored elsewhere."""
 
     predictors: Names = ()
-    """The columns to fit a logistic regression on."""
+    """The columns to fit a logistic regression on, or `all` for every column but the outcome."""
     coefficients: dict[Name, float] = Field(default_factory=dict)
     """A published model: each term, the intercept among them, with its coefficient."""
     risk_column: Name | None = None

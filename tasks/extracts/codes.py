@@ -15,14 +15,15 @@ NO = ("0", "no", "n", "false", "f", "negative", "nein", "nee", "nej", "nei", "no
 UNKNOWN = -int(Fault.UNKNOWN_CODE)
 
 
-def _as_whole_number(text: str) -> str:
+def loosely(text: str) -> str:
+    """A code without case and spacing, and a whole number without its zeros: 01 and 1.0 are 1."""
     number = re.fullmatch(r"\+?(-?)0*(\d+)([.,]0*)?", text := plain(text))
     return number[1] + number[2] if number else text
 
 
 # From the strictest way to match a code to the loosest. A looser way is never allowed to choose between
 # two meanings, so a plan may tell 01 from 1, or m from M.
-SPELLINGS: tuple[Callable[[str], str], ...] = (str.strip, plain, _as_whole_number)
+SPELLINGS: tuple[Callable[[str], str], ...] = (str.strip, plain, loosely)
 
 
 @lru_cache(maxsize=4096)
@@ -77,11 +78,11 @@ def parse_flags(
     sentinels: Collection[str] = (),
 ) -> Parsed:
     """1 or 0 for each of `cells.values`. A side whose codes are not given has the usual spellings."""
-    stated = {_as_whole_number(code) for code in (*true_values, *false_values, *missing, *sentinels)}
+    stated = {loosely(code) for code in (*true_values, *false_values, *missing, *sentinels)}
     codes = {}
     for value, given, usual in ((1, true_values, YES), (0, false_values, NO)):
         # To state one of the usual spellings is to accept them all: `event: [1]` also takes TRUE.
-        if not given or not {_as_whole_number(code) for code in given}.isdisjoint(usual):
+        if not given or not {loosely(code) for code in given}.isdisjoint(usual):
             codes |= {code: value for code in usual if code not in stated}
     codes |= dict.fromkeys(true_values, 1) | dict.fromkeys(false_values, 0)
     return _parse(cells, codes, missing, sentinels)

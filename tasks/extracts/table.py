@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
-from expectations.fields import plain
+from expectations.fields import header_key, plain
 from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Mask, Whole, mask
 from tasks.extracts.formats.delimited import read_delimited, read_gzip
-from tasks.extracts.formats.grid import Grid, Request, header_key
+from tasks.extracts.formats.grid import Grid, Request
 from tasks.extracts.formats.typed import read_parquet, read_statistical
 from tasks.extracts.formats.workbook import read_workbook
 from tasks.extracts.numerals import decimal_marks

@@ -7,17 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from calcore.errors import DataRefused
-from expectations.fields import plain
+from expectations.fields import header_key
 from tasks.extracts.cells import Cells, Whole
 from tasks.extracts.limits import MOST_COLUMNS, check_limit
 
 HEADER_WITHIN = 100
 NUMERIC = re.compile(r"[-+<>]?[\d.,:/ -]+|[-+]?[\d.]+e[-+]?\d+", re.IGNORECASE)
-
-
-def header_key(name: str) -> str:
-    """A header without case, spacing and punctuation: `Heart Rate` is `heart_rate`."""
-    return re.sub(r"[\s_.()\[\]/-]+", "", plain(name))
 
 
 @dataclass(frozen=True)

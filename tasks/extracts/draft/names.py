@@ -1,0 +1,75 @@
+"""What a column's header suggests that it is."""
+
+import re
+
+_SITE = r"site|hosp(ital)?|cent(re|er)|facility|clinic|trust|institution|practice|reg(ion|[a-z])?|country"
+_CODE = r"id|no|nr|num(ber)?|code|key|name"
+
+
+def _words(name: str) -> str:
+    """PatientID and patient_id are both `patient id`."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", name)).casefold()
+
+
+def _has(name: str, pattern: str) -> bool:
+    return bool(re.search(rf"\b({pattern})\b", _words(name)))
+
+
+def like_a_site(name: str) -> bool:
+    """The whole name must say so: a tumour's site is a predictor."""
+    return bool(re.fullmatch(rf"((study|treating|trial) )?({_SITE}) ?({_CODE})?", _words(name)))
+
+
+def like_a_patient(name: str) -> bool:
+    return _has(name, rf"(patient|pat|pt|subject|subj|person|participant)({_CODE})?|mrn|nhs|pid|usubjid")
+
+
+def like_an_id(name: str) -> bool:
+    visits = r"encounter|visit|episode|attendance|admission|presentation|stay|spell|case|record|study"
+    return _has(
+        name, rf"id|uuid|row|index|obs|unnamed|mrn|csn|usubjid|({visits}|patient|pat|subject) ?({_CODE})"
+    )
+
+
+def like_a_code(name: str) -> bool:
+    """Numbers that name or date something, and do not measure it."""
+    return like_an_id(name) or _has(
+        name, r"code|key|nhs|ssn|zip|zipcode|postcode|phone|icd|grps?|group|cluster|batch|ward|bed|provider"
+    )
+
+
+def like_a_time(name: str) -> bool:
+    calendar = _has(name, "year|month|week|quarter|weekday|hour") and not _has(name, "age|per|pack")
+    return calendar or _has(name, r"\w*date|dt|dob|datetime|timestamp|\w+ (on|at)$")
+
+
+def like_a_later_or_earlier_day(name: str) -> bool:
+    return _has(name, r"dob|dod|birth\w*|born|extract\w*|export\w*|updated") or like_an_outcome(name)
+
+
+def like_an_arrival(name: str) -> bool:
+    return _has(name, r"(arriv|admi|attend|present|random|visit|encounter|index|enrol)\w*")
+
+
+def like_an_outcome(name: str) -> bool:
+    """An outcome, or anything else that is known only after the decision."""
+    if _has(name, r"prior|prev|previous|past|history|hist|hx|family|baseline"):
+        return False
+    return _has(name, r"^(y|status|class)$") or _has(
+        name,
+        r"outcomes?|events?|endpoint|target|label|mace|deaths?|dead|died|deceased|expired?|alive|los|futime|"
+        r"(mort|surviv|readm|disch|disposition|follow|censor|relaps|recurr)\w*|length of stay|time to|"
+        r"(vital|final) \w+|(day|d) \d+|\d+ (d|days?)",
+    )
+
+
+def ends_in_a_horizon(name: str) -> bool:
+    return _has(name, r"(7|14|28|30|60|90|180|365)$")
+
+
+def like_a_risk(name: str) -> bool:
+    return _has(name, r"(prob|pred)(ability|icted|iction)?|risk|phat")
+
+
+def like_sex(name: str) -> bool:
+    return _has(name, "sex|gender")
