@@ -1,11 +1,53 @@
-"""The `calwatch` command."""
+"""The `calwatch` command, and its exit statuses."""
+
+import sys
 
 import typer
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+from calcore.errors import CalwatchError, DataRefused, FitError, UsageError
+from flows.commands.audit import history, reproduce, verify
+from flows.commands.check import check
+from flows.commands.demo import demo
+from flows.commands.evaluate import evaluate
+from flows.commands.init import init
+from flows.commands.models import export, models, reject, release, rollback, score
+from flows.commands.run import accept, backtest, run
+from flows.commands.serve import serve
+from flows.commands.terminal import say, show_json
+
+COMMANDS = (
+    *(demo, init, check, run, accept, evaluate, backtest, serve),
+    *(models, release, reject, rollback, score, export),
+    *(history, verify, reproduce),
 )
+
+app = typer.Typer(
+    help="Find and correct miscalibration in a clinical risk model. Start with `calwatch demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in COMMANDS:
+    app.command()(command)
 
 
 def main() -> None:
-    app()
+    from tasks.failures import guarded
+
+    try:
+        guarded(None, app)
+    except CalwatchError as error:
+        status = exit_status(error)
+        say(str(error), "red", stderr=True)
+        if "--json" in sys.argv:
+            show_json({"error": str(error), "status": status})
+        sys.exit(status)
+
+
+def exit_status(error: CalwatchError) -> int:
+    from flows.server import ServerError
+    from tasks.workspace.layout import WorkspaceError
+
+    statuses = {UsageError: 2, DataRefused: 3, FitError: 4, WorkspaceError: 5, ServerError: 6}
+    return next((status for kind, status in statuses.items() if isinstance(error, kind)), 1)

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import getpass
 from pathlib import Path
 from typing import Annotated
 
@@ -17,3 +18,18 @@ AsOf = Annotated[
     str | None, typer.Option(metavar="DATE", help="The day the extract was taken, as YYYY-MM-DD.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def _said(text: str) -> str:
+    if not text.strip():
+        raise typer.BadParameter("say why, for whoever reads the record.")
+    return text.strip()
+
+
+RunId = Annotated[str, typer.Argument(help="A run's id, its number, or `last`.")]
+Reason = Annotated[str, typer.Option(callback=_said, help="Why. It goes on the record, so name no patient.")]
+Person = Annotated[str | None, typer.Option(help="Who decided. By default, this login.")]
+
+
+def person(by: str | None) -> str:
+    return by or getpass.getuser()

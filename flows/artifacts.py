@@ -1,0 +1,45 @@
+"""Show a run's verdicts and key tables in Prefect's UI. They are read back from `runs/`, so already suppressed."""
+
+import re
+
+import pandas as pd
+from prefect.artifacts import create_markdown_artifact
+
+from tasks.workspace.layout import Workspace
+from tasks.workspace.manifest import WHOLE, Manifest
+
+KEY_METRICS = ["intercept", "slope", "oe_ratio", "auc", "brier", "net_benefit"]
+
+
+def show_in_prefect(workspace: Workspace, manifest: Manifest) -> None:
+    folder = workspace.runs / manifest.run_id
+    verdicts = pd.DataFrame(
+        [site.model_dump(include={"site", "verdict", "action", "model"}) for site in manifest.sites]
+    )
+    metrics = pd.read_parquet(folder / "metrics.parquet")
+    metrics = metrics[(metrics["subgroup"] == WHOLE) & metrics["metric"].isin(KEY_METRICS)]
+    tables = {
+        "verdicts": verdicts,
+        "metrics": metrics[["site", "model", "cohort", "metric", "estimate", "low", "high", "n", "events"]],
+        "rows": pd.read_parquet(folder / "rows.parquet").drop(columns="run_id"),
+    }
+    for name, table in tables.items():
+        if len(table):
+            create_markdown_artifact(
+                _markdown(table), f"calwatch-{name}", f"The {name} of run {manifest.run_id}"
+            )
+
+
+def _markdown(table: pd.DataFrame) -> str:
+    lines = [list(table), *table.astype(object).to_numpy()]
+    head, *body = (f"| {' | '.join(map(_cell, line))} |" for line in lines)
+    return "\n".join([head, "|" + " --- |" * table.shape[1], *body])
+
+
+def _cell(value: object) -> str:
+    """As entities, a site's punctuation can make no link, image or markup."""
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return re.sub(r"[^\w ,.;-]|_|(?<=www)\.", lambda found: f"&#{ord(found[0])};", str(value))

@@ -1,0 +1,122 @@
+"""`calwatch history`, `verify` and `reproduce`. None changes anything, or needs Prefect."""
+
+from dataclasses import asdict
+from itertools import islice
+from typing import Annotated, Literal
+
+import typer
+
+from flows.commands.options import DEFAULT_WORKSPACE, AsJson, RunId, WorkspaceDir
+from flows.commands.running import iso_date
+from flows.commands.terminal import say, show_json
+
+DOES_NOT_HOLD = 7
+Day = Annotated[str | None, typer.Option(metavar="DATE", help="The day of the record, as YYYY-MM-DD.")]
+
+
+def history(
+    subject: Annotated[
+        str | None, typer.Argument(help="A run or a model version, to tell its story.")
+    ] = None,
+    site: Annotated[str | None, typer.Option(help="Only this site.")] = None,
+    verdict: Annotated[
+        Literal["breach", "warning", "ok", "too_few_events", "refused"] | None,
+        typer.Option(help="Only this verdict."),
+    ] = None,
+    since: Day = None,
+    until: Day = None,
+    changes: Annotated[bool, typer.Option("--changes", help="Only updates and people's decisions.")] = False,
+    limit: Annotated[int, typer.Option(min=0, help="How many of the newest to list; 0 for all.")] = 50,
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """List the runs, or tell the story of one run or model version."""
+    from tasks.audit.history import Filter, gist, matching, run_story, version_story
+    from tasks.workspace.chain import find_run, read_manifest
+    from tasks.workspace.layout import Workspace
+
+    home = Workspace.existing(workspace)
+    if subject:
+        is_version = subject.startswith("v")
+        story = list(
+            version_story(home, subject)
+            if is_version
+            else run_story(home, read_manifest(home, find_run(home, subject)), site)
+        )
+        return show_json({"story": story}) if as_json else say("\n".join(story))
+    wanted = Filter(site, verdict, iso_date(since, "--since"), iso_date(until, "--until"), changes)
+    found = list(islice(matching(home, wanted), limit + 1 if limit else None))
+    shown = found[: limit or None][::-1]
+    if as_json:
+        fields = {"run_id", "kind", "at", "user", "trigger", "rows", "sites", "decision", "failure"}
+        return show_json(
+            {
+                "runs": [it.model_dump(mode="json", include=fields) for it in shown],
+                "more": len(found) > len(shown),
+            }
+        )
+    if len(found) > len(shown):
+        say(f"The newest {limit}. For all, add --limit 0.", "dim")
+    lines = [
+        f"{it.run_id}  {it.trigger if it.kind == 'run' else it.kind:<8}  {gist(it, wanted.sites_of(it))}"
+        for it in shown
+    ]
+    say("\n".join(lines) or "No record matches.")
+    return None
+
+
+def verify(
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE,
+    expect: Annotated[
+        str | None, typer.Option(metavar="HEAD", help="A head noted at an earlier audit.")
+    ] = None,
+    private: Annotated[bool, typer.Option(help="Check the files under private/ too.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Find any changed, missing or reordered record."""
+    from tasks.audit.verify import verify as verify_workspace
+    from tasks.workspace.layout import Workspace
+
+    result = verify_workspace(Workspace.existing(workspace), private=private, expect=expect)
+    if as_json:
+        show_json({"ok": not result.faults} | asdict(result))
+    elif result.faults:
+        say("\n".join(["The record is NOT intact:", *(f"  {fault}" for fault in result.faults)]), "red")
+    else:
+        say(f"The record is intact: {result.records:,} records, {result.files:,} files.", "green")
+        if result.head:
+            say(f"Head: {result.head}\nKeep that elsewhere. `verify --expect HEAD` then shows any rewriting.")
+        if result.unused_models:
+            say(f"Left by interrupted runs, with no effect: {', '.join(result.unused_models)}")
+    if result.faults:
+        raise typer.Exit(DOES_NOT_HOLD)
+
+
+def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
+    """Compute a run again from what was stored, and compare."""
+    from flows.order import PlainSteps, replay, work
+    from tasks.audit.reproduce import differences, job_of
+    from tasks.run.job import package_versions
+    from tasks.workspace.chain import find_run, read_manifest
+    from tasks.workspace.layout import Workspace
+
+    home = Workspace.existing(workspace)
+    manifest = read_manifest(home, find_run(home, run_id))
+    again = (replay if manifest.kind == "backtest" else work)(job_of(home, manifest), PlainSteps())
+    found, now = differences(home, manifest, again), package_versions()
+    upgraded = [
+        f"{name} {was} is now {now.get(name)}"
+        for name, was in manifest.packages.items()
+        if now.get(name) != was
+    ]
+    if as_json:
+        show_json({"run_id": manifest.run_id, "ok": not found, "differences": found, "packages": upgraded})
+    elif found:
+        say("\n  ".join([f"Run {manifest.run_id} does NOT reproduce:", *found, *upgraded]), "red")
+    else:
+        say(
+            f"Run {manifest.run_id} reproduces: its counts, verdicts, models and {len(again.tables)} tables agree.",
+            "green",
+        )
+    if found:
+        raise typer.Exit(DOES_NOT_HOLD)

@@ -1,0 +1,82 @@
+"""`calwatch demo`: three acts on synthetic patients, through the real flow."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from calcore.errors import UsageError
+from flows.commands.running import connected, show_run
+from flows.commands.terminal import say
+
+DEFAULT_FOLDER = "calwatch-demo"
+
+
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(file_okay=False, help="A new or empty folder. It becomes a workspace.")
+    ] = None,
+) -> None:
+    """Build a model on synthetic patients, catch it out at a second site, and watch three sites for a year."""
+    folder = _empty(folder)
+    with connected(folder, progress=False):
+        from flows.pipeline import calibration_run
+        from tasks.audit.evidence import challenger_lines
+        from tasks.demo.story import write_story
+        from tasks.releases import impact_lines, impact_of_release, record_decision
+        from tasks.workspace.layout import Workspace
+        from tasks.workspace.manifest import Manifest
+
+        story, home = write_story(folder.resolve()), Workspace(folder)
+
+        def run(extract: Path) -> Manifest:
+            manifest = calibration_run(str(story.plan), str(folder.resolve()), [str(extract)], trigger="demo")
+            assert manifest is not None
+            return manifest
+
+        say(
+            "\n1. Central sends a year of chest-pain presentations. A model is fitted, and tested on held-out rows.",
+            "bold",
+        )
+        manifest = run(story.first_site)
+        show_run(folder, manifest)
+        say("\n".join(challenger_lines(home.runs / manifest.run_id)))
+
+        say("\n2. Riverside takes the model up. There, it doubles the true risk.", "bold")
+        manifest = run(story.second_site)
+        show_run(folder, manifest)
+        say("\nWhat releasing the new version would change:")
+        say(
+            "\n".join(
+                f"  {line}" for line in impact_lines(impact_of_release(home, manifest.state, "Riverside"))
+            )
+        )
+        released = record_decision(
+            home, "release", "Riverside", by="demo", reason="Shows how a release is recorded."
+        )
+        say(released.state.sites["Riverside"].action)
+
+        say(
+            "\n3. A year of monthly extracts from three sites. From 1 April, Hillcrest's events nearly double.",
+            "bold",
+        )
+        for extract in story.year:
+            manifest = run(extract)
+            verdicts = (
+                f"{it.site} {it.verdict.replace('_', ' ')}{' -> ' + str(it.model) if it.update else ''}"
+                for it in manifest.sites
+            )
+            say(f"  {manifest.extracts[0].as_of}  " + "".join(f"{text:<36}" for text in verdicts).rstrip())
+        show_run(folder, manifest)
+    say(f"\nOpen {folder / 'index.html'}, or try: calwatch history --changes --workspace {folder}", "bold")
+
+
+def _empty(folder: Path | None) -> Path:
+    """The demo overwrites nothing: run again with no folder named, it takes the next free name."""
+    if folder is None:
+        names = (Path(DEFAULT_FOLDER if number == 1 else f"{DEFAULT_FOLDER}-{number}") for number in count(1))
+        return next(path for path in names if not path.exists())
+    if folder.exists() and any(folder.iterdir()):
+        raise UsageError(f"{folder} is not empty. Name a new folder for the demo.")
+    return folder

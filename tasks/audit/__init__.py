@@ -1,0 +1,1 @@
+"""Reading the record: history, verification and reproduction."""

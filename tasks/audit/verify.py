@@ -1,0 +1,86 @@
+"""Check every record against its seal, the record before it, and the files that it names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tasks.workspace.chain import (
+    MANIFEST,
+    RESTORE,
+    RUN_ID,
+    SEAL,
+    head_fault,
+    number_of,
+    read_manifest,
+    run_ids,
+)
+from tasks.workspace.files import file_digest
+from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Verification:
+    records: int
+    files: int
+    head: str | None  # the newest manifest's SHA-256, which vouches for all before it
+    faults: list[str]
+    unused_models: list[str]  # left by a run that never committed; they have no effect
+
+
+def verify(workspace: Workspace, *, private: bool = True, expect: str | None = None) -> Verification:
+    """Find any changed, missing or reordered record. `expect` is a head noted at an earlier audit."""
+    known = run_ids(workspace)
+    found = cache(lambda path: file_digest(path) if path.is_file() else None)
+    faults = [f"runs/{path.name} is not a record." for path in workspace.runs.iterdir() if _stray(path)]
+    heads: list[str | None] = [None]
+    models: set[str] = set()
+    for before, run_id in zip([None, *known], known, strict=False):
+        expected = number_of(before) + 1 if before else 1
+        if number_of(run_id) > expected:
+            faults.append(f"Run number {expected} is missing: {run_id} comes next.")
+        try:
+            manifest = read_manifest(workspace, run_id)
+        except WorkspaceError as error:
+            faults.append(str(error).removesuffix(RESTORE).strip())
+        else:
+            if manifest.run_id != run_id:
+                faults.append(f"runs/{run_id} holds the record of run {manifest.run_id}.")
+            if manifest.previous != heads[-1]:
+                faults.append(f"Run {run_id} does not follow the record that stands before it.")
+            models |= set(manifest.models)
+            for name, sha256 in _named_files(manifest, run_id, private):
+                if (actual := found(workspace.root / name)) != sha256:
+                    faults.append(f"{name} {'was changed' if actual else 'is missing'}.")
+            added = {path.name for path in (workspace.runs / run_id).iterdir()} - {
+                *manifest.outputs,
+                MANIFEST,
+                SEAL,
+            }
+            faults += [
+                f"runs/{run_id}/{name} was added." for name in sorted(added) if not name.startswith(".")
+            ]
+        heads.append(found(workspace.runs / run_id / MANIFEST))
+    if fault := head_fault(workspace):
+        faults.append(fault)
+    if expect and expect.lower() not in heads:
+        faults.append("No record has the expected head: the record was rewritten or cut short since then.")
+    unused = sorted({path.stem for path in workspace.root.glob("models/*.json")} - models)
+    return Verification(
+        len(known), found.cache_info().currsize, heads[-1], list(dict.fromkeys(faults)), unused
+    )
+
+
+def _stray(path: Path) -> bool:
+    return not path.name.startswith(".") and not RUN_ID.fullmatch(path.name)
+
+
+def _named_files(manifest: Manifest, run_id: str, private: bool) -> Iterator[tuple[str, str]]:
+    for name, sha256 in manifest.outputs.items():
+        yield f"runs/{run_id}/{name}", sha256
+    for version_id, sha256 in manifest.models.items():
+        yield f"models/{version_id}.json", sha256
+    for name, sha256 in manifest.files.items():
+        if private or not name.startswith("private/"):
+            yield name, sha256

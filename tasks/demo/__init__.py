@@ -1,0 +1,1 @@
+"""Synthetic emergency departments, for the demo, the tests and the benchmarks."""

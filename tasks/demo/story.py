@@ -1,0 +1,82 @@
+"""The demo's extracts: a model is built, meets a site where it is wrong, and is watched for a year."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from calcore.modelling import Equation
+from expectations.plan import Plan, parse_plan
+from tasks.demo.patients import as_exported, known_on, presentations
+from tasks.development import develop_model, holdout_mask
+from tasks.extracts import DEFAULT_SITE, clean, read_extract
+
+SEED = 4
+PER_DAY = 25
+WATCH_FROM, DRIFT_FROM = date(2025, 1, 1), date(2025, 4, 1)
+WINDOW = pd.Timedelta(days=90)
+
+
+@dataclass(frozen=True)
+class Story:
+    plan: Path
+    first_site: Path
+    second_site: Path
+    year: list[Path]
+
+
+def write_story(folder: Path) -> Story:
+    """Write the plan and every extract. Each extract's name carries its date."""
+    rng, text = np.random.default_rng(SEED), files(__package__).joinpath("plan.yaml").read_text()
+    plan, plan_path = parse_plan(text), folder / "plan.yaml"
+    (folder / "extracts").mkdir(parents=True)
+    plan_path.write_text(text)
+    central = as_exported(presentations(9_000, rng=rng, site="Central", start=date(2023, 7, 1)), rng=rng)
+    # Patients here are as ill on paper, and have half the events: the model doubles their risk.
+    riverside = as_exported(
+        presentations(9_000, rng=rng, site="Riverside", start=date(2023, 10, 1), shift=-0.8), rng=rng
+    )
+    first = folder / "extracts" / "central_2024-09-01.csv"
+    model = _model_to_copy(plan, central, first)
+
+    def write(rows: pd.DataFrame, path: Path) -> Path:
+        inflated = expit(logit(model.risk(_cleaned(plan, rows, path))) + 1)
+        rows.drop(columns="usual_risk").assign(inflated_risk=inflated).to_csv(path, index=False)
+        return path
+
+    year = [write(rows, first.with_name(f"network_{day}.csv")) for day, rows in _year(rng)]
+    return Story(
+        plan_path, write(central, first), write(riverside, first.with_name("riverside_2024-12-01.csv")), year
+    )
+
+
+def _year(rng: np.random.Generator) -> Iterator[tuple[date, pd.DataFrame]]:
+    """Monthly rolling windows from three sites. In April, events at Hillcrest nearly double."""
+    n = 365 * PER_DAY
+    drift = np.where(np.arange(n) >= (DRIFT_FROM - WATCH_FROM).days * PER_DAY, 0.7, 0.0)
+    shifts = {"Central": 0.0, "Riverside": -0.8, "Hillcrest": drift}
+    sites = [
+        presentations(n, rng=rng, site=site, start=WATCH_FROM, shift=shift) for site, shift in shifts.items()
+    ]
+    network = as_exported(pd.concat(sites, ignore_index=True), rng=rng)
+    for day in pd.date_range(WATCH_FROM + timedelta(days=45), periods=12, freq="MS"):
+        yield day.date(), known_on(network[network["arrived_on"] > day - WINDOW], day.date())
+
+
+def _cleaned(plan: Plan, rows: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The rows as the pipeline will see them, with stand-ins where it would exclude one."""
+    usable = rows.assign(inflated_risk=0.5)
+    usable.to_csv(path, index=False)
+    return clean(read_extract(path, plan), plan, site=DEFAULT_SITE, as_of=date.max.replace(year=2026)).rows
+
+
+def _model_to_copy(plan: Plan, rows: pd.DataFrame, path: Path) -> Equation:
+    """The model that the first run will fit, so that the extracts can carry an inflated copy of its risks."""
+    cleaned = _cleaned(plan, rows, path)
+    kept = cleaned[cleaned["_status"] == "kept"]
+    return develop_model(kept[~holdout_mask(kept, plan)], plan).equation

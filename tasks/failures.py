@@ -1,0 +1,45 @@
+"""Keep patient values out of errors. Libraries quote cells in theirs, and Prefect stores what it is given."""
+
+import traceback
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from calcore.errors import CalwatchError
+from tasks.workspace.files import PRIVATE_FILE
+from tasks.workspace.layout import Workspace, unwritable
+
+Result = TypeVar("Result")
+
+
+class InternalError(CalwatchError):
+    """A fault in calwatch itself."""
+
+
+def guarded(workspace: Workspace | None, call: Callable[[], Result]) -> Result:
+    """Make a call from which only safe errors escape, with nothing chained to them."""
+    try:
+        return call()
+    except CalwatchError as error:
+        safe = error
+    except OSError as error:
+        safe = unwritable(error)
+    except Exception as error:
+        safe = _withheld(workspace, error)
+    safe.__cause__ = safe.__context__ = None
+    raise safe.with_traceback(None)
+
+
+def _withheld(workspace: Workspace | None, error: Exception) -> InternalError:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    message = f"calwatch failed with {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}."
+    if workspace:
+        with suppress(OSError):
+            path = workspace.private_folder("errors") / f"{uuid.uuid4().hex[:12]}.txt"
+            path.touch(mode=PRIVATE_FILE)
+            path.write_text("".join(traceback.format_exception(error)))
+            return InternalError(f"{message} The details may hold patient values, so they are in {path}.")
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return InternalError(f"{message} Its message may hold patient values, and is withheld.\n{frames}")

@@ -1,0 +1,41 @@
+"""A person overrules the gate: the extract that was kept is run again, as it was dated."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from calcore.errors import UsageError
+from tasks.run.job import Job, begin, check_kept
+from tasks.run.plan_changes import stored_plan_path
+from tasks.workspace.chain import find_run, read_manifest
+from tasks.workspace.layout import Workspace
+from tasks.workspace.manifest import Manifest, PersonsDecision
+
+
+def accepting(
+    workspace: Workspace, record: Manifest, run: str, sites: list[str], by: str, reason: str
+) -> Job:
+    """The job that takes in what a run refused, for some sites or (with none named) for all."""
+    refused_run = read_manifest(workspace, find_run(workspace, run))
+    gated = [
+        it for it in refused_run.extracts if it.refused and not it.unreadable and refused_run.kind == "run"
+    ]
+    refused = sorted({site for extract in gated for site in extract.refused})
+    if not refused:
+        raise UsageError(
+            f"The gate refused nothing in run {refused_run.run_id}. A file that cannot be read "
+            "as an extract cannot be accepted: mend it or the plan, and run it again."
+        )
+    if unknown := sorted(set(sites) - set(refused)):
+        raise UsageError(f"That run did not refuse {', '.join(unknown)}. It refused {', '.join(refused)}.")
+    sites = sites or refused
+    blank = {"rows_file": None, "problems_file": None, "refused": {}}
+    extracts = [
+        extract.model_copy(update=blank | {"accepted": sorted({*extract.accepted, *accepted})})
+        for extract in gated
+        if (accepted := set(sites) & set(extract.refused))
+    ]
+    check_kept(workspace, extracts)
+    plan_path = Path(stored_plan_path(workspace, record.state.plan_run or refused_run.run_id))
+    job = begin(workspace, record, plan_path.read_bytes().decode(), [])
+    decision = PersonsDecision(by=by, reason=reason, sites=sites, refused_run=refused_run.run_id)
+    return replace(job, record=job.record.model_copy(update={"extracts": extracts, "decision": decision}))

@@ -1,0 +1,72 @@
+"""A workspace's first model: split and fitted here, or given by the plan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tasks.development import Development, develop_model, given_models, holdout_mask
+from tasks.results.store import Tables, labelled
+from tasks.run.job import Job, site_rng
+from tasks.run.shelf import Model, Shelf
+from tasks.workspace.ledger import counted
+from tasks.workspace.manifest import WHOLE
+from tasks.workspace.rows import together
+from tasks.workspace.versions import Version
+
+REFERENCE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: pd.DataFrame
+    held_out: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class FirstModel:
+    model: Model
+    notes: list[str]
+    tables: Tables
+
+
+def split(job: Job, ledgers: dict[str, pd.DataFrame]) -> Split:
+    """Set aside the rows that the fit must not see."""
+    rows = together({site: counted(ledger) for site, ledger in ledgers.items()})
+    return Split(rows, holdout_mask(rows, job.plan))
+
+
+def fit(job: Job, shelf: Shelf, parts: Split) -> FirstModel:
+    """Fit on the training rows, and record which they were."""
+    training = parts.rows[~parts.held_out].reset_index(drop=True)
+    development = develop_model(training, job.plan)
+    sample = site_rng(job.plan, WHOLE).choice(
+        len(training), min(len(training), REFERENCE_ROWS), replace=False
+    )
+    fitted = {
+        "n": len(training),
+        "events": int(training["_outcome"].sum()),
+        "seen_rows": shelf.add_rows(parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)),
+        "reference_rows": shelf.add_rows(training.iloc[np.sort(sample)]),
+    }
+    return _shelved(job, shelf, development, "fitted", fitted)
+
+
+def adopt(job: Job, shelf: Shelf) -> FirstModel:
+    """Take the plan's published coefficients, or its column of risks, as the first version."""
+    kind = "risk_column" if job.plan.model.risk_column else "published"
+    return _shelved(job, shelf, given_models(job.plan), kind, {})
+
+
+def _shelved(
+    job: Job, shelf: Shelf, development: Development, kind: str, fitted: dict[str, object]
+) -> FirstModel:
+    version = Version(
+        kind=kind,
+        run_id=job.record.run_id,
+        equation=development.equation.to_dict(),
+        challengers={name: equation.to_dict() for name, equation in development.challengers.items()},
+    )
+    model = shelf.add_version(version.model_copy(update=fitted))
+    return FirstModel(model, development.notes, labelled(development.tables, model=model.id))

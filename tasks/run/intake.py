@@ -1,0 +1,155 @@
+"""Take extracts in, one after another: read, clean, gate, and enter in the sites' ledgers."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calcore.errors import DataRefused
+from expectations.fields import plain
+from tasks import extracts
+from tasks.extracts import DEFAULT_SITE, Cleaned, RawExtract
+from tasks.extracts.gate import GateReport
+from tasks.extracts.gate import gate as gate_extract
+from tasks.extracts.problems import write_problems
+from tasks.results.store import Tables, labelled
+from tasks.run.accounting import Account
+from tasks.run.job import Job
+from tasks.run.shelf import Shelf
+from tasks.workspace.ledger import merge, stamp
+from tasks.workspace.ledgers import load_ledgers
+from tasks.workspace.manifest import WHOLE_FILE, Extract
+from tasks.workspace.rows import by_site
+
+HISTORY_ROWS = 5_000
+
+
+@dataclass
+class Intake:
+    """What the run's extracts have brought so far."""
+
+    job: Job
+    shelf: Shelf
+    ledgers: dict[str, pd.DataFrame] = field(default_factory=dict)
+    extracts: list[Extract] = field(default_factory=list)
+    account: Account = field(default_factory=Account)
+    tables: list[Tables] = field(default_factory=list)
+    notes: list[tuple[str, str, str]] = field(default_factory=list)  # site, kind, text
+    changes: dict[str, Counter[str]] = field(default_factory=dict)  # of each site that passed the gate
+    newest_with_new_rows: dict[str, date] = field(default_factory=dict)
+    refused_last: dict[str, list[str] | None] = field(default_factory=dict)  # None: its newest extract passed
+
+    def load(self, sites: list[str]) -> None:
+        wanted = [site for site in sites if site not in self.ledgers]
+        job = self.job
+        self.ledgers |= load_ledgers(
+            job.workspace, job.record.state, wanted, job.plan, before=job.record.run_id
+        )
+
+
+def read(job: Job, extract: Extract) -> RawExtract:
+    return extracts.read_extract(job.unkept or job.workspace.root / extract.kept_as, job.plan)
+
+
+def clean(intake: Intake, extract: Extract, raw: RawExtract) -> Cleaned:
+    job = intake.job
+    cleaned = extracts.clean(raw, job.plan, site=extract.site or DEFAULT_SITE, as_of=extract.as_of)
+    return with_known_sites(cleaned, [*job.record.state.sites, *intake.ledgers])
+
+
+def with_known_sites(cleaned: Cleaned, known: Iterable[str]) -> Cleaned:
+    """A site that writes its name in another case tonight is still the same site."""
+    spelling, sites = {plain(name): name for name in known}, cleaned.rows["_site"]
+    names = {name: spelling.get(plain(name), name) for name in sites.cat.categories}
+    if len(set(names.values())) < len(names):
+        return cleaned
+    rows = cleaned.rows.assign(_site=sites.cat.rename_categories(names))
+    return replace(cleaned, rows=rows, notes=cleaned.notes.assign(site=cleaned.notes["site"].replace(names)))
+
+
+def gate(intake: Intake, raw: RawExtract, cleaned: Cleaned) -> GateReport:
+    """Compare an extract with the plan, the rows that the model was made on, and its sites' own past."""
+    sites = [str(site) for site in cleaned.rows["_site"].unique()]
+    intake.load(sites)
+    first_id = intake.job.record.state.first_model
+    first = intake.shelf.model(first_id) if first_id else None
+    reference = first.version.reference_rows if first else None
+    return gate_extract(
+        raw,
+        cleaned,
+        intake.job.plan,
+        reference=intake.shelf.rows(reference) if reference else None,
+        history={site: _latest_rows(intake.ledgers[site]) for site in sites if site in intake.ledgers},
+        risk=first.equation.risk if first else None,
+    )
+
+
+def enter(intake: Intake, extract: Extract, cleaned: Cleaned, report: GateReport) -> None:
+    """Account for every row, and add those of the sites that passed to their ledgers."""
+    job, rows = intake.job, cleaned.rows
+    refused = {site: reasons for site, reasons in report.refused.items() if site not in extract.accepted}
+    intake.account.add_cleaned(extract.name, rows, refused)
+    intake.tables.append(labelled({"gate": report.table, "cleaning": cleaned.notes}, extract=extract.name))
+    intake.notes += [(site, "gate", text) for site, texts in report.warnings.items() for text in texts]
+    intake.refused_last |= {str(site): refused.get(site) for site in rows["_site"].unique()} | {
+        WHOLE_FILE: None
+    }
+    entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job)
+    for site, part in by_site(entries).items():
+        merged = merge(intake.ledgers.get(site), part, dated=job.plan.extract.date is not None)
+        intake.ledgers[site] = merged.ledger
+        intake.account.add_merged(extract.name, site, merged)
+        intake.changes.setdefault(site, Counter()).update(
+            new=merged.new,
+            corrected=merged.corrected,
+            late_outcomes=merged.late_outcomes,
+            counted=merged.counted_changed,
+        )
+        if merged.new:
+            intake.newest_with_new_rows[site] = extract.as_of
+    outcome = {
+        "refused": refused,
+        "rows_file": intake.shelf.add_rows(entries, remember=False) if len(entries) else None,
+        "problems_file": _write_problems(intake, cleaned, report),
+    }
+    intake.extracts.append(extract.model_copy(update=outcome))
+
+
+def turn_away(intake: Intake, extract: Extract, error: DataRefused) -> None:
+    """Record a file that could not be read as an extract at all."""
+    site = extract.site or (WHOLE_FILE if intake.job.plan.extract.site else DEFAULT_SITE)
+    intake.refused_last[site] = [str(error)]
+    intake.extracts.append(extract.model_copy(update={"refused": {site: [str(error)]}, "unreadable": True}))
+
+
+def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:
+    """The rows as the ledger takes them. Excluded ones stay, to overrule older values that were usable."""
+    if job.plan.extract.id is None:
+        # The same line of the same file is the only thing that can be known to be the same patient.
+        lines = pa.array(rows["_line"]).cast(pa.string())
+        rows = rows.assign(
+            _id=pd.array(pc.binary_join_element_wise(extract.sha256[:16], lines, ":"), dtype="str")
+        )
+    rows = rows[rows["_id"].notna() & (rows["_status"] != "duplicate")]
+    order = stamp(extract.as_of, job.plan_revision, extract.arrival)
+    return rows.assign(_kept=rows["_status"] == "kept", _stamp=order).drop(columns=["_status", "_line"])
+
+
+def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:
+    kept = ledger[ledger["_kept"]]
+    keys = pa.table({"night": kept["_night"], "id": kept["_id"]})
+    latest = pc.select_k_unstable(keys, HISTORY_ROWS, [("night", "descending"), ("id", "descending")])
+    return kept.iloc[latest.to_numpy()[::-1]].reset_index(drop=True)
+
+
+def _write_problems(intake: Intake, cleaned: Cleaned, report: GateReport) -> str | None:
+    job = intake.job
+    if not job.lists_problems:
+        return None
+    path = job.workspace.private_folder("problems") / f"{job.record.run_id}-{len(intake.extracts) + 1}.csv"
+    path.unlink(missing_ok=True)  # an earlier check's
+    return path.relative_to(job.workspace.root).as_posix() if write_problems(cleaned, report, path) else None

@@ -1,0 +1,55 @@
+"""What a run has to say beside its verdicts: warnings on the data, and the state of the ledgers."""
+
+import pandas as pd
+
+from tasks.results.store import Tables
+from tasks.run.accounting import CLASH
+from tasks.run.cases import Case
+from tasks.run.first_model import FirstModel
+from tasks.run.intake import Intake
+from tasks.workspace.ledger import overdue
+from tasks.workspace.manifest import WHOLE
+
+LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", "late_outcomes")
+
+
+def intake_tables(intake: Intake, first: FirstModel | None, cases: list[Case]) -> list[Tables]:
+    ledgers = _ledger_table(intake)
+    notes = _notes_table(intake, first, cases, ledgers)
+    return [*intake.tables, {"rows": intake.account.table(), "ledger": ledgers, "notes": notes}]
+
+
+def _ledger_table(intake: Intake) -> pd.DataFrame:
+    outcome, lines = intake.job.plan.outcome, []
+    for site, changes in sorted(intake.changes.items()):
+        ledger = intake.ledgers[site]
+        kept, due = ledger["_kept"].to_numpy(), ledger["_due"].to_numpy()
+        late = overdue(ledger, outcome.follow_up_days + outcome.reporting_lag_days).sum()
+        counts = (len(ledger), (kept & due).sum(), (kept & ~due).sum() - late, late)
+        lines.append((site, *counts, changes["new"], changes["corrected"], changes["late_outcomes"]))
+    table = pd.DataFrame(lines, columns=["site", *LEDGER_COUNTS])
+    return table.astype({"site": "str"} | dict.fromkeys(LEDGER_COUNTS, "int64"))
+
+
+def _notes_table(
+    intake: Intake, first: FirstModel | None, cases: list[Case], ledgers: pd.DataFrame
+) -> pd.DataFrame:
+    notes = [*intake.notes, *((WHOLE, "model", text) for text in (first.notes if first else ()))]
+    for site, late, unsent in ledgers[["site", "late_outcomes", "overdue"]].itertuples(index=False):
+        if unsent:
+            text = f"Presentations that fell due and were never re-sent, and so do not count: {unsent:,}."
+            notes.append((site, "ledger", f"{text} Make each extract reach back past follow-up and lag."))
+        if late:
+            text = f"Outcomes that changed after they were due: {late:,}."
+            notes.append(
+                (site, "ledger", f"{text} If that is usual, outcome.reporting_lag_days is too short.")
+            )
+    for (_, site, _, reason), count in intake.account.rows.items():
+        if reason == CLASH and count:
+            text = f"Rows set aside because two extracts of one date disagree on them: {count:,}."
+            notes.append((site, "ledger", f"{text} Run the right one again with a later --as-of."))
+    for case in cases:
+        if imputed := case.latest.equation.imputed(case.take(case.judged)):
+            listed = ", ".join(f"{column} {count:,}" for column, count in imputed.items())
+            notes.append((case.site, "imputed", f"Values filled in among the rows judged: {listed}."))
+    return pd.DataFrame(list(dict.fromkeys(notes)), columns=["site", "kind", "text"], dtype="str")

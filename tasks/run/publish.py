@@ -1,0 +1,46 @@
+"""Give a run effect: its files, tables, plan and report go through the one commit point."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from tasks.results.store import Tables, write_tables
+from tasks.run.draft import Draft
+from tasks.run.job import Job
+from tasks.run.plan_changes import PLAN_FILE
+from tasks.workspace.chain import commit
+from tasks.workspace.ledgers import cache_ledger, prune_cache
+from tasks.workspace.manifest import Manifest
+
+
+def _empty(words: str, numbers: str, counts: str = "") -> pd.DataFrame:
+    kinds = {"str": words, "float64": numbers, "int64": counts}
+    return pd.DataFrame(
+        {name: pd.Series(dtype=kind) for kind, names in kinds.items() for name in names.split()}
+    )
+
+
+# Every run has these two, even a refused one, so that a query over all runs never lacks a file.
+ALWAYS: Tables = {
+    "metrics": _empty("site model cohort subgroup metric", "estimate low high", "n events"),
+    "coefficients": _empty("model term", "estimate"),
+}
+
+
+def publish(job: Job, draft: Draft) -> Manifest:
+    workspace, state = job.workspace, draft.manifest.state
+    cached = {
+        site: state.sites[site].model_copy(update={"ledger": cache_ledger(workspace, ledger)})
+        for site, ledger in draft.ledgers.items()
+    }
+    state = state.model_copy(update={"sites": state.sites | cached})
+
+    def write_outputs(folder: Path, manifest: Manifest) -> None:
+        (folder / PLAN_FILE).write_bytes(job.plan_text.encode())
+        write_tables(folder, ALWAYS | draft.tables, manifest.run_id)
+
+    manifest = commit(
+        workspace, draft.manifest.model_copy(update={"state": state}), draft.files, write_outputs
+    )
+    prune_cache(workspace, state)
+    return manifest

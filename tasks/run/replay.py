@@ -1,0 +1,63 @@
+"""A backtest's own steps. It starts from an empty state, whatever the workspace holds."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calcore.errors import DataRefused
+from expectations.plan import PlanError
+from tasks.backtest import backtest_tables
+from tasks.extracts.dates import day_number
+from tasks.results.store import Tables, stacked
+from tasks.run.draft import Draft
+from tasks.run.first_model import FirstModel, Split
+from tasks.run.intake import Intake
+from tasks.run.job import Job
+from tasks.run.notes import intake_tables
+from tasks.workspace.ledger import counted
+from tasks.workspace.manifest import State
+from tasks.workspace.rows import together
+
+DEFAULT_REPLAYED_SHARE = 0.5
+
+
+def afresh(job: Job) -> Job:
+    if job.plan.extract.date is None:
+        raise PlanError("A backtest needs each row's date. Name its column as extract.date in the plan.")
+    return replace(job, record=job.record.model_copy(update={"state": State()}))
+
+
+def split_by_date(intake: Intake) -> Split:
+    """Where the model is fitted here, it is fitted on the earliest rows, and meets the rest."""
+    job = intake.job
+    rows = together({site: counted(ledger) for site, ledger in intake.ledgers.items()})
+    night = rows["_night"].to_numpy()
+    if rows.empty:
+        raise DataRefused("No row's outcome was due by the extract's date, so there is nothing to replay.")
+    if not job.plan.model.predictors:
+        return Split(rows, np.ones(len(rows), dtype=bool))
+    share = job.plan.split.holdout or DEFAULT_REPLAYED_SHARE
+    last = (
+        day_number(job.record.fit_until)
+        if job.record.fit_until
+        else np.quantile(night, 1 - share, method="lower")
+    )
+    if not night.min() <= last < night.max():
+        raise DataRefused(
+            "No rows would be left to fit on, or none to replay. Give a --fit-until between the extract's dates."
+        )
+    return Split(rows, night > last)
+
+
+def backtest(job: Job, parts: Split, first: FirstModel) -> Tables:
+    rows: pd.DataFrame = parts.rows[parts.held_out].reset_index(drop=True)
+    return backtest_tables(rows, first.model.equation, job.plan)
+
+
+def backtest_draft(job: Job, intake: Intake, first: FirstModel | None, tables: Tables) -> Draft:
+    extracts = [extract.model_copy(update={"rows_file": None}) for extract in intake.extracts]
+    manifest = job.record.model_copy(update={"extracts": extracts, "rows": intake.account.counts()})
+    return Draft(
+        manifest, stacked([*intake_tables(intake, first, []), first.tables if first else {}, tables]), {}, {}
+    )

@@ -1,0 +1,62 @@
+"""The model versions that a run works with, and the files that it will add if it commits."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from calcore.modelling import Equation
+from tasks.workspace.layout import Workspace
+from tasks.workspace.rows import by_site, read_rows, rows_file
+from tasks.workspace.versions import Version, VersionFile, read_version, version_file
+
+NO_ROWS = pd.DataFrame({"_id": pd.Series(dtype="str"), "_fitted": pd.Series(dtype=bool)})
+
+
+@dataclass(frozen=True)
+class Model:
+    id: str
+    version: Version
+    equation: Equation
+
+
+@dataclass
+class Shelf:
+    workspace: Workspace
+    versions: dict[str, VersionFile] = field(default_factory=dict)
+    new_files: dict[str, bytes] = field(default_factory=dict)
+    _models: dict[str, Model] = field(default_factory=dict)
+    _rows: dict[str, pd.DataFrame] = field(default_factory=dict)
+    _site_rows: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
+
+    def model(self, version_id: str) -> Model:
+        if version_id not in self._models:
+            if version_id not in self.versions:
+                self.versions[version_id] = read_version(self.workspace, version_id)
+            version = self.versions[version_id].version
+            self._models[version_id] = Model(version_id, version, Equation.from_dict(version.equation))
+        return self._models[version_id]
+
+    def add_version(self, version: Version) -> Model:
+        file = version_file(version)
+        self.versions[file.id], self.new_files[file.name] = file, file.content
+        return self.model(file.id)
+
+    def rows(self, name: str) -> pd.DataFrame:
+        if name not in self._rows:
+            self._rows[name] = read_rows(self.workspace, name)
+        return self._rows[name]
+
+    def add_rows(self, rows: pd.DataFrame, *, remember: bool = True) -> str:
+        name, content = rows_file(rows)
+        self.new_files[name] = content
+        if remember:
+            self._rows[name] = rows
+        return name
+
+    def site_rows(self, name: str | None, site: str) -> pd.DataFrame:
+        """One site's part of a list of presentations, such as those that a version has seen."""
+        if name is None:
+            return NO_ROWS
+        if name not in self._site_rows:
+            self._site_rows[name] = by_site(self.rows(name))
+        return self._site_rows[name].get(site, NO_ROWS)

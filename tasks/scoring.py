@@ -1,0 +1,92 @@
+"""Apply each site's version in use to new rows."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from calcore.errors import UsageError
+from calcore.tally import lowest_treated
+from tasks.extracts import DEFAULT_SITE, clean, read_extract
+from tasks.extracts.problems import spreadsheet_safe
+from tasks.run.intake import with_known_sites
+from tasks.run.plan_changes import current_plan
+from tasks.run.shelf import Shelf
+from tasks.workspace.chain import current_state
+from tasks.workspace.files import PRIVATE_FILE
+from tasks.workspace.layout import Workspace
+from tasks.workspace.manifest import State
+
+
+@dataclass(frozen=True)
+class Scored:
+    path: Path
+    read: int
+    scored: int
+    admitted: int
+    unscored: dict[str, int]
+    models: dict[str, str]
+    warnings: list[str]
+
+
+def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Path | None) -> Scored:
+    """Write one line for every row read: its risk and decision, or the reason that it has none."""
+    state, shelf, now = current_state(workspace), Shelf(workspace), datetime.now().astimezone()
+    plan = current_plan(workspace, state)
+    if out and (out.exists() or out.suffix not in (".csv", ".parquet")):
+        raise UsageError(f"--out must be a .csv or .parquet file that does not exist yet, and {out} is not.")
+    raw = read_extract(path, plan)
+    cleaned = clean(raw, plan, site=site or DEFAULT_SITE, as_of=now.date(), need_outcome=False)
+    rows = with_known_sites(cleaned, state.sites).rows
+    usable, risk = (rows["_status"] == "kept").to_numpy(), np.full(len(rows), np.nan)
+    models = {name: _in_use(state, name, bool(site)) for name in rows["_site"][usable].unique()}
+    for name, version_id in models.items():
+        own = usable & (rows["_site"] == name).to_numpy()
+        risk[own] = shelf.model(version_id).equation.risk(rows[own])
+    admitted = pd.Series(risk >= lowest_treated(plan.threshold), dtype="boolean").mask(~usable)
+    table = pd.DataFrame(
+        {
+            "line": rows["_line"],
+            "site": rows["_site"].astype("str"),
+            "id": rows["_id"],
+            "model": rows["_site"].astype("str").map(models).mask(~usable).astype("str"),
+            "risk": risk,
+            "at_or_above_threshold": admitted,
+            "not_scored": rows["_status"].astype("str").mask(usable),
+        }
+    )
+    out = out or workspace.private_folder("scores") / f"{now:%Y%m%dT%H%M%S%f}.csv"
+    _write(table, out)
+    unscored = {str(reason): int(count) for reason, count in table["not_scored"].value_counts().items()}
+    warnings = [
+        f"{name} has sent no outcomes yet, so the model is untested there."
+        for name in models
+        if name not in state.sites
+    ]
+    return Scored(out, len(rows), int(usable.sum()), int(admitted.sum()), unscored, models, warnings)
+
+
+def _in_use(state: State, site: str, named: bool) -> str:
+    if site in state.sites:
+        return state.sites[site].in_use
+    # Rows that name no site must not miss their site's correction by falling back on the first model.
+    if (
+        site == DEFAULT_SITE
+        and not named
+        and any(it.in_use != state.first_model for it in state.sites.values())
+    ):
+        raise UsageError("These rows name no site, and the sites use different versions. Add --site.")
+    return str(state.first_model)
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    path.touch(mode=PRIVATE_FILE, exist_ok=False)
+    if path.suffix == ".parquet":
+        table.to_parquet(path, index=False)
+        return
+    texts = {
+        name: table[name].map(spreadsheet_safe, na_action="ignore") for name in ("site", "id", "not_scored")
+    }
+    table.assign(**texts).to_csv(path, index=False, encoding="utf-8-sig")

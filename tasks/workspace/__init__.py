@@ -1,0 +1,1 @@
+"""The workspace on disk: immutable files, and the chain of records that gives them effect."""

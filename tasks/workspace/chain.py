@@ -1,0 +1,144 @@
+"""The chain of records in `runs/`: reading it, and the one commit point."""
+
+import getpass
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from calcore.errors import UsageError
+from tasks.workspace.files import digest, file_digest, move_into_place, sync
+from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.manifest import FORMAT, Kind, Manifest, State
+
+MANIFEST, SEAL = "manifest.json", "manifest.sha256"
+RUN_ID = re.compile(r"\d{6,}-\d{8}T\d{6}Z")
+RESTORE = "Run `calwatch verify`, and restore what it names from a backup."
+
+
+def number_of(run_id: str) -> int:
+    return int(run_id.partition("-")[0])
+
+
+def run_ids(workspace: Workspace) -> list[str]:
+    """Every record's id, oldest first."""
+    names = (path.name for path in workspace.runs.glob("*"))
+    return sorted(filter(RUN_ID.fullmatch, names), key=number_of)
+
+
+def find_run(workspace: Workspace, wanted: str) -> str:
+    """A run's id, from the id itself, its number, or `last`."""
+    known = run_ids(workspace)
+    for run_id in reversed(known):
+        if wanted in (run_id, "last") or (wanted.isdecimal() and int(wanted) == number_of(run_id)):
+            return run_id
+    raise UsageError(f"There is no run {wanted} among the {len(known)} here. `calwatch history` lists them.")
+
+
+def read_manifest(workspace: Workspace, run_id: str) -> Manifest:
+    """Read a record, and refuse one that no longer matches its seal."""
+    folder = workspace.runs / run_id
+    try:
+        content, seal = (folder / MANIFEST).read_bytes(), (folder / SEAL).read_bytes()
+    except FileNotFoundError:
+        raise WorkspaceError(f"Run {run_id} has lost its manifest or its seal. {RESTORE}") from None
+    if seal != _seal(digest(content)):
+        raise WorkspaceError(f"The manifest of run {run_id} was changed after it was sealed. {RESTORE}")
+    try:
+        manifest = Manifest.model_validate_json(content)
+        if manifest.format == FORMAT:
+            return manifest
+    except ValidationError:
+        pass
+    raise WorkspaceError(
+        f"The manifest of run {run_id} is not in format {FORMAT}, which this calwatch reads. Upgrade calwatch."
+    )
+
+
+def manifests(workspace: Workspace, *, newest_first: bool = False) -> Iterator[Manifest]:
+    known = run_ids(workspace)
+    return (read_manifest(workspace, run_id) for run_id in (reversed(known) if newest_first else known))
+
+
+def current_state(workspace: Workspace) -> State:
+    return next((manifest.state for manifest in manifests(workspace, newest_first=True)), State())
+
+
+def head_fault(workspace: Workspace) -> str | None:
+    """What is wrong with the chain's end, if anything. A crash may leave the head behind, never ahead."""
+    head = workspace.head.read_text(errors="replace").strip() if workspace.head.exists() else None
+    if not head:
+        return (
+            f"{workspace.head.name} was removed or emptied."
+            if len(run_ids(workspace)) > (head == "")
+            else None
+        )
+    run_id, _, sha256 = head.partition(" ")
+    path = workspace.runs / run_id / MANIFEST
+    if not path.exists():
+        return f"Run {run_id} was recorded, and is missing."
+    return None if file_digest(path) == sha256 else f"The manifest of run {run_id} is not the one recorded."
+
+
+def next_record(workspace: Workspace, kind: Kind, trigger: str) -> Manifest:
+    """Begin the record that follows the newest, with the state unchanged. Hold the lock until `commit`."""
+    known = run_ids(workspace)
+    if fault := head_fault(workspace):
+        raise WorkspaceError(f"{fault} Nothing can be added to a broken record. {RESTORE}")
+    state = current_state(workspace)
+    previous = file_digest(workspace.runs / known[-1] / MANIFEST) if known else None
+    _write_head(workspace, f"{known[-1]} {previous}\n" if known else "")
+    return blank_record(number_of(known[-1]) + 1 if known else 1, kind, trigger, previous, state)
+
+
+def blank_record(number: int, kind: Kind, trigger: str, previous: str | None, state: State) -> Manifest:
+    now = datetime.now(UTC).replace(microsecond=0)
+    return Manifest(
+        run_id=f"{number:06}-{now:%Y%m%dT%H%M%SZ}",
+        kind=kind,
+        at=now,
+        today=now.astimezone().date(),
+        user=getpass.getuser(),
+        trigger=trigger,
+        previous=previous,
+        state=state,
+    )
+
+
+def commit(
+    workspace: Workspace,
+    manifest: Manifest,
+    files: Mapping[str, bytes],
+    write_outputs: Callable[[Path, Manifest], None],
+) -> Manifest:
+    """Store immutable files, stage the record's folder, and give both effect by one rename."""
+    for name, content in files.items():
+        workspace.write(name, content)
+    manifest = manifest.model_copy(
+        update={"files": manifest.files | {name: digest(content) for name, content in files.items()}}
+    )
+    folder = Path(tempfile.mkdtemp(dir=workspace.staging))
+    folder.chmod(0o755)
+    write_outputs(folder, manifest)
+    outputs = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
+    manifest = manifest.model_copy(update={"outputs": outputs})
+    content = json.dumps(manifest.model_dump(mode="json"), indent=1, ensure_ascii=False).encode()
+    (folder / MANIFEST).write_bytes(content)
+    (folder / SEAL).write_bytes(_seal(digest(content)))
+    for path in folder.iterdir():
+        sync(path)
+    move_into_place(folder, workspace.runs / manifest.run_id)
+    _write_head(workspace, f"{manifest.run_id} {digest(content)}\n")
+    return manifest
+
+
+def _seal(sha256: str) -> bytes:
+    return f"{sha256}  {MANIFEST}\n".encode()  # as `sha256sum --check` reads it
+
+
+def _write_head(workspace: Workspace, text: str) -> None:
+    workspace.write(workspace.head.name, text.encode())

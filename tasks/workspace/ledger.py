@@ -1,0 +1,120 @@
+"""A site's ledger: each presentation once, with its newest values.
+
+A ledger is a function of the set of entries that went into it, so the order and the repeats of
+extracts cannot matter. Beside a cleaned row's values, an entry has `_kept` (false where its newest
+values exclude it) and `_stamp`, which orders the extracts.
+"""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tasks.extracts.dates import EPOCH, day_number
+
+BOOKKEEPING = ("_id", "_stamp", "_due", "_night")
+
+
+def day_of(number: int) -> date:
+    return date.fromordinal(EPOCH.toordinal() + number)
+
+
+def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
+    """Order extracts by date, then by the plan that cleaned them, then (if undated) by arrival."""
+    return (day_number(as_of) << 44) + (plan_revision << 32) + arrival
+
+
+def positions(ids: "pd.Series[str]", among: "pd.Series[str]") -> NDArray[np.int64]:
+    """Where each id stands among others, or -1."""
+    found = pc.index_in(pa.array(ids, pa.large_string()), value_set=pa.array(among, pa.large_string()))
+    return np.asarray(found.fill_null(-1), dtype=np.int64)
+
+
+def counted(ledger: pd.DataFrame) -> pd.DataFrame:
+    """The presentations that count: usable, and with an outcome that was due when it was sent."""
+    counts = ledger["_kept"] & ledger["_due"]
+    return ledger if counts.all() else ledger[counts].reset_index(drop=True)
+
+
+def fold(entries: pd.DataFrame, *, dated: bool) -> pd.DataFrame:
+    """Keep each presentation's newest entry. Equally new entries that disagree exclude it.
+
+    Where rows carry no date (`dated` is false), a presentation's night is that of its earliest extract.
+    """
+    codes, ids = pd.factorize(entries["_id"])
+    if len(ids) == len(entries):
+        return entries.reset_index(drop=True)
+    if not dated:
+        entries = entries.assign(_night=entries["_night"].groupby(codes).transform("min"))
+    newest = entries[entries["_stamp"] == entries["_stamp"].groupby(codes).transform("max")]
+    tied = newest["_id"].duplicated(keep=False)
+    if not tied.any():
+        return newest.reset_index(drop=True)
+    distinct = newest[tied].drop_duplicates()
+    clash = distinct["_id"].duplicated(keep=False)
+    unusable = distinct[clash].groupby("_id", as_index=False)[["_night", "_stamp"]].min()
+    unusable = (
+        unusable.assign(_kept=False, _due=False).reindex(columns=entries.columns).astype(entries.dtypes)
+    )
+    return pd.concat([newest[~tied], distinct[~clash], unusable], ignore_index=True)
+
+
+@dataclass(frozen=True)
+class Merged:
+    """A ledger after an extract, and what became of the extract's usable rows."""
+
+    ledger: pd.DataFrame
+    new: int
+    corrected: int = 0
+    already_known: int = 0
+    clashing: int = 0  # with another extract of the same date
+    awaiting: int = 0  # of the new and corrected
+    late_outcomes: int = 0  # corrections to an outcome that had been due
+    counted_changed: bool = True
+
+
+def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) -> Merged:
+    """Add one extract's entries, of which the usable ones have distinct ids."""
+    usable = entries[entries["_kept"]]
+    if ledger is None:
+        return Merged(fold(entries, dated=dated), new=len(usable), awaiting=int((~usable["_due"]).sum()))
+    touched = positions(ledger["_id"], entries["_id"]) >= 0
+    before = ledger[touched]
+    after = fold(pd.concat([before, entries], ignore_index=True), dated=dated)
+    old = after.iloc[positions(before["_id"], after["_id"])]  # the known presentations, as they are now
+    differs = np.zeros(len(before), dtype=bool)
+    for name in entries.columns.difference(BOOKKEEPING[: 3 if dated else 4]):
+        was, now = before[name].reset_index(drop=True), old[name].reset_index(drop=True)
+        differs |= ((was != now) & (was.notna() | now.notna())).to_numpy()
+    counted_before, counts_now = ((rows["_kept"] & rows["_due"]).to_numpy() for rows in (before, old))
+    moved = differs | (counted_before != counts_now)
+    late = counted_before & counts_now & (before["_outcome"].to_numpy() != old["_outcome"].to_numpy())
+
+    at = positions(usable["_id"], before["_id"])
+    known, at = at >= 0, at[at >= 0]
+    clashing = ~old["_kept"].to_numpy()[at] & (old["_stamp"].to_numpy()[at] == entries["_stamp"].iloc[0])
+    corrected = moved[at] & ~clashing
+    due = usable["_due"].to_numpy()
+    night_moved = before["_night"].to_numpy() != old["_night"].to_numpy()
+    return Merged(
+        pd.concat([ledger[~touched], after], ignore_index=True),
+        new=int((~known).sum()),
+        corrected=int(corrected.sum()),
+        already_known=int((~corrected & ~clashing).sum()),
+        clashing=int(clashing.sum()),
+        awaiting=int((~due[~known]).sum() + (~due[known] & corrected).sum()),
+        late_outcomes=int(late.sum()),
+        counted_changed=bool(
+            due[~known].any() or ((moved | night_moved) & (counted_before | counts_now)).any()
+        ),
+    )
+
+
+def overdue(ledger: pd.DataFrame, wait_days: int) -> "pd.Series[bool]":
+    """Presentations whose outcome was due by the site's newest extract, but that no extract has re-sent since."""
+    newest = int(ledger["_stamp"].max()) >> 44
+    return ledger["_kept"] & ~ledger["_due"] & (ledger["_night"] + wait_days <= newest)

@@ -1,0 +1,87 @@
+"""Load sites' ledgers: from the cache where it is whole, else from the rows that the manifests name."""
+
+from collections.abc import Collection
+
+import pandas as pd
+import pyarrow as pa
+
+from expectations.plan import Plan
+from tasks.workspace.chain import manifests
+from tasks.workspace.files import digest
+from tasks.workspace.layout import Workspace
+from tasks.workspace.ledger import fold
+from tasks.workspace.manifest import State
+from tasks.workspace.rows import as_arrow, by_site, read_rows
+
+
+def load_ledgers(
+    workspace: Workspace, state: State, sites: Collection[str], plan: Plan, *, before: str | None = None
+) -> dict[str, pd.DataFrame]:
+    """These sites' ledgers in a state: the newest, or the one `before` a run. A new site has none."""
+    known = state.sites
+    ledgers = {site: _cached(workspace, known[site].ledger) for site in sites if site in known}
+    lost = [site for site, ledger in ledgers.items() if ledger is None]
+    found = {site: _conformed(ledger, plan) for site, ledger in ledgers.items() if ledger is not None}
+    return found | (_rebuilt(workspace, before, lost, plan) if lost else {})
+
+
+def cache_ledger(workspace: Workspace, ledger: pd.DataFrame) -> str:
+    """Store a ledger for the next run. It is checked by its name when read, so it needs no care here."""
+    table, sink = as_arrow(ledger), pa.BufferOutputStream()
+    with pa.ipc.new_file(
+        sink, table.schema, options=pa.ipc.IpcWriteOptions(unify_dictionaries=True)
+    ) as writer:
+        writer.write_table(table)
+    content = memoryview(sink.getvalue())
+    path = workspace.cache / digest(content)
+    path.touch(mode=0o600)
+    path.write_bytes(content)
+    return path.name
+
+
+def prune_cache(workspace: Workspace, state: State) -> None:
+    current = {standing.ledger for standing in state.sites.values()}
+    for path in workspace.cache.iterdir():
+        if path.name not in current:
+            path.unlink()
+
+
+def _cached(workspace: Workspace, name: str | None) -> pd.DataFrame | None:
+    try:
+        content = (workspace.cache / str(name)).read_bytes()
+    except FileNotFoundError:
+        return None
+    return pa.ipc.open_file(content).read_pandas() if digest(content) == name else None
+
+
+def _rebuilt(
+    workspace: Workspace, before: str | None, sites: list[str], plan: Plan
+) -> dict[str, pd.DataFrame]:
+    dated = plan.extract.date is not None
+    parts: list[pd.DataFrame] = []
+    for manifest in manifests(workspace):
+        if manifest.run_id == before:
+            break
+        for name in filter(None, (extract.rows_file for extract in manifest.extracts)):
+            rows = _conformed(read_rows(workspace, name), plan)
+            parts.append(rows[rows["_site"].isin(sites)].astype({"_site": pd.CategoricalDtype(sites)}))
+        # Years of full re-exports would not fit in memory unfolded.
+        if len(parts) > 1 and sum(map(len, parts[1:])) > max(len(parts[0]), 1_000_000):
+            parts = [_folded(parts, dated)]
+    return by_site(_folded(parts, dated))
+
+
+def _folded(parts: list[pd.DataFrame], dated: bool) -> pd.DataFrame:
+    sites = pd.concat(parts, ignore_index=True).groupby("_site", observed=True)
+    return pd.concat([fold(rows, dated=dated) for _, rows in sites], ignore_index=True)
+
+
+def _conformed(rows: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+    """Give stored rows the columns and levels that the plan has gained since they were cleaned."""
+    for name, column in plan.columns.items():
+        dtype = pd.CategoricalDtype(list(column.levels)) if column.type == "category" else "float64"
+        if name not in rows:
+            rows[name] = pd.Series(index=rows.index, dtype=dtype)
+        elif column.type == "category":
+            rows[name] = rows[name].astype("category").cat.set_categories(list(column.levels))
+    return rows

@@ -1,0 +1,68 @@
+"""Model versions in `models/`: readable JSON, named by its content."""
+
+import json
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from tasks.workspace.chain import RESTORE
+from tasks.workspace.files import digest
+from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.manifest import Stored
+
+FORMAT = 1
+KINDS = {
+    "fitted": "fitted here",
+    "published": "published coefficients",
+    "risk_column": "scored elsewhere",
+    "intercept": "new intercept",
+    "intercept_and_slope": "new intercept and slope",
+    "refit": "all coefficients refitted",
+}
+
+
+class Version(Stored):
+    format: int = FORMAT
+    generation: int = 1
+    kind: str
+    site: str | None = None  # the first version serves every site
+    parent: str | None = None
+    run_id: str
+    n: int = 0  # of the rows that fitted it
+    events: int = 0
+    since: date | None = None  # the first date of those rows, for an update
+    provisional_base: list[float] | None = (
+        None  # the coefficients that a provisional update starts again from
+    )
+    equation: dict[str, Any]
+    challengers: dict[str, dict[str, Any]] = {}
+    seen_rows: str | None = None  # the rows that counted when it was made, and which of them fitted it
+    reference_rows: str | None = None  # a sample of those, with their values, for the gate
+
+    @property
+    def description(self) -> str:
+        return KINDS[self.kind] + (", provisional" if self.provisional_base else "")
+
+
+@dataclass(frozen=True)
+class VersionFile:
+    id: str
+    version: Version
+    content: bytes
+
+    @property
+    def name(self) -> str:
+        return f"models/{self.id}.json"
+
+
+def version_file(version: Version) -> VersionFile:
+    content = json.dumps(version.model_dump(mode="json"), indent=1, ensure_ascii=False).encode()
+    return VersionFile(f"v{version.generation}-{digest(content)[:10]}", version, content)
+
+
+def read_version(workspace: Workspace, version_id: str) -> VersionFile:
+    path = workspace.root / "models" / f"{version_id}.json"
+    content = path.read_bytes() if path.exists() else b""
+    if not version_id.endswith(f"-{digest(content)[:10]}"):
+        raise WorkspaceError(f"models/{path.name} is missing or was changed. {RESTORE}")
+    return VersionFile(version_id, Version.model_validate_json(content), content)
