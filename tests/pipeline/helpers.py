@@ -1,0 +1,72 @@
+"""The real steps and the real commit point, without the seconds that Prefect's server takes to start."""
+
+import json
+import subprocess
+import sys
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from flows.order import PlainSteps, replay, work
+from tasks.demo.patients import presentations
+from tasks.run.job import Source, begin
+from tasks.run.publish import publish
+from tasks.workspace.chain import next_record
+from tasks.workspace.layout import Workspace
+
+CALWATCH = Path(sys.executable).with_name("calwatch")
+
+COLUMNS = """
+columns:
+  age: {type: number, range: [16, 115]}
+  sex: {type: category, levels: {Female: [F], Male: [M]}}
+  systolic_bp: {type: number, range: [40, 300], sentinels: [0]}
+  troponin_ng_l: {type: number, range: [0, 500000], transform: log1p, if_missing: indicator}
+  ecg_ischemia: {type: flag}
+decision: {cost_ratio: 40}
+subgroups: [sex]
+"""
+FITTED = "model: {predictors: [age, sex, systolic_bp, troponin_ng_l, ecg_ischemia]}\n"
+SCORED = "model: {risk_column: usual_risk}\n"
+STUDY = "name: study\nextract: {id: encounter_id, site: site}\noutcome: {column: major_event_30d}" + COLUMNS
+FEED = (
+    "name: feed\nextract: {id: encounter_id, site: site, date: arrived_on}\n"
+    "outcome: {column: major_event_30d, follow_up_days: 30, reporting_lag_days: 14}" + COLUMNS
+)
+
+
+def patients(n, seed=0, **options):
+    return presentations(n, rng=np.random.default_rng(seed), **options)
+
+
+def saved(rows, path):
+    rows.to_csv(path, index=False)
+    return path
+
+
+def run(root, plan_text, *extracts, site=None, as_of=None, kind="run"):
+    """Run on files or tables of rows, and return the manifest."""
+    workspace, sources = Workspace(root), []
+    for number, extract in enumerate(extracts):
+        if isinstance(extract, pd.DataFrame):
+            extract = saved(extract, root.with_name(f"{root.name}-extract-{number}.csv"))
+        sources.append(Source(extract, site, date.fromisoformat(as_of) if isinstance(as_of, str) else as_of))
+    with workspace.locked():
+        job = begin(workspace, next_record(workspace, kind, "manual"), plan_text, sources)
+        return publish(job, (replay if kind == "backtest" else work)(job, PlainSteps()))
+
+
+def table(root, manifest, name, **equal):
+    found = pd.read_parquet(root / "runs" / manifest.run_id / f"{name}.parquet")
+    for column, value in equal.items():
+        found = found[found[column] == value]
+    return found
+
+
+def calwatch(*words, status=0, **options):
+    """Run the installed command, and return what it printed: parsed, if that is JSON."""
+    done = subprocess.run([CALWATCH, *map(str, words)], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr
