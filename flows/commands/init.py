@@ -9,6 +9,7 @@ import typer
 
 from calcore.errors import UsageError
 from flows.commands.options import ExtractFile
+from flows.commands.terminal import say
 
 
 def init(
@@ -39,10 +40,10 @@ def init(
     roles = draft.roles
     found = {key: [it] for key, it in roles.extract.items()}
     found |= {"columns": roles.predictors, "left out": [it for it, _ in roles.left_out]}
-    typer.echo(f"Drafted {output} from {draft.rows:,} rows.")
+    say(f"Drafted {output} from {draft.rows:,} rows.")
     for part, columns in found.items():
         more = f" and {len(columns) - 20:,} more" if len(columns) > 20 else ""
-        typer.echo(f"  {part + ':':10}{', '.join(it.name for it in columns[:20]) or 'none'}{more}")
+        say(f"  {part + ':':10}{', '.join(it.name for it in columns[:20]) or 'none'}{more}")
     unstated = [name for name, it in {"outcome": outcome, "cost ratio": cost_ratio}.items() if it is None]
     task = f"State the {' and the '.join(unstated)} at the top of {output}" if unstated else "Read it"
-    typer.echo(f"{task}, then:\n  {shlex.join(['calwatch', 'run', str(output), str(extract)])}")
+    say(f"{task}, then:\n  {shlex.join(['calwatch', 'run', str(output), str(extract)])}")

@@ -96,7 +96,10 @@ class Cells:
             whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**62))
             digits = pc.if_else(whole, values, None).cast(pa.int64(), safe=False).cast(pa.string())
             values = pc.coalesce(digits, pc.if_else(pc.is_nan(values), None, values).cast(pa.string()))
-        return pc.utf8_trim(values.cast(pa.large_string()).fill_null(""), " \t\r\n\0\xa0\u200b\ufeff")
+        values = values.cast(pa.large_string())
+        values = values.fill_null("") if values.null_count else values
+        trimmed = pc.utf8_trim(values, " \t\r\n\0\xa0\u200b\ufeff")
+        return values if trimmed.equals(values) else trimmed  # spares holding every id twice
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ NO_NAME = ("", "NULL", "null", "NaN", "nan", "None", "#N/A", "\\N")
 
 def _names(cells: Cells, missing: Collection[str]) -> pa.Array:
     text = cells.text
-    text = pc.if_else(pc.is_in(text, pa.array([*NO_NAME, *missing], text.type)), None, text)
+    if (absent := pc.is_in(text, pa.array([*NO_NAME, *missing], text.type))).true_count:
+        text = pc.if_else(absent, None, text)
     # One empty cell makes many programs write a whole column of 7 as 7.0.
     if pc.all(pc.ends_with(text, ".0")).as_py() and matches(text.drop_null(), r"\d+\.0").all():
         text = pc.utf8_slice_codeunits(text, 0, -2)
@@ -33,7 +34,8 @@ def parse_ids(cells: Cells, missing: Collection[str] = ()) -> tuple[pa.Array, ND
         rounded = matches(ids.fill_null(""), r"\d[.,]\d+E\+\d+") & mask(suspects.fill_null(False))
         faults[rounded] = Fault.ROUNDED_BY_A_SPREADSHEET
         ids = pc.if_else(rounded, None, ids)
-    return ids.take(cells.index), faults[cells.index]
+    in_order = len(ids) == len(cells.index) and (cells.index[1:] > cells.index[:-1]).all()
+    return ids if in_order else ids.take(cells.index), faults[cells.index]
 
 
 def parse_sites(cells: Cells, missing: Collection[str], name: str) -> tuple[list[str], Whole]:

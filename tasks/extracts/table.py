@@ -98,6 +98,7 @@ def read_table(
 ) -> Table:
     """Read those of `columns` that the file has, or all of its columns. A file with no rows is refused."""
     grid = _read_grid(Path(path), Request(columns, sheet, encoding))
+    pa.default_memory_pool().release_unused()  # or NumPy's work would come on top of the parser's
     ragged = np.zeros(len(grid.lines), bool)
     ragged[np.searchsorted(grid.lines, grid.ragged)] = True
     not_data = _not_data(grid, ragged) if grid.columns else {}

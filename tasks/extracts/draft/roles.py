@@ -8,12 +8,12 @@ import numpy as np
 from tasks.extracts.cells import Fault, Floats, Whole
 from tasks.extracts.dates import day_number
 from tasks.extracts.draft import names
-from tasks.extracts.draft.profiles import MOST_LEVELS, Profile
+from tasks.extracts.draft.profiles import MOST_LEVELS, MOST_NUMBERED_LEVELS, Profile
 from tasks.extracts.duplicates import repeats_and_conflicts
 from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.limits import MOST_SITES
 
-ROWS_PER_TERM = 25
+ROWS_PER_TERM = 20
 MOST_TERMS = 60
 # A level with fewer patients may well have no events, and then no unpenalised fit exists.
 SAFE_LEVEL = 200
@@ -40,14 +40,15 @@ def assign(profiles: list[Profile], today: date) -> Roles:
     sites = site.cells.index if site else np.zeros(len(profiles[0].values), int)
     design = np.ones((len(sites[:: len(sites) // 20_000 + 1]), 1))
     most_terms = min(max(len(sites) // ROWS_PER_TERM, 3), MOST_TERMS)
+    outcomes = _like_outcomes(profiles)
     for it in profiles:
         if any(it is chosen for chosen in roles.extract.values()):
             continue
         if _is_risk(it):
             roles.risks.append(it)
             reason = "it seems to be a model's risk"
-        elif names.like_an_outcome(it.name) or (it.kind == "flag" and names.ends_in_a_horizon(it.name)):
-            roles.outcomes += [it] if it.kind in ("flag", "category") else []
+        elif it.name in outcomes:
+            roles.outcomes += [it] if it.distinct <= MOST_LEVELS else []
             reason = "it may be an outcome, or known only afterwards"
         else:
             reason = _why_not_a_predictor(it, sites)
@@ -86,6 +87,16 @@ def _identifying(profiles: list[Profile], today: date) -> dict[str, Profile]:
     day = min(dates, key=lambda it: not names.like_an_arrival(it.name), default=None)
     found = {"id": id_, "patient": next(iter(patients), None), "site": site, "date": day}
     return {key: it for key, it in found.items() if it}
+
+
+def _like_outcomes(profiles: list[Profile]) -> set[str]:
+    """By their names, or failing any such name by the custom that the outcome comes last."""
+    named = [it for it in profiles if names.like_an_outcome(it.name)]
+    named += [it for it in profiles if it.kind == "flag" and names.ends_in_a_horizon(it.name)]
+    last = profiles[-1]
+    if last.distinct <= MOST_NUMBERED_LEVELS and all(it.distinct > MOST_NUMBERED_LEVELS for it in named):
+        named.append(last)
+    return {it.name for it in named}
 
 
 def _is_measured(it: Profile) -> bool:

@@ -14,11 +14,12 @@ from tasks.extracts.cleaning import Cleaned
 from tasks.extracts.extract import RawExtract
 from tasks.extracts.gate.measures import Measure
 from tasks.extracts.gate.report import PASSED, REFUSED, WARNING, Finding, GateReport
+from tasks.extracts.gate.series import taken
 from tasks.extracts.gate.sites import Risk, Survey
 
 __all__ = ["GateReport", "gate"]
 
-BATCH = 1_000_000
+BATCH = 500_000
 
 
 def gate(
@@ -93,8 +94,9 @@ def _cohort_findings(survey: Survey) -> list[Finding]:
     suite, kept = cohort_suite(survey.plan), np.flatnonzero(survey.kept)
     broken: set[str] = set()
     for start in range(0, len(kept), BATCH):
-        rows = {name: values[kept[start : start + BATCH]] for name, values in survey.arrays.items()}
-        broken |= set(failures(suite, pd.DataFrame(rows, copy=False)))
+        # Great Expectations checks any type but float64 cell by cell.
+        rows = taken(survey.arrays, kept[start : start + BATCH])
+        broken |= set(failures(suite, pd.DataFrame(rows, dtype=np.float64, copy=False)))
     message = f"The cleaned rows break the plan's rules for {', '.join(sorted(broken))}."
     status, measure = REFUSED if broken else PASSED, Measure("cohort", "", message=message)
     return [Finding(site, status, measure) for site in survey.cleaned.rows["_site"].cat.categories]
