@@ -25,11 +25,18 @@ class Estimate:
     reason: str | None = None
 
     def __repr__(self) -> str:
+        return self.text(f"{self.level * 100:g}% CI ")
+
+    def text(self, label: str = "") -> str:
+        """The value and its interval, as a table's cell."""
         if self.value is None:
             return f"undefined: {self.reason}"
         if self.low is None or self.high is None:
             return brief(self.value)
-        return f"{brief(self.value)} ({self.level * 100:g}% CI {brief(self.low)} to {brief(self.high)})"
+        rounding_error = abs(self.value) < 1e-9 * min(self.high - self.low, 1)
+        return (
+            f"{brief(0 if rounding_error else self.value)} ({label}{brief(self.low)} to {brief(self.high)})"
+        )
 
 
 def brief(number: float) -> str:

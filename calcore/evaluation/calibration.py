@@ -12,6 +12,8 @@ from calcore.evaluation.sample import Estimates, Sample, bin_starts
 from calcore.inputs import Floats, limited
 from calcore.tally import Indices, Tally
 
+GAP_QUANTILES = {"e50": 0.5, "e90": 0.9, "emax": 1.0}
+
 
 def _observed_expected(n: int, events: float, expected: float, level: float) -> Estimate:
     if expected == 0:
@@ -49,21 +51,25 @@ def along_the_line(sample: Sample) -> Estimates:
     return {"intercept": line.intercept, "slope": line.slope, "joint_intercept": line.joint_intercept}
 
 
-def _quantiles(values: Floats, weights: Floats, shares: list[float]) -> Floats:
-    """R's default quantiles of values that are each repeated `weights` times."""
+def straddling(values: Floats, weights: Floats, shares: Floats) -> tuple[Indices, Indices, Floats]:
+    """For R's default quantiles of repeated values: the value on either side, and the upper one's share."""
     order = values.argsort(axis=-1)
-    values, weights = (np.take_along_axis(array, order, axis=-1) for array in (values, weights))
+    weights = np.take_along_axis(weights, order, -1)
     ranked = Tally(np.arange(values.shape[-1], dtype=np.float64), weights, weights)
-    rank = (ranked.n - 1) * np.array(shares)
-    low, high = (np.take_along_axis(values, ranked.position(at), -1) for at in (rank // 1, np.ceil(rank)))
-    return np.asarray(low + rank % 1 * (high - low))
+    rank = (ranked.n - 1) * shares
+    under, over = (np.take_along_axis(order, ranked.position(at), -1) for at in (rank // 1, np.ceil(rank)))
+    return under, over, rank % 1
 
 
 def along_the_curve(sample: Sample) -> Estimates:
     def gaps(tally: Tally) -> dict[str, Floats]:
         gap = np.abs(sample.lowess.fitted(tally) - tally.risk)
-        e50, e90, emax = _quantiles(gap, tally.trials, [0.5, 0.9, 1]).T
-        return {"ici": np.vecdot(gap, tally.trials) / tally.n, "e50": e50, "e90": e90, "emax": emax}
+        under, over, part = straddling(gap, tally.trials, np.array([*GAP_QUANTILES.values()]))
+        quantiles = (1 - part) * np.take_along_axis(gap, under, -1) + part * np.take_along_axis(gap, over, -1)
+        return {
+            "ici": np.vecdot(gap, tally.trials) / tally.n,
+            **dict(zip(GAP_QUANTILES, quantiles.T, strict=True)),
+        }
 
     return sample.bootstrap(gaps, sample.cells)
 

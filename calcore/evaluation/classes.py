@@ -11,6 +11,7 @@ from calcore.tally import Tally
 
 # Probabilities saved to two decimals can each be out by this much.
 ROUNDED = 0.005
+TOP_CLASS = {f"top_{name}": name for name in ("ece_width", "mce_width", "ece_count", "mce_count")}
 
 
 def _checked(labels: ArrayLike, probabilities: ArrayLike) -> tuple[Floats, Floats]:
@@ -72,4 +73,4 @@ def top_class_errors(
     """
     options = Options(bins=bins, level=level, resamples=resamples)
     found = in_bins(Sample(Tally.of(*top_class(labels, probabilities)), options, rng))
-    return {f"top_{name}": estimate for name, estimate in found.items() if not name.startswith("hl")}
+    return {name: found[plain] for name, plain in TOP_CLASS.items()}

@@ -45,7 +45,7 @@ def roc_curve(outcome: ArrayLike, risk: ArrayLike, *, thresholds: ArrayLike | No
 
 
 def risk_distribution(outcome: ArrayLike, risk: ArrayLike, *, level: float = 0.95) -> pd.DataFrame:
-    """Events and non-events by band of risk. A band is `thin` if its rate is unknown to 10 points."""
+    """Events and non-events by band of risk. `thin` marks where there is too little data to judge."""
     return tables.distribution_table(_sample(outcome, risk, level))
 
 

@@ -64,12 +64,10 @@ def curve_finding(sample: Sample, tolerance: Tolerance) -> list[Finding]:
     observed, low, high = (float(part[0]) for part in sample.lowess.band(np.array([threshold]), sample.level))
     if low <= threshold <= high or np.ptp(limited_logit([observed, threshold])) <= tolerance.intercept:
         return []
-    effect = (
-        "some who go untreated are above it" if observed > threshold else "some who are treated are below it"
-    )
+    effect = "too few" if observed > threshold else "too many"
     text = (
         f"Of patients whose risk is near the threshold of {percent(threshold)}, {percent(observed)} had the "
-        f"event ({percent(low)} to {percent(high)}), so {effect}."
+        f"event ({percent(low)} to {percent(high)}), so {effect} patients are treated."
     )
     return [Finding(kind="curve", text=text, n=tally.n, events=int(tally.observed))]
 

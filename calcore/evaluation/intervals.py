@@ -45,4 +45,5 @@ def percentile_estimate(value: float, draws: Floats, level: float, shift: float 
     tail = max(round((defined.size + 1) * (1 - level) / 2) - 1, 0)
     floor = 0 if min(defined[0], value) >= 0 else -math.inf
     low, high = (max(float(end + shift), floor) for end in (defined[tail], defined[-1 - tail]))
-    return Estimate(value=value, low=low, high=high, level=level)
+    # Resampling inflates a gap such as ICI a second time, and can lift the whole interval above its value.
+    return Estimate(value=value, low=min(low, value), high=max(high, value), level=level)

@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from calcore.estimate import Estimate, brief
+from calcore.estimate import Estimate
 
 
 def estimates_frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
@@ -16,12 +16,6 @@ def estimates_frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
     columns = dict(zip(("estimate", "low", "high"), numbers.T, strict=True))
     reasons = pd.array([one.reason for one in estimates.values()], dtype="str")
     return pd.DataFrame({**columns, "reason": reasons}, index=pd.Index(list(estimates), name="metric"))
-
-
-def cell(estimate: Estimate) -> str:
-    if estimate.value is None or estimate.low is None or estimate.high is None:
-        return repr(estimate)
-    return f"{brief(estimate.value)} ({brief(estimate.low)} to {brief(estimate.high)})"
 
 
 @dataclass(frozen=True)
@@ -65,4 +59,7 @@ class Printed:
 def metric_rows(columns: Mapping[str, Mapping[str, Estimate]]) -> list[list[str]]:
     """A table of metrics, with a column for each set of estimates."""
     names = next(iter(columns.values()))
-    return [["metric", *columns], *([name, *(cell(one[name]) for one in columns.values())] for name in names)]
+    return [
+        ["metric", *columns],
+        *([name, *(one[name].text() for one in columns.values())] for name in names),
+    ]

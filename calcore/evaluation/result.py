@@ -8,7 +8,7 @@ import pandas as pd
 from calcore.errors import UsageError
 from calcore.estimate import Estimate
 from calcore.evaluation.findings import Finding, fault_in_words, percent
-from calcore.evaluation.printing import Page, Printed, cell, estimates_frame, metric_rows
+from calcore.evaluation.printing import Page, Printed, estimates_frame, metric_rows
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
 from calcore.verdict import FEWEST_EVENTS, Look, Tolerance, Verdict
 
@@ -104,16 +104,13 @@ class Evaluation(Printed):
     def page(self) -> Page:
         tables = [metric_rows({f"estimate ({self.level * 100:g}% interval)": self.metrics})]
         if self.subgroups:
-            shown = ["intercept", "slope", "auc"]
+            shown = ("intercept", "slope", "auc")
             rows = [
                 [
                     name,
                     f"{group.n:,}",
                     f"{group.events:,}",
-                    *(
-                        cell(group[metric]) if group[metric].value is not None else "undefined"
-                        for metric in shown
-                    ),
+                    *(group[metric].text().partition(":")[0] for metric in shown),
                     group.verdict + (" (imprecise)" if group.imprecise else ""),
                 ]
                 for name, group in self.subgroups.items()

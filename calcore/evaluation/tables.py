@@ -15,7 +15,8 @@ Columns = dict[str, ArrayLike]
 
 # A curve needs about this many events, and as many non-events.
 EVENTS_FOR_A_CURVE = 200
-# A band of risk is too thin to judge when its event rate cannot be known to within this much.
+# A band is too thin to judge when the patients in this wide a range of risk around it are too few to
+# show their event rate to within as much.
 THIN = 0.1
 COUNTS = ("n", "events", "non_events", "admitted", "caught", "missed")
 
@@ -131,9 +132,10 @@ def distribution_table(sample: Sample) -> pd.DataFrame:
     most = max(float(tally.risk[tally.position(0.99 * (tally.n - 1))]), 1e-4)
     step = round_above(most / 40)
     wanted = np.append(np.arange(step, most + step, step), np.arange(np.ceil(10 * (most + step)), 10) / 10)
-    edges, n, events = _between(sample, snapped(wanted, sample.cuts))
+    edges, n, events = _between(sample, snapped(wanted[wanted < 0.999], sample.cuts))
     middle = (np.append(0, edges) + np.append(edges, 1)) / 2
-    _, low, high = wilson(middle * n, n, sample.level)
+    near = sample.counts(middle + THIN / 2)[0] - sample.counts(middle - THIN / 2)[0]
+    _, low, high = wilson(middle * near, near, sample.level)
     return _frame(_groups(edges, n, events) | {"non_events": n - events, "thin": ~(high - low <= 2 * THIN)})
 
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calcore.evaluation import calibration, decisions, scores, tables
+from calcore.evaluation.disclosure import revealing_gaps
 from calcore.evaluation.findings import curve_finding, net_benefit_finding, subgroup_finding
 from calcore.evaluation.result import Evaluation
-from calcore.evaluation.sample import RESAMPLES, Options, Sample, Seed, bin_starts, generator
+from calcore.evaluation.sample import RESAMPLES, Options, Sample, Seed, generator
 from calcore.evaluation.subgroups import Subgroups, subgroup_rows
 from calcore.inputs import Floats, check_predictions, check_thresholds
 from calcore.tally import Tally
@@ -28,20 +29,10 @@ FAMILIES = (
 )
 
 
-def _largest_gaps_in_small_bins(sample: Sample) -> set[str]:
-    """In a bin of one, the gap is that patient's risk."""
-    found = set()
-    for binning, starts in bin_starts(sample.cells, sample.options.bins).items():
-        n, gap, _ = calibration.bin_gaps(sample.cells, starts)
-        if 0 < n[gap.argmax()] < sample.options.smallest_group:
-            found.add(f"mce_{binning}")
-    return found
-
-
 def _evaluate(sample: Sample, tolerance: Tolerance, alpha: float, strata: Floats | None) -> Evaluation:
     tally, threshold = sample.tally, sample.options.threshold
     metrics = {name: estimate for family in FAMILIES for name, estimate in family(sample).items()}
-    counts, identifying = {}, _largest_gaps_in_small_bins(sample)
+    counts, identifying = {}, revealing_gaps(sample)
     if threshold is not None:
         decided, confusion = (
             decisions.at_the_threshold(sample),

@@ -22,10 +22,12 @@ WITHHELD = Estimate(value=None, reason=f"withheld: it rests on under {SMALLEST_G
 
 
 def metrics_table(estimates: Mapping[str, Estimate], n: int, events: int) -> pd.DataFrame:
-    return estimates_frame(estimates).reset_index().assign(n=n, events=events)
+    table = estimates_frame(estimates).reset_index().assign(n=n, events=events)
+    # The store blanks a small group's numbers, and a reason such as "no events" would give them away.
+    return table.assign(reason=WITHHELD.reason) if n < SMALLEST_GROUP else table
 
 
-def _by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+def by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     table = pd.concat(tables.values(), ignore_index=True)
     names = np.repeat(list(tables), [len(part) for part in tables.values()])
     table.insert(0, "subgroup", pd.array(names, dtype="str"))
@@ -35,11 +37,7 @@ def _by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 def _metrics(group: Evaluation) -> pd.DataFrame:
     estimates = {**group.metrics, **{name: Estimate(value=count) for name, count in group.counts.items()}}
     estimates |= dict.fromkeys(group.identifying, WITHHELD)
-    table = metrics_table(estimates, group.n, group.events).assign(imprecise=group.imprecise)
-    if group.n < SMALLEST_GROUP:
-        # The store blanks this group's numbers, and a reason such as "no events" would give them away.
-        table["reason"] = WITHHELD.reason
-    return table
+    return metrics_table(estimates, group.n, group.events).assign(imprecise=group.imprecise)
 
 
 def _curve(group: Evaluation, name: str) -> pd.DataFrame:
@@ -52,9 +50,9 @@ def _curve(group: Evaluation, name: str) -> pd.DataFrame:
 def published(evaluation: Evaluation) -> Tables:
     """The tables of an evaluation that was made with ``smallest_group=SMALLEST_GROUP``."""
     groups = {WHOLE: evaluation, **evaluation.subgroups}
-    tables = {"metrics": _by_subgroup({name: _metrics(group) for name, group in groups.items()})}
+    tables = {"metrics": by_subgroup({name: _metrics(group) for name, group in groups.items()})}
     for table in CURVES:
-        tables[table] = _by_subgroup({name: _curve(group, table) for name, group in groups.items()})
+        tables[table] = by_subgroup({name: _curve(group, table) for name, group in groups.items()})
     findings = [finding for finding in evaluation.findings if finding.n >= SMALLEST_GROUP]
     tables["findings"] = pd.DataFrame(
         {

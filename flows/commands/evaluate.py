@@ -1,0 +1,126 @@
+"""`calwatch evaluate`: judge a file of predictions, without a plan, a workspace or a server."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from calcore.errors import UsageError
+from flows.commands.options import AsJson
+from flows.commands.terminal import STYLES, say, show_json, show_table
+
+if TYPE_CHECKING:
+    from calcore.evaluation.printing import Page
+
+
+def _option(text: str, metavar: str, **limits: Any) -> Any:
+    return typer.Option(help=text, metavar=metavar, **limits)
+
+
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+def evaluate(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="Outcomes and risks, a patient a row.")
+    ],
+    outcome: Annotated[
+        str | None, _option("The outcome's column: outcome or label by default.", "COL")
+    ] = None,
+    risk: Annotated[str | None, _option("The risk's column: risk or proba_0,... by default.", "COL")] = None,
+    threshold: Annotated[float | None, _option("The risk at which a patient is treated.", "T")] = None,
+    cost_ratio: Annotated[float | None, _option("Or the false alarms that one event is worth.", "N")] = None,
+    subgroup: Annotated[list[str] | None, _option("Split by it; by default, by subgroup_*.", "COL")] = None,
+    compare: Annotated[str | None, _option("A second model's risks, to compare with.", "COL")] = None,
+    adjust_prevalence: Annotated[
+        bool, _flag("--adjust-prevalence", "Also remove the base rate's shift.")
+    ] = False,
+    event: Annotated[
+        str | None, _option("The outcome's code, or the class, that is the event.", "CODE")
+    ] = None,
+    no_event: Annotated[list[str] | None, _option("A code that means no event.", "CODE")] = None,
+    top_class: Annotated[bool, _flag("--top-class", "Judge each patient's likeliest class.")] = False,
+    percent: Annotated[bool, _flag("--percent", "Risks run from 0 to 100.")] = False,
+    drop_missing: Annotated[bool, _flag("--drop-missing", "Leave out rows that lack a value.")] = False,
+    sheet: Annotated[str | None, _option("The workbook's sheet.", "NAME")] = None,
+    encoding: Annotated[str | None, _option("The text's encoding.", "NAME")] = None,
+    decimal: Annotated[Literal[".", ","] | None, _option("The decimal mark: . or ,", "MARK")] = None,
+    tolerance: Annotated[tuple[float, float], _option("For the verdict.", "INTERCEPT SLOPE")] = (0.2, 0.2),
+    level: Annotated[float, _option("The confidence level.", "SHARE")] = 0.95,
+    resamples: Annotated[int, _option("The bootstrap's size; 0 turns it off.", "N")] = 1000,
+    seed: Annotated[int, _option("The bootstrap's seed.", "N", min=0)] = 0,
+    bins: Annotated[int, _option("Bins for ECE, MCE and Hosmer-Lemeshow.", "N")] = 10,
+    stratum: Annotated[list[float] | None, _option("A threshold between strata of risk.", "T")] = None,
+    metrics: Annotated[str | None, _option("Print only these, as in auc,slope.", "NAMES")] = None,
+    out: Annotated[Path | None, _option("For tables and plots: FILE-evaluation by default.", "DIR")] = None,
+    plots: Annotated[bool, typer.Option(help="Draw the plots.")] = True,
+    csv: Annotated[bool, _flag("--csv", "Write the tables as CSV, beside the Parquet.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Judge a file of predictions: a verdict, tables and plots."""
+    from calcore.verdict import Tolerance
+    from tasks.predictions.analysis import Settings, analyse
+    from tasks.predictions.output import output_folder, write_output
+    from tasks.predictions.reading import Layout, read_predictions
+
+    folder = output_folder(file, out)
+    layout = Layout(
+        outcome=outcome,
+        risk=risk,
+        compare=compare,
+        subgroups=tuple(subgroup or ()),
+        event=event,
+        no_event=tuple(no_event or ()),
+        top_class=top_class,
+        percent=percent,
+        drop_missing=drop_missing,
+        sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
+    )
+    settings = Settings(
+        threshold=_threshold(threshold, cost_ratio),
+        tolerance=Tolerance(*tolerance),
+        level=level,
+        resamples=resamples,
+        bins=bins,
+        seed=seed,
+        strata=stratum,
+        adjust_prevalence=adjust_prevalence,
+    )
+    predictions = read_predictions(file, layout)
+    analysis = analyse(predictions, settings)
+    shown = analysis.only([name.strip() for name in metrics.split(",")]) if metrics else analysis
+    write_output(folder, analysis.tables(), file, plots=plots, csv=csv)
+    if as_json:
+        show_json(shown.as_json() | {"out": str(folder)})
+        return
+    _show(shown.evaluation.page(), STYLES.get(shown.evaluation.verdict))
+    for extra in filter(None, (shown.comparison, shown.adjustment)):
+        _show(extra.page(), "bold")
+    left_out = {
+        "rows with a missing value": predictions.rows_read - predictions.risk.size,
+        **predictions.skipped,
+    }
+    for kind, count in left_out.items():
+        if count:
+            say(f"Left out: {kind}, {count:,}.")
+    say(f"The results are in {folder}.")
+
+
+def _threshold(threshold: float | None, cost_ratio: float | None) -> float | None:
+    if cost_ratio is None:
+        return threshold
+    if threshold is not None or not cost_ratio > 0:
+        raise UsageError("Give either --threshold, or a --cost-ratio above 0.")
+    return 1 / (1 + cost_ratio)
+
+
+def _show(page: "Page", style: str | None) -> None:
+    headline, *rest = page.sentences
+    say(headline, style)
+    say("\n".join([*rest, ""]))
+    for header, *rows in page.tables:
+        show_table(header, rows)
+        say()

@@ -1,0 +1,166 @@
+"""Evaluate a file's predictions, and lay the results out as a run's tables and as JSON."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from calcore.estimate import Estimate
+from calcore.evaluation import (
+    Comparison,
+    Evaluation,
+    PrevalenceAdjustment,
+    adjust_prevalence,
+    compare,
+    evaluate,
+    top_class,
+)
+from calcore.evaluation.classes import TOP_CLASS
+from calcore.evaluation.findings import WHOLE
+from calcore.evaluation.result import verdict_in_words
+from calcore.verdict import Tolerance
+from tasks.predictions.reading import Predictions
+from tasks.results.evaluation import by_subgroup, metrics_table, published
+from tasks.results.store import SMALLEST_GROUP, Tables, labelled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What to compute, in the options of `calwatch evaluate`."""
+
+    threshold: float | None
+    tolerance: Tolerance
+    level: float
+    resamples: int
+    bins: int
+    seed: int
+    strata: list[float] | None
+    adjust_prevalence: bool
+
+
+@dataclass(frozen=True)
+class Analysis:
+    evaluation: Evaluation
+    comparison: Comparison | None
+    adjustment: PrevalenceAdjustment | None
+    rows_read: int
+
+    def tables(self) -> Tables:
+        """The tables of a run with one site, so that the same readers and reports serve both."""
+        tables = {"sites": self._verdict_table(), **published(self.evaluation)}
+        if self.comparison:
+            groups = {WHOLE: self.comparison, **self.comparison.subgroups}
+            tables["comparison"] = by_subgroup(
+                {name: metrics_table(group.metrics, group.n, group.events) for name, group in groups.items()}
+            )
+        if self.adjustment:
+            tables["adjusted_metrics"] = published(self.adjustment.after)["metrics"]
+            tables["prevalence"] = pd.DataFrame([_adjustment(self.adjustment) | {"n": self.evaluation.n}])
+        return labelled(tables, site=WHOLE, model="file", cohort="validation")
+
+    def _verdict_table(self) -> pd.DataFrame:
+        evaluation, look = self.evaluation, self.evaluation.look
+        numbers = {
+            "expected": look.expected,
+            "threshold": evaluation.threshold,
+            "tolerance_intercept": evaluation.tolerance.intercept,
+            "tolerance_slope": evaluation.tolerance.slope,
+            "level": evaluation.level,
+        }
+        for name, estimate in (("intercept", look.intercept), ("slope", look.slope)):
+            numbers |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        counts = {
+            "n": look.n,
+            "events": look.events,
+            "rows_read": self.rows_read,
+            "limited": evaluation.limited,
+        }
+        reason = verdict_in_words(look) if look.n >= SMALLEST_GROUP else ""
+        table = pd.DataFrame([{"verdict": look.verdict, "reason": reason, **counts, **numbers}])
+        return table.astype(dict.fromkeys(numbers, "float64"))
+
+    def as_json(self) -> dict[str, Any]:
+        evaluation = self.evaluation
+        content = _group(evaluation) | {
+            "threshold": evaluation.threshold,
+            "level": evaluation.level,
+            "tolerance": asdict(evaluation.tolerance),
+            "rows": {"read": self.rows_read, "excluded": self.rows_read - evaluation.n, "kept": evaluation.n},
+            "limited": evaluation.limited,
+            "findings": [asdict(finding) for finding in evaluation.findings],
+            "subgroups": {name: _group(group) for name, group in evaluation.subgroups.items()},
+        }
+        if self.comparison:
+            content["comparison"] = _metrics(self.comparison.metrics)
+        if self.adjustment:
+            content["prevalence"] = _adjustment(self.adjustment) | _group(self.adjustment.after)
+        return content
+
+    def only(self, names: list[str]) -> "Analysis":
+        """The same results, with these metrics alone in the main table."""
+        chosen = {name: self.evaluation[name] for name in names}
+        return replace(self, evaluation=replace(self.evaluation, metrics=chosen))
+
+
+def _adjustment(adjustment: PrevalenceAdjustment) -> dict[str, Any]:
+    return {
+        "shift": adjustment.shift,
+        "model_prevalence": adjustment.model_prevalence,
+        "conclusion": adjustment.conclusion(),
+    }
+
+
+def _metrics(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    def finite(number: float | None) -> float | None:
+        return number if number is not None and math.isfinite(number) else None
+
+    return {
+        name: {"estimate": one.value, "low": finite(one.low), "high": finite(one.high), "reason": one.reason}
+        for name, one in estimates.items()
+    }
+
+
+def _group(group: Evaluation) -> dict[str, Any]:
+    return {
+        "verdict": group.verdict,
+        "n": group.n,
+        "events": group.events,
+        "expected": group.look.expected,
+        "imprecise": group.imprecise,
+        **group.counts,
+        "metrics": _metrics(group.metrics),
+    }
+
+
+def _with_top_class(group: Evaluation, top: Evaluation) -> Evaluation:
+    return replace(
+        group,
+        metrics={**group.metrics, **{name: top[plain] for name, plain in TOP_CLASS.items()}},
+        identifying=group.identifying
+        | {name for name, plain in TOP_CLASS.items() if plain in top.identifying},
+        subgroups={
+            name: _with_top_class(part, top.subgroups[name]) for name, part in group.subgroups.items()
+        },
+    )
+
+
+def analyse(predictions: Predictions, settings: Settings) -> Analysis:
+    outcome, risk, groups = predictions.outcome, predictions.risk, predictions.subgroups
+    options: dict[str, Any] = {"level": settings.level, "resamples": settings.resamples, "rng": settings.seed}
+    options |= {"threshold": settings.threshold, "subgroups": groups}
+    comparison = (
+        None if predictions.other_risk is None else compare(outcome, risk, predictions.other_risk, **options)
+    )
+    options |= {
+        "tolerance": settings.tolerance,
+        "bins": settings.bins,
+        "strata": settings.strata,
+        "smallest_group": SMALLEST_GROUP,
+    }
+    adjustment = adjust_prevalence(outcome, risk, **options) if settings.adjust_prevalence else None
+    evaluation = adjustment.before if adjustment else evaluate(outcome, risk, **options)
+    if predictions.classes:
+        evaluation = _with_top_class(evaluation, evaluate(*top_class(*predictions.classes), **options))
+    return Analysis(evaluation, comparison, adjustment, predictions.rows_read)

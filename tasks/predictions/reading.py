@@ -1,0 +1,233 @@
+"""A file of predictions as arrays: named columns, or calzone's ``proba_0,proba_1,...,subgroup_*,label``."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from calcore.errors import DataRefused, UsageError
+from calcore.evaluation import one_against_rest, top_class
+from calcore.inputs import ROUNDING, Floats
+from tasks.extracts import Table, read_table
+from tasks.extracts.cells import Cells, Fault, Mask
+from tasks.extracts.codes import NOT_RECORDED, parse_flags
+from tasks.extracts.formats.grid import NUMERIC, header_key
+from tasks.extracts.numbers import parse_numbers
+from tasks.extracts.reading import ends_in_percent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """What the user has said about the file, in the options of `calwatch evaluate`."""
+
+    outcome: str | None = None
+    risk: str | None = None
+    compare: str | None = None
+    subgroups: tuple[str, ...] = ()
+    event: str | None = None
+    no_event: tuple[str, ...] = ()
+    top_class: bool = False
+    percent: bool = False
+    drop_missing: bool = False
+    sheet: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """`classes` holds labels and class probabilities, where the file has them."""
+
+    outcome: Floats
+    risk: Floats
+    other_risk: Floats | None
+    subgroups: dict[str, "pd.Series[str]"]
+    classes: tuple[Floats, Floats] | None
+    rows_read: int
+    skipped: dict[str, int]
+
+
+def _numbered(table: Table, prefix: str) -> list[str]:
+    """The headers such as proba_0 and proba_1, in the order of their numbers."""
+    found = {name: re.fullmatch(rf"{prefix}(\d+)", header_key(name)) for name in table.names}
+    numbers = {name: int(match[1]) for name, match in found.items() if match}
+    return sorted(numbers, key=numbers.__getitem__)
+
+
+def _subgroup_columns(table: Table) -> list[str]:
+    return [name for name in table.names if header_key(name).startswith("subgroup")]
+
+
+def _is_headerless(table: Table) -> bool:
+    names = [name for name in table.names if name]
+    return len(names) > 1 and all(NUMERIC.fullmatch(name) for name in (*names[:2], names[-1]))
+
+
+def _with_calzone_header(table: Table) -> Table:
+    """The reader took the first patient for a header, and any equal rows for repeats of it."""
+    first = [name for name, _ in table.columns]
+    classes = next((at for at, name in enumerate(first[:-1]) if not NUMERIC.fullmatch(name)), len(first) - 1)
+    if classes < 2:
+        raise DataRefused(
+            "The file has no header, so its columns are unknown. Add one, such as outcome,risk."
+        )
+    names = [f"proba_{at}" for at in range(classes)]
+    names += [*(f"subgroup_{at}" for at in range(1, len(first) - classes)), "label"]
+    skipped = dict(table.skipped)
+    lost = 1 + skipped.pop("repeated headers", 0)
+    columns = [
+        Cells(
+            pa.concat_arrays([cells.text, pa.array([value], cells.text.type)]),
+            np.append(cells.index.astype(np.int64), [len(cells.text)] * lost),
+        )
+        for value, cells in table.columns
+    ]
+    return replace(
+        table,
+        names=tuple(names),
+        columns=tuple(zip(names, columns, strict=True)),
+        lines=np.append(table.lines, [1 + skipped.get("lines above the header", 0)] * lost),
+        ragged=np.append(table.ragged, [False] * lost),
+        skipped=skipped,
+    )
+
+
+def _read(path: Path, layout: Layout) -> Table:
+    """Only the columns that are needed, which the header has to tell."""
+    stated = [name for name in (layout.outcome, layout.risk, layout.compare, *layout.subgroups) if name]
+    wanted = {*stated, *([] if layout.risk else ["risk", "proba_0", "proba_1"])}
+    wanted |= set() if layout.outcome else {"outcome", "label"}
+    table = read_table(path, wanted, sheet=layout.sheet, encoding=layout.encoding)
+    if not table.columns and _is_headerless(table):
+        return _with_calzone_header(read_table(path, sheet=layout.sheet, encoding=layout.encoding))
+    more = {*_subgroup_columns(table), *([] if layout.risk else _numbered(table, "proba"))}
+    if more <= wanted:
+        return table
+    return read_table(path, wanted | more, sheet=layout.sheet, encoding=layout.encoding)
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Each method gives a column's values, NaN where one is missing, and refuses any other fault."""
+
+    table: Table
+    layout: Layout
+
+    def cells(self, name: str, option: str) -> Cells:
+        if (cells := self.table.find(name)) is None:
+            raise DataRefused(
+                f"The file has no column {self.table.absent(name)}. Name the column with {option}."
+            )
+        return cells
+
+    def refuse(self, wrong: Mask, fault: str, mend: str) -> None:
+        if wrong.any():
+            where = f"{wrong.sum():,} of {wrong.size:,} rows, first on line {self.table.lines[wrong].min():,}"
+            raise DataRefused(f"{fault} in {where}. {mend}")
+
+    def numbers(self, name: str, option: str) -> Floats:
+        cells = self.cells(name, option)
+        parsed = parse_numbers(cells, self.table, name, decimal=self.layout.decimal, unit="%").take(
+            cells.index
+        )
+        unread = ~np.isin(parsed.faults, (Fault.NONE, Fault.MISSING))
+        self.refuse(unread, f"{name} is not a plain number", "Correct those cells.")
+        return parsed.values
+
+    def risk(self, name: str, option: str = "--risk") -> Floats:
+        risk, cells = self.numbers(name, option), self.cells(name, option)
+        if self.layout.percent:
+            risk /= 100
+        elif not cells.is_numeric:
+            risk[ends_in_percent(cells)[cells.index]] /= 100
+        percentages = not self.layout.percent and not ((risk < -ROUNDING) | (risk > 100)).any()
+        mend = "If these are percentages, add --percent." if percentages else "A risk is a probability."
+        self.refuse((risk < -ROUNDING) | (risk > 1 + ROUNDING), f"{name} is outside 0 to 1", mend)
+        return risk
+
+    def outcome(self, name: str) -> Floats:
+        cells, event, no_event = self.cells(name, "--outcome"), self.layout.event, self.layout.no_event
+        events = () if event is None else (event,)
+        parsed = parse_flags(cells, events, no_event)
+        unknown = parsed.faults == Fault.UNKNOWN_CODE
+        if (
+            events
+            and not no_event
+            and unknown.any()
+            and (parsed.values == 1).any()
+            and 0 not in parsed.values
+        ):
+            # The event's code is known, so a single other code can only mean that there was none.
+            parsed = parse_flags(cells, events, [cells.text[int(unknown.argmax())].as_py()])
+        parsed = parsed.take(cells.index)
+        mend = (
+            "Check --event, and list every other code with --no-event."
+            if events
+            else "Say which code is the event: if it is coded 1 and 2, add --event 2 or --event 1."
+        )
+        self.refuse(parsed.faults == Fault.UNKNOWN_CODE, f"{name} is neither an event nor no event", mend)
+        return parsed.values
+
+    def labels(self, name: str) -> "pd.Series[str]":
+        cells = self.cells(name, "--subgroup")
+        text = cells.text.to_pandas().replace(dict(cells.labels))
+        levels = pd.Categorical(text.mask(text.str.lower().isin(NOT_RECORDED)))
+        return pd.Series(levels.take(cells.index))
+
+    def complete(self, columns: dict[str, Floats]) -> Mask:
+        """The rows that have a value in every one of these columns."""
+        self.refuse(self.table.ragged, "The number of fields is not the header's", "Export the file again.")
+        missing = {name: np.isnan(values) for name, values in columns.items()}
+        if not self.layout.drop_missing:
+            for name, rows in missing.items():
+                self.refuse(rows, f"{name} is missing", "To leave those rows out, add --drop-missing.")
+        kept: Mask = ~np.any(list(missing.values()), axis=0)
+        if not kept.any():
+            raise DataRefused(f"No row has a value for each of {', '.join(columns)}.")
+        return kept
+
+
+def _one_question(labels: Floats, probabilities: Floats, layout: Layout) -> tuple[Floats, Floats]:
+    if layout.top_class:
+        return top_class(labels, probabilities)
+    if not (event := layout.event or "1").isdecimal():
+        raise UsageError("With class probabilities, --event is the number of a class, such as 1.")
+    return one_against_rest(labels, probabilities, int(event))
+
+
+def _predictions(table: Table, layout: Layout) -> Predictions:
+    read = _Columns(table, layout)
+    label = layout.outcome or ("label" if table.find("label") and not table.find("outcome") else "outcome")
+    classes = [] if layout.risk or table.find("risk") else _numbered(table, "proba")
+    if len(classes) > 1:
+        columns = {label: read.numbers(label, "--outcome")} | {name: read.risk(name) for name in classes}
+    elif layout.top_class:
+        raise UsageError("--top-class needs a column for each class: proba_0, proba_1 and so on.")
+    else:
+        columns = {"the outcome": read.outcome(label), "the risk": read.risk(layout.risk or "risk")}
+    other = {"the other risk": read.risk(layout.compare, "--compare")} if layout.compare else {}
+    kept = read.complete(columns | other)
+    first, *rest = (values[kept] for values in columns.values())
+    by_class = (first, np.column_stack(rest)) if len(classes) > 1 else None
+    outcome, risk = _one_question(*by_class, layout) if by_class else (first, rest[0])
+    return Predictions(
+        outcome=outcome,
+        risk=risk,
+        other_risk=next((values[kept] for values in other.values()), None),
+        subgroups={name: read.labels(name)[kept] for name in layout.subgroups or _subgroup_columns(table)},
+        classes=by_class,
+        rows_read=len(table),
+        skipped=table.skipped,
+    )
+
+
+def read_predictions(path: Path, layout: Layout) -> Predictions:
+    """Read every row, or refuse the file with the option that would mend it."""
+    try:
+        return _predictions(_read(path, layout), layout)
+    except DataRefused as error:
+        # The reader words its mends for a plan, and this command has options in its place.
+        raise DataRefused(re.sub(r"extract\.(\w+) in the plan", r"--\1", str(error))) from None
