@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-import formulaic
+import formulaic  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -39,6 +39,10 @@ class Design:
     interactions: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "variables", tuple(self.variables))
+        object.__setattr__(self, "interactions", tuple((a, b) for a, b in self.interactions))
+        if not self.variables:
+            raise UsageError("A model needs at least one term besides the intercept.")
         for pair in self.interactions:
             if len(set(pair) & set(self.columns)) != 2:
                 raise UsageError(
@@ -126,7 +130,7 @@ def _model_spec(widths: tuple[tuple[str, int], ...], pairs: Pairs) -> formulaic.
 
     formulaic evaluates its formula as Python, so it sees generated names and never a user's text.
     """
-    formula = " + ".join(["1", *(name for name, width in widths if width), *(f"v{a}:v{b}" for a, b in pairs)])
+    formula = " + ".join(["1", *(name for name, _ in widths), *(f"v{a}:v{b}" for a, b in pairs)])
     context = _context({name: [np.zeros(1)] * width for name, width in widths})
     one_row = pd.DataFrame(index=pd.RangeIndex(1))
     matrix = formulaic.model_matrix(formula, one_row, context=context, output="numpy", na_action="ignore")

@@ -61,20 +61,21 @@ def check_fit(fit: LogisticFit, matrix: Floats, outcome: Floats, terms: Sequence
     """Stop on an unpenalised fit, to a standardised matrix, that did not converge or nearly separates."""
     rate = outcome.mean()
     null_deviance = -2 * outcome.size * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
-    if fit.converged and fit.deviance > NEAR_SEPARATION * null_deviance:
+    almost_perfect = fit.deviance < NEAR_SEPARATION * null_deviance
+    if fit.converged and not almost_perfect:
         return
-    sizes = np.abs(fit.coefficients[1:])
-    largest = _named(terms, 1 + np.flatnonzero(sizes >= sizes.max() / 3))
-    if fit.converged:
-        raise Separation(
-            f"Near separation: the outcome follows almost without error from {largest}. {SEPARATION_MEND}"
-        )
     alone = (at for at in range(1, len(terms)) if _separates(matrix[:, at], outcome == 1))
     if named := _named(terms, alone):
         raise Separation(
             f"Separation by {named}: on one side of it, the training rows all have the same outcome, so its "
             f"coefficient has no finite estimate. {SEPARATION_MEND}"
         )
+    if almost_perfect:
+        # Each term's part in the gap between the log-odds of events and of non-events.
+        parts = fit.coefficients * ((outcome - rate) @ matrix)
+        chief = _named(terms, np.flatnonzero(parts >= parts.max() / 5))
+        kind = "Near separation" if fit.converged else "Separation"
+        raise Separation(f"{kind} by {chief}: the outcome follows with hardly an error. {SEPARATION_MEND}")
     if np.abs(matrix @ fit.coefficients).max() > 15:
         errors = np.sqrt(np.abs(np.diag(fit.covariance)[1:]))
         runaway = _named(terms, 1 + np.flatnonzero(errors >= errors.max() / 20))

@@ -110,7 +110,7 @@ class Equation:
                 f"{FORMAT}. Upgrade calwatch."
             )
         variables = tuple(Variable.from_dict(variable) for variable in stored["variables"])
-        layout = Design(variables, tuple((a, b) for a, b in stored["interactions"]))
+        layout = Design(variables, stored["interactions"])
         return cls(layout, [stored["coefficients"][term] for term in layout.terms])
 
     def to_text(self) -> str:

@@ -1,5 +1,6 @@
 """Ridge, lasso and Firth's correction, on a standardised matrix whose first column is the constant."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -42,7 +43,7 @@ def firth(matrix: Floats, outcome: Floats) -> LogisticFit:
         leverage = variance * np.vecdot(matrix @ covariance, matrix)
         fit = fit_logistic(matrix, outcome + leverage / 2, 1 + leverage, start=beta)
         if np.abs(fit.coefficients - beta).max() < 1e-8:
-            return LogisticFit(**vars(fit) | {"covariance": covariance})
+            return replace(fit, covariance=covariance)
         beta = fit.coefficients
     raise FitError("Firth's fit did not converge. Drop or merge the rarest terms, or use penalty: ridge.")
 

@@ -29,13 +29,13 @@ class SampleSize:
 
     @property
     def events(self) -> int:
-        return self._events(self.rows)
+        return self.events_in(self.rows)
 
-    def _events(self, rows: int) -> int:
+    def events_in(self, rows: int) -> int:
         return math.ceil(round(rows * self.event_rate, 6))
 
     def to_frame(self) -> pd.DataFrame:
-        table = [(criterion, rows, self._events(rows)) for criterion, rows in self.criteria.items()]
+        table = [(criterion, rows, self.events_in(rows)) for criterion, rows in self.criteria.items()]
         return pd.DataFrame(table, columns=["criterion", "rows_needed", "events_needed"])
 
 
@@ -43,7 +43,8 @@ def _log_odds_spread(event_rate: float, auc: float) -> tuple[Floats, Floats]:
     """Log-odds and their weights, for a calibrated model whose scores are normal in each outcome."""
     if not 0.5 < auc < 1:
         raise UsageError("auc must be above 0.5 and below 1.")
-    nodes, weights = np.polynomial.hermite_e.hermegauss(100)
+    nodes = np.linspace(-9, 9, 361)
+    weights = np.exp(-(nodes**2) / 2)
     gap = math.sqrt(2) * ndtri(auc)
     log_odds = logit(event_rate) + gap * np.concatenate((nodes - gap / 2, nodes + gap / 2))
     return log_odds, np.concatenate((weights * (1 - event_rate), weights * event_rate)) / weights.sum()
@@ -86,7 +87,7 @@ def development_sample_size(
     greatest = _r_squared(event_rate)
     if auc is not None:
         log_odds, weights = _log_odds_spread(event_rate, auc)
-        r_squared = _r_squared(event_rate, weights @ (entr(expit(log_odds)) + entr(expit(-log_odds))))
+        r_squared = _r_squared(event_rate, float(weights @ (entr(expit(log_odds)) + entr(expit(-log_odds)))))
     expected = DEFAULT_NAGELKERKE * greatest if r_squared is None else r_squared
     if not 0 < expected < min(greatest, shrinkage):
         raise UsageError(f"Cox and Snell's R² must be above 0 and below {min(greatest, shrinkage):.3f} here.")
@@ -122,7 +123,7 @@ def validation_sample_size(
         raise UsageError("The width of an interval must be 0.001 or more.")
     log_odds, weights = _log_odds_spread(event_rate, auc)
     weights = weights * expit(log_odds) * expit(-log_odds)
-    slope_information = weights @ (log_odds - np.average(log_odds, weights=weights)) ** 2
+    slope_information = float(weights @ (log_odds - np.average(log_odds, weights=weights)) ** 2)
     # Newcombe's variance is (1 + (n / 2 - 1) k) / n² times a constant, so n solves a quadratic.
     k = (1 - auc) / (2 - auc) + auc / (1 + auc)
     bound = (auc_width / (2 * Z)) ** 2 * event_rate * (1 - event_rate) / (auc * (1 - auc))

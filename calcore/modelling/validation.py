@@ -22,6 +22,7 @@ from calcore.modelling.training import Scale, numbered
 from calcore.tally import Indices, Tally
 
 CORRECTED = ("slope", "auc", "brier")
+NO_SLOPE = "the model gives everyone the same risk, or separates the outcomes"
 # Resamples are drawn and fitted in batches of about this many rows in all.
 BATCH_ROWS = 500_000
 # A resample all but certainly holds one of this many rows.
@@ -51,7 +52,9 @@ class InternalValidation:
         columns = {"apparent": self.apparent, "optimism": self.optimism, "corrected": self.corrected}
         table = pd.DataFrame(columns).rename_axis("metric")
         table = table.assign(resamples=self.resamples, n=self.n, events=self.events, reason=self.reason)
-        return table.astype({"reason": "str"})
+        table = table.astype({"reason": "str"})
+        table.loc[table["corrected"].isna() & table["reason"].isna(), "reason"] = NO_SLOPE
+        return table
 
 
 def performance(outcome: Floats, risk: Floats, threshold: float | None = None) -> Estimates:
@@ -199,7 +202,8 @@ def leave_site_out_risks(
     if groups < 2:
         raise UsageError("Leaving a site out takes two sites or more, and two fits or more.")
     group = (np.argsort(by_size) % groups)[site]
-    risks, failures = np.full(site.size, np.nan), {}
+    risks = np.full(site.size, np.nan)
+    failures: dict[object, str] = {}
     for left_out in range(groups):
         rows = np.flatnonzero(group == left_out)
         seen_there = np.zeros(site.size, dtype=bool)

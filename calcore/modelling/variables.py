@@ -1,7 +1,9 @@
 """How one input column enters a model: declared as data, learned on training rows, then frozen."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -33,6 +35,13 @@ class Variable(ABC):
     impute: bool = False
     indicator: bool = False
     fill: float | None = None
+
+    def __post_init__(self) -> None:
+        # Tuples keep a declaration hashable, and equal to itself once stored and loaded.
+        for name, value in vars(self).items():
+            if isinstance(value, list | np.ndarray):
+                object.__setattr__(self, name, tuple(value))
+        object.__setattr__(self, "impute", self.impute or self.indicator or self.fill is not None)
 
     @property
     @abstractmethod
@@ -88,16 +97,12 @@ class Variable(ABC):
         return self
 
     def to_dict(self) -> dict[str, Any]:
-        stated = {key: value for key, value in vars(self).items() if value is not None}
-        return {"kind": self.kind} | {
-            key: list(value) if isinstance(value, tuple) else value for key, value in stated.items()
-        }
+        stated = ((key, value) for key, value in vars(self).items() if value is not None)
+        return {"kind": self.kind} | {key: list(it) if isinstance(it, tuple) else it for key, it in stated}
 
     @staticmethod
     def from_dict(stored: dict[str, Any]) -> "Variable":
-        fields: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
-        }
+        fields = dict(stored)
         return KINDS[fields.pop("kind")](**fields)
 
 
@@ -134,6 +139,12 @@ class Category(Variable):
 
     kind = "category"
     levels: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "levels", tuple(map(str, self.levels)))
+        if len(set(self.levels)) < max(len(self.levels), 2):
+            raise UsageError(f"{self.column} needs two or more levels, each listed once.")
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -185,6 +196,18 @@ class Number(Variable):
     transform: Transform | None = None
     spline: int | tuple[float, ...] | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.transform not in (None, *TRANSFORMS):
+            raise UsageError(f"The transform of {self.column} must be one of {', '.join(TRANSFORMS)}.")
+        if not _rising([end for end in self.cap or () if end is not None]):
+            raise UsageError(f"The cap of {self.column} must be (low, high), the lower first.")
+        knots = self.spline
+        if not (
+            len(knots) > 2 and _rising(knots) if isinstance(knots, tuple) else knots in (None, *OUTER_KNOT)
+        ):
+            raise UsageError(f"The spline of {self.column} needs 3 to 7 knots, or a rising list of knots.")
+
     @property
     def terms(self) -> tuple[str, ...]:
         low, high = self.cap or (None, None)
@@ -201,11 +224,9 @@ class Number(Variable):
     def _learn_shape(self, observed: Floats) -> Self:
         if not isinstance(self.spline, int):
             return self
-        if self.spline not in OUTER_KNOT:
-            raise UsageError(f"The spline of {self.column} needs 3 to 7 knots, or a list of knots.")
         outer = OUTER_KNOT[self.spline]
         knots = group_quantiles(self._capped(observed), np.linspace(outer, 1 - outer, self.spline))
-        if len(set(knots)) < self.spline:
+        if not _rising(knots):
             raise DataRefused(
                 f"{self.column} has too many tied values for {self.spline} distinct knots. "
                 "Ask for fewer knots, list them yourself, or drop the spline."
@@ -279,6 +300,10 @@ def group_quantiles(values: Floats, shares: Floats) -> tuple[float, ...]:
     starts = np.clip(np.round(shares * values.size - FEWEST_PATIENTS / 2), 0, values.size - FEWEST_PATIENTS)
     means = np.sort(values)[starts.astype(np.intp)[:, None] + np.arange(FEWEST_PATIENTS)].mean(axis=1)
     return tuple(float(f"{mean:.6g}") for mean in means)
+
+
+def _rising(values: Sequence[float]) -> bool:
+    return all(a < b for a, b in pairwise(values))
 
 
 def plain_number(value: float) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
-from calcore.errors import UsageError
+import numpy as np
+
+from calcore.errors import DataRefused, UsageError
 from calcore.modelling import Category, Design, Equation, Flag, Number
 from calcore.modelling.variables import Variable
 from expectations.fields import nearest
@@ -36,7 +38,7 @@ def given_equation(plan: Plan, challenger: str | None = None) -> Equation:
         return Equation.of_risk_column("_risk" if challenger is None else f"_risk:{challenger}")
     try:
         return _published(plan, model)
-    except UsageError as error:
+    except (UsageError, DataRefused) as error:
         key = "model" if challenger is None else f"challengers.{challenger}"
         raise PlanError(f"{key}.coefficients: {error}") from None
 
@@ -54,8 +56,6 @@ def _published(plan: Plan, model: Model) -> Equation:
         if terms[spelling][0] in given:
             raise UsageError(f"'{terms[spelling][0]}' is given twice, under two spellings.")
         given[terms[spelling][0]] = value
-    if not used:
-        raise UsageError("needs at least one term besides the intercept.")
     pairs = tuple(dict.fromkeys(pair for spelling in typed if (pair := terms[spelling][1])))
     design = Design(tuple(variables[name] for name in used), pairs)
     if absent := [term for term in design.terms if term not in given]:
@@ -86,6 +86,8 @@ def _with_fill(variable: Variable, fill: float | None) -> Variable:
         raise UsageError(f"'{name} fill value' needs if_missing: impute or indicator under columns.{name}.")
     if isinstance(variable, Flag) and fill not in (None, 0, 1):
         raise UsageError(f"'{name} fill value' must be 0 or 1.")
+    # A fill value or knot that the transform cannot take is the plan's fault, not a later extract's.
+    variable.encode(np.array([] if fill is None else [fill]))
     return replace(variable, fill=fill)
 
 
@@ -115,7 +117,7 @@ def _unknown_term(spelling: str, variables: Mapping[str, Variable], terms: Mappi
     for name, variable in variables.items():
         if isinstance(variable, Category) and spelling == f"{name} {variable.levels[0]}":
             return (
-                f"'{spelling}' is the reference level, and has no coefficient. Under columns.{name}.levels, "
+                f"'{spelling}' is the reference level, with no coefficient. Under columns.{name}.levels, "
                 "list the model's own reference level first."
             )
     plain = Design(tuple(variables.values())).terms

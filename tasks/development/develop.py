@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from calcore.errors import DataRefused, FitError
-from calcore.modelling import Equation, Fit, development_sample_size, fit_model
+from calcore.modelling import Equation, Fit, fit_model
 from calcore.modelling.fitting import coefficient_table
 from calcore.modelling.validation import performance
 from expectations.plan import Model, Plan, PlanError
 from tasks.development.declared import design_of, given_equation
 from tasks.development.internal import internal_validation
+from tasks.development.sizes import development_size_table, shortfall_notes
 from tasks.development.split import contents, patient_numbers, settled_order, site_numbers
 from tasks.results.store import Tables
 
@@ -50,8 +51,8 @@ def develop_model(training_rows: pd.DataFrame, plan: Plan) -> Development:
     """Fit the plan's model and its challengers on the training rows, and validate it within them."""
     given = {name: given_equation(plan, name) for name, it in plan.challengers.items() if not it.predictors}
     fit, sites = _fitted(training_rows, plan, plan.model)
-    size = _sample_size(fit)
-    notes = [*_fit_notes(fit), *_shortfall(size)]
+    size = development_size_table(fit)
+    notes = [*_fit_notes(fit), *shortfall_notes(size)]
     fits = [(MAIN, fit)]
     for name, model in plan.challengers.items():
         if name not in given:
@@ -97,26 +98,6 @@ def _fit_notes(fit: Fit) -> list[str]:
     if dropped := np.array(fit.equation.terms[1:])[fit.equation.coefficients[1:] == 0].tolist():
         notes.append(f"The {fit.penalty} set these terms to 0: {', '.join(dropped)}.")
     return notes
-
-
-def _sample_size(fit: Fit) -> pd.DataFrame:
-    """Riley's criteria. They rest on the event rate and the count of terms, and on nothing fitted."""
-    outcome, terms = fit.training.outcome, len(fit.equation.terms) - 1
-    table = development_sample_size(terms, float(outcome.mean())).to_frame()
-    shortfall = (table["rows_needed"] - outcome.size).clip(lower=0)
-    return table.assign(terms=terms, n=outcome.size, events=int(outcome.sum()), shortfall=shortfall)
-
-
-def _shortfall(size: pd.DataFrame) -> list[str]:
-    most = size.iloc[int(size["rows_needed"].argmax())]
-    if not most["shortfall"]:
-        return []
-    return [
-        f"The training set is {most['shortfall']:,} rows short: it has {most['n']:,} with {most['events']:,} "
-        f"events, and Riley's criteria ask for {most['rows_needed']:,} with {most['events_needed']:,} for "
-        f"{most['terms']} term{'s' * int(most['terms'] != 1)}. Risks may be too extreme: add rows, "
-        "drop terms, or set penalty: ridge."
-    ]
 
 
 def _training_fit(name: str, fit: Fit) -> dict[str, object]:
