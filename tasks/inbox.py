@@ -30,7 +30,7 @@ def waiting_files(workspace: Path) -> list[Arrival]:
     paths = [*inbox.glob("*"), *(path for folder in folders for path in folder.rglob("*"))]
     settled = []
     for path in paths:
-        with suppress(FileNotFoundError):  # renamed or taken while we look
+        with suppress(OSError):  # taken while we look, or out of reach: no reason to hold up the others
             if _is_extract(path, inbox) and _has_settled(path):
                 settled.append((path.stat().st_ctime, path))
     being_written = _open_for_writing() if settled else set()

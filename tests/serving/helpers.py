@@ -163,7 +163,10 @@ class Api:
         with httpx.Client(base_url=self.url, auth=self._auth, trust_env=False, timeout=60) as client:
             token = client.get("/csrf-token", params={"client": "test"}).json().get("token", "")
             headers = {"Prefect-Csrf-Client": "test", "Prefect-Csrf-Token": token}
-            response = client.request(method, path, json=body, headers=headers).raise_for_status()
+            request = client.build_request(method, path, json=body, headers=headers)
+            while (response := client.send(request)).status_code == 503:  # SQLite was busy: ask again
+                time.sleep(0.1)
+        response.raise_for_status()
         return response.json() if response.content else None
 
     def runs(self, *states):
