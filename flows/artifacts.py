@@ -1,4 +1,4 @@
-"""Show a run's verdicts and key tables in Prefect's UI. They are read back from `runs/`, so already suppressed."""
+"""Show a run's verdicts and key tables in Prefect's UI, as published: small groups are already suppressed."""
 
 import re
 

@@ -45,10 +45,10 @@ def impact_of_release(workspace: Workspace, state: State, site: str) -> pd.DataF
 
 
 def impact_lines(impact: pd.DataFrame) -> list[str]:
-    figures = suppressed(impact).set_index("metric")
+    figures = suppressed(impact).set_index("metric")[["estimate", "low", "high"]]
 
     def told(metric: str, form: str) -> str:
-        value, low, high = (figures.at[metric, name] for name in ("estimate", "low", "high"))
+        value, low, high = figures.loc[metric].to_numpy(dtype=float)
         if pd.isna(value):
             return "not shown (too few patients)"
         return format(value, form) + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
@@ -61,7 +61,7 @@ def impact_lines(impact: pd.DataFrame) -> list[str]:
             f"{told(f'oe_{side}_new', '.2f')} after."
             for side in ("above", "below")
         ),
-        "If events fall short only above the threshold, admission may be preventing them, and the model be right.",
+        "If events fall short only above it, admission may be preventing them, and the old model be right.",
     ]
 
 
@@ -119,7 +119,7 @@ def _earlier_version(standing: Standing, site: str, wanted: str | None) -> str:
 
 
 def _withdrawn(record: Manifest, shelf: Shelf, site: str, back_to: str, action: str) -> Standing:
-    """Return to an older version. Its evidence starts afresh, or tonight's run would make the same update again."""
+    """Return to an older version. Its evidence starts afresh, or the same update would be made again."""
     standing, workspace = record.state.sites[site], shelf.workspace
     ledger = load_ledgers(workspace, record.state, [site], current_plan(workspace, record.state))[site]
     earlier = standing.earlier_in_use

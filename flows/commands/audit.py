@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from flows.commands.options import DEFAULT_WORKSPACE, AsJson, RunId, WorkspaceDir
-from flows.commands.running import iso_date
+from flows.commands.options import DEFAULT_WORKSPACE, AsJson, RunId, WorkspaceDir, iso_date
 from flows.commands.terminal import say, show_json
 
 DOES_NOT_HOLD = 7
@@ -115,7 +114,7 @@ def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_jso
         say("\n  ".join([f"Run {manifest.run_id} does NOT reproduce:", *found, *upgraded]), "red")
     else:
         say(
-            f"Run {manifest.run_id} reproduces: its counts, verdicts, models and {len(again.tables)} tables agree.",
+            f"Run {manifest.run_id} reproduces: its counts, verdicts, models and tables agree.",
             "green",
         )
     if found:

@@ -10,8 +10,8 @@ from flows.commands.options import (
     PlanFile,
     SiteName,
     WorkspaceDir,
+    iso_date,
 )
-from flows.commands.running import REFUSED, iso_date, refusals, rows_line, show_refusals
 from flows.commands.terminal import say, show_json, show_table
 
 
@@ -25,8 +25,10 @@ def check(
 ) -> None:
     """Clean and gate an extract, without recording a run."""
     from expectations.plan import read_plan_text
+    from flows.commands.summary import REFUSED, refusals, show_refusals
     from flows.order import PlainSteps, take_in
     from tasks.run.job import Source, trial
+    from tasks.workspace.headlines import rows_line
     from tasks.workspace.layout import Workspace
 
     source = Source(extract, site, iso_date(as_of, "--as-of"))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from calcore.errors import UsageError
-from flows.commands.running import connected, show_run
+from flows.commands.running import connected
 from flows.commands.terminal import say
 
 DEFAULT_FOLDER = "calwatch-demo"
@@ -18,9 +18,10 @@ def demo(
         Path | None, typer.Argument(file_okay=False, help="A new or empty folder. It becomes a workspace.")
     ] = None,
 ) -> None:
-    """Build a model on synthetic patients, catch it out at a second site, and watch three sites for a year."""
+    """Fit a model on synthetic patients, catch it out at a second site, and watch it for a year."""
     folder = _empty(folder)
     with connected(folder, progress=False):
+        from flows.commands.summary import show_run
         from flows.pipeline import calibration_run
         from tasks.audit.evidence import challenger_lines
         from tasks.demo.story import write_story
@@ -36,7 +37,7 @@ def demo(
             return manifest
 
         say(
-            "\n1. Central sends a year of chest-pain presentations. A model is fitted, and tested on held-out rows.",
+            "\n1. Central sends a year of chest pain. A model is fitted, and tested on held-out rows.",
             "bold",
         )
         manifest = run(story.first_site)
@@ -58,7 +59,7 @@ def demo(
         say(released.state.sites["Riverside"].action)
 
         say(
-            "\n3. A year of monthly extracts from three sites. From 1 April, Hillcrest's events nearly double.",
+            "\n3. Three sites send monthly extracts. From 1 April, Hillcrest's events nearly double.",
             "bold",
         )
         for extract in story.year:

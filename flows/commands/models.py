@@ -125,9 +125,7 @@ def score(
     scored = score_extract(Workspace.existing(workspace), extract, site=site, out=out)
     if as_json:
         return show_json(vars(scored))
-    say(
-        f"Scored {scored.scored:,} of {scored.read:,} rows; {scored.admitted:,} are at or above the threshold."
-    )
+    say(f"Scored {scored.scored:,} of {scored.read:,} rows; {scored.admitted:,} reach the threshold.")
     for reason, count in scored.unscored.items():
         say(f"  No risk for {count:,}: {reason}", "yellow")
     for warning in scored.warnings:

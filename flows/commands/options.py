@@ -1,10 +1,13 @@
 """Arguments and options that several commands share."""
 
 import getpass
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from calcore.errors import UsageError
 
 DEFAULT_WORKSPACE = Path("workspace")
 
@@ -33,3 +36,10 @@ Person = Annotated[str | None, typer.Option(help="Who decided. By default, this 
 
 def person(by: str | None) -> str:
     return by or getpass.getuser()
+
+
+def iso_date(text: str | None, option: str) -> date | None:
+    try:
+        return date.fromisoformat(text) if text else None
+    except ValueError:
+        raise UsageError(f"{option} must be a date written as YYYY-MM-DD, such as 2025-03-31.") from None

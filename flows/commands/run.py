@@ -1,7 +1,7 @@
 """`calwatch run`, `accept` and `backtest`: the commands that start a flow."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,9 +16,13 @@ from flows.commands.options import (
     RunId,
     SiteName,
     WorkspaceDir,
+    iso_date,
     person,
 )
-from flows.commands.running import connected, finish, iso_date
+from flows.commands.running import connected
+
+if TYPE_CHECKING:
+    from tasks.workspace.manifest import Manifest
 
 
 def run(
@@ -45,7 +49,7 @@ def run(
         paths = [str(path.absolute()) for path in extracts] if extracts else None
         manifest = calibration_run(str(plan.resolve()), str(workspace.resolve()), paths, site, day)
     assert manifest is not None  # only a run started by an arrival may find nothing to do
-    finish(workspace, manifest, as_json)
+    _finish(workspace, manifest, as_json)
 
 
 def accept(
@@ -65,7 +69,7 @@ def accept(
         from flows.pipeline import accept_run
 
         manifest = accept_run(str(workspace.resolve()), run_id, site or [], person(by), reason)
-    finish(workspace, manifest, as_json)
+    _finish(workspace, manifest, as_json)
 
 
 def backtest(
@@ -90,4 +94,10 @@ def backtest(
         manifest = backtest_run(
             str(plan.resolve()), str(workspace.resolve()), str(extract.absolute()), site, day, last_fitted
         )
+    _finish(workspace, manifest, as_json)
+
+
+def _finish(workspace: Path, manifest: "Manifest", as_json: bool) -> None:
+    from flows.commands.summary import finish
+
     finish(workspace, manifest, as_json)

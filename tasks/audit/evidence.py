@@ -43,7 +43,8 @@ def _evidence(line: Line) -> str:
         else ""
     )
     estimates = [
-        f" {name.capitalize()} {line[name]:.2f} ({line[f'{name}_low']:.2f} to {line[f'{name}_high']:.2f}; ideal {ideal})."
+        f" {name.capitalize()} {line[name]:.2f} "
+        f"({line[f'{name}_low']:.2f} to {line[f'{name}_high']:.2f}; ideal {ideal})."
         for name, ideal in (("intercept", 0), ("slope", 1))
         if line[f"{name}_low"] is not None
     ]
@@ -55,11 +56,12 @@ def _evidence(line: Line) -> str:
 
 def rule_lines(folder: Path, plan: Plan) -> dict[str, str]:
     """The rule that each verdict was reached by, with the plan's own numbers."""
-    tolerance = f"tolerance (intercept within {plan.tolerance.intercept:g} of 0, slope within {plan.tolerance.slope:g} of 1)"
+    agreed = plan.tolerance
+    tolerance = f"tolerance (intercept within {agreed.intercept:g} of 0, slope within {agreed.slope:g} of 1)"
     one_look = f"One look. A breach is outside {tolerance} and beyond chance, with 5% shared between the two."
     nightly = (
-        f"Nightly evidence, with false signals under {plan.monitoring.false_alarm:.1%} a year. A breach is shown to be "
-        f"off by over half the {tolerance}, and estimated outside it."
+        f"Nightly evidence, with false signals under {plan.monitoring.false_alarm:.1%} a year. "
+        f"A breach is shown to be off by over half the {tolerance}, and estimated outside it."
     )
     return {
         line["site"]: one_look if line["rule"] == "one_look" else nightly + _strength(line)
@@ -80,8 +82,8 @@ def _strength(line: Line) -> str:
         if line[f"first_{name}"]
     )
     return (
-        f" The log evidence is {line['warning_evidence']:.1f} for a warning and {line['breach_evidence']:.1f} "
-        f"for a breach; each signals at {line['signal_level']:.1f}.{firsts}"
+        f" The log evidence is {line['warning_evidence']:.1f} for a warning and "
+        f"{line['breach_evidence']:.1f} for a breach; each signals at {line['signal_level']:.1f}.{firsts}"
     )
 
 
@@ -96,6 +98,15 @@ def _update(line: Line) -> str:
         f"{line['model']} from {line['parent']}, on {line['n']:,} patients with {line['events']:,} events "
         f"since {line['since']}. The lightest update that the data supports, by deviance: {deviances}."
     )
+
+
+def fit_lines(folder: Path) -> list[str]:
+    """How a model that was fitted on every row is likely to do on new ones."""
+    lines = {line["metric"]: line for line in stored_lines(folder, "internal_validation")}
+    if not {"slope", "auc"} <= {name for name, line in lines.items() if line["corrected"] is not None}:
+        return []
+    slope, auc = lines["slope"]["corrected"], lines["auc"]["corrected"]
+    return [f"Corrected for optimism by resampling, the model's slope is {slope:.2f} and its AUC {auc:.3f}."]
 
 
 def challenger_lines(folder: Path) -> list[str]:

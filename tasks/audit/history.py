@@ -6,7 +6,7 @@ from datetime import date
 
 from tasks.audit.lineage import known_version
 from tasks.workspace.chain import current_state, manifests, read_manifest
-from tasks.workspace.headlines import REFUSED, VERDICTS
+from tasks.workspace.headlines import REFUSED, VERDICTS, rows_line
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest, SiteResult
 from tasks.workspace.versions import read_version
@@ -23,9 +23,9 @@ class Filter:
     changes: bool = False  # only records that made a version, or that a person decided
 
     def sites_of(self, manifest: Manifest) -> list[SiteResult]:
-        return [
-            it for it in manifest.sites if self.site in (None, it.site) and self.verdict in (None, it.verdict)
-        ]
+        """Those that the run itself judged or refused; the others only repeat an earlier verdict."""
+        sites = (it for it in manifest.sites if it.judged or it.refused)
+        return [it for it in sites if self.site in (None, it.site) and self.verdict in (None, it.verdict)]
 
     def admits(self, manifest: Manifest) -> bool:
         sites, decision = self.sites_of(manifest), manifest.decision
@@ -63,17 +63,22 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
         parts.append(f"updated: {', '.join(updated) if len(updated) <= 3 else f'{len(updated)} sites'}")
     if any(extract.unreadable for extract in manifest.extracts):
         parts.append("a file could not be read")
+    if silent := sum(standing.silent for standing in manifest.state.sites.values()) * (
+        manifest.kind == "run"
+    ):
+        parts.append(f"{silent} silent")
     if manifest.failure:
         parts.append("no model could be made")
     if manifest.plan and manifest.plan.changes:
         parts.append("the plan changed")
-    return "; ".join(parts) or ", ".join(extract.name for extract in manifest.extracts)
+    return "; ".join(parts) or ("nothing new" if manifest.kind == "run" else manifest.extracts[0].name)
 
 
 def run_story(workspace: Workspace, manifest: Manifest, site: str | None = None) -> Iterator[str]:
     from tasks.audit.evidence import note_lines
 
-    yield f"{manifest.run_id}: {manifest.kind} at {manifest.at:%Y-%m-%d %H:%M} UTC, by {manifest.user} ({manifest.trigger})"
+    when = f"{manifest.at:%Y-%m-%d %H:%M} UTC"
+    yield f"{manifest.run_id}: {manifest.kind} at {when}, by {manifest.user} ({manifest.trigger})"
     if manifest.decision:
         yield f"  {_decision(manifest)}"
     if manifest.plan:
@@ -84,8 +89,7 @@ def run_story(workspace: Workspace, manifest: Manifest, site: str | None = None)
             yield from (
                 f"    Refused {name}: {' '.join(reasons)}" for name, reasons in extract.refused.items()
             )
-        rows = manifest.rows
-        yield f"  Rows: {rows.read:,} read, {rows.kept:,} kept, {rows.duplicates:,} duplicates, {rows.excluded:,} excluded"
+        yield f"  {rows_line(manifest.rows)}"
         yield from (f"  Note: {note}" for note in note_lines(workspace.runs / manifest.run_id))
     if manifest.failure:
         yield f"  No model was made. {manifest.failure.message}"

@@ -22,7 +22,7 @@ TOLERANCE = 1e-6
 
 
 def job_of(workspace: Workspace, manifest: Manifest) -> Job:
-    """The job as it began: the same plan, files, dates and seed, on the state that the record before it left."""
+    """The job as it began: the same plan, files, dates and seed, on the state before it."""
     if manifest.plan is None:
         raise UsageError(
             f"{manifest.run_id} is a person's decision ({manifest.kind}), which computes nothing."

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from calcore.modelling import Equation
@@ -16,7 +17,7 @@ from tasks.demo.patients import as_exported, known_on, presentations
 from tasks.development import develop_model, holdout_mask
 from tasks.extracts import DEFAULT_SITE, clean, read_extract
 
-SEED = 4
+SEED = 1
 PER_DAY = 25
 WATCH_FROM, DRIFT_FROM = date(2025, 1, 1), date(2025, 4, 1)
 WINDOW = pd.Timedelta(days=90)
@@ -39,19 +40,21 @@ def write_story(folder: Path) -> Story:
     central = as_exported(presentations(9_000, rng=rng, site="Central", start=date(2023, 7, 1)), rng=rng)
     # Patients here are as ill on paper, and have half the events: the model doubles their risk.
     riverside = as_exported(
-        presentations(9_000, rng=rng, site="Riverside", start=date(2023, 10, 1), shift=-0.8), rng=rng
+        presentations(9_000, rng=rng, site="Riverside", start=date(2023, 7, 1), shift=-0.8), rng=rng
     )
     first = folder / "extracts" / "central_2024-09-01.csv"
     model = _model_to_copy(plan, central, first)
 
     def write(rows: pd.DataFrame, path: Path) -> Path:
-        inflated = expit(logit(model.risk(_cleaned(plan, rows, path))) + 1)
+        cleaned, inflated = _cleaned(plan, rows, path), np.full(len(rows), np.nan)
+        complete = model.layout.complete(cleaned)
+        inflated[complete] = expit(logit(model.risk(cleaned[complete])) + 1)
         rows.drop(columns="usual_risk").assign(inflated_risk=inflated).to_csv(path, index=False)
         return path
 
     year = [write(rows, first.with_name(f"network_{day}.csv")) for day, rows in _year(rng)]
     return Story(
-        plan_path, write(central, first), write(riverside, first.with_name("riverside_2024-12-01.csv")), year
+        plan_path, write(central, first), write(riverside, first.with_name("riverside_2024-09-15.csv")), year
     )
 
 
@@ -59,7 +62,7 @@ def _year(rng: np.random.Generator) -> Iterator[tuple[date, pd.DataFrame]]:
     """Monthly rolling windows from three sites. In April, events at Hillcrest nearly double."""
     n = 365 * PER_DAY
     drift = np.where(np.arange(n) >= (DRIFT_FROM - WATCH_FROM).days * PER_DAY, 0.7, 0.0)
-    shifts = {"Central": 0.0, "Riverside": -0.8, "Hillcrest": drift}
+    shifts: dict[str, ArrayLike] = {"Central": 0.0, "Riverside": -0.8, "Hillcrest": drift}
     sites = [
         presentations(n, rng=rng, site=site, start=WATCH_FROM, shift=shift) for site, shift in shifts.items()
     ]
@@ -69,10 +72,9 @@ def _year(rng: np.random.Generator) -> Iterator[tuple[date, pd.DataFrame]]:
 
 
 def _cleaned(plan: Plan, rows: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The rows as the pipeline will see them, with stand-ins where it would exclude one."""
-    usable = rows.assign(inflated_risk=0.5)
-    usable.to_csv(path, index=False)
-    return clean(read_extract(path, plan), plan, site=DEFAULT_SITE, as_of=date.max.replace(year=2026)).rows
+    """The rows as the pipeline will see them."""
+    rows.assign(inflated_risk=np.nan).to_csv(path, index=False)
+    return clean(read_extract(path, plan), plan, site=DEFAULT_SITE, as_of=date(2026, 12, 31)).rows
 
 
 def _model_to_copy(plan: Plan, rows: pd.DataFrame, path: Path) -> Equation:

@@ -28,7 +28,7 @@ def accepting(
     if unknown := sorted(set(sites) - set(refused)):
         raise UsageError(f"That run did not refuse {', '.join(unknown)}. It refused {', '.join(refused)}.")
     sites = sites or refused
-    blank = {"rows_file": None, "problems_file": None, "refused": {}}
+    blank: dict[str, object] = {"rows_file": None, "problems_file": None, "refused": {}}
     extracts = [
         extract.model_copy(update=blank | {"accepted": sorted({*extract.accepted, *accepted})})
         for extract in gated

@@ -50,7 +50,7 @@ class Case:
 
 def subgroups_of(rows: pd.DataFrame, plan: Plan) -> "dict[str, pd.Series[str]]":
     def labels(column: "pd.Series[float]") -> "pd.Series[str]":
-        codes = column.fillna(-1).to_numpy(dtype=np.int8)
+        codes = column.fillna(-1).to_numpy().astype(np.int8)
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(["no", "yes"])), index=column.index)
 
     return {

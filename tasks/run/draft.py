@@ -170,6 +170,7 @@ def _results(intake: Intake, standings: dict[str, Standing], judged: dict[str, J
     results = []
     for site in sorted({*intake.changes, *refused, *judged, *quiet} - {WHOLE_FILE}):
         standing, now = standings.get(site), judged.get(site)
+        action: str | None
         if standing is None or (site in refused and now is None):
             verdict, action = REFUSED, "Nothing was changed. Mend the extract and run it again."
         else:

@@ -143,7 +143,7 @@ def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:
     kept = ledger[ledger["_kept"]]
     keys = pa.table({"night": kept["_night"], "id": kept["_id"]})
     latest = pc.select_k_unstable(keys, HISTORY_ROWS, [("night", "descending"), ("id", "descending")])
-    return kept.iloc[latest.to_numpy()[::-1]].reset_index(drop=True)
+    return kept.take(latest.to_numpy()[::-1]).reset_index(drop=True)
 
 
 def _write_problems(intake: Intake, cleaned: Cleaned, report: GateReport) -> str | None:

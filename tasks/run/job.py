@@ -111,7 +111,7 @@ def check_kept(workspace: Workspace, extracts: Sequence[Extract]) -> None:
 
 
 def clear_inbox(sources: Sequence[Source], manifest: Manifest) -> None:
-    """Remove the files that a committed run has kept. One that was written again meanwhile waits for the next."""
+    """Remove the files that a committed run has kept. One written again meanwhile waits for the next."""
     kept = {(extract.name, extract.site, extract.sha256) for extract in manifest.extracts}
     for source in sources:
         with suppress(FileNotFoundError):

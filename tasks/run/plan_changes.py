@@ -45,9 +45,10 @@ def plan_changes(old: Plan | None, new: Plan) -> list[str]:
     ]
     if broken:
         raise PlanError(
-            f"This plan no longer fits the model and rows in this workspace: it changes {', '.join(dict.fromkeys(broken))}. "
+            "This plan no longer fits the model and rows in this workspace: "
+            f"it changes {', '.join(dict.fromkeys(broken))}. "
             "To go on with the stored model, undo that; the newest run's plan.yaml has the plan in force. "
-            "To start afresh with this plan, give it a new --workspace: this one stays as the old model's record."
+            "To start afresh with this plan, give it a new --workspace: this one stays as the record."
         )
     return [f"{'.'.join(key)}: {_shown(was)} -> {_shown(now)}" for key, was, now in changes]
 

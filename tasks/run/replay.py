@@ -45,7 +45,7 @@ def split_by_date(intake: Intake) -> Split:
     )
     if not night.min() <= last < night.max():
         raise DataRefused(
-            "No rows would be left to fit on, or none to replay. Give a --fit-until between the extract's dates."
+            "No rows are left to fit on, or none to replay. Give a --fit-until within the extract's dates."
         )
     return Split(rows, night > last)
 

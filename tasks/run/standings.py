@@ -1,5 +1,7 @@
 """Where each site stands once the extracts are in, and which sites have something to be judged on."""
 
+from collections import Counter
+
 from tasks.run.cases import Case, case_of
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
@@ -40,7 +42,7 @@ def cases_to_judge(intake: Intake, standings: dict[str, Standing], first: FirstM
     sites = [
         site
         for site in standings
-        if job.plan_changed or site not in known or intake.changes.get(site, {}).get("counted")
+        if job.plan_changed or site not in known or intake.changes.get(site, Counter())["counted"]
     ]
     if not sites:
         return []

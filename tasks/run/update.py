@@ -72,7 +72,7 @@ def coefficients_table(model_id: str, equation: Equation) -> pd.DataFrame:
 
 
 def _seen(shelf: Shelf, case: Case, change: Update) -> pd.DataFrame:
-    """Every row that counts now or did for an ancestor; for those that fitted it, their cross-validated risk."""
+    """Every row that counts now or did for an ancestor; those that fitted it have a cross-validated risk."""
     risk = np.full(len(case.rows), np.nan)
     risk[change.used] = change.cross_validated_risk
     now = case.rows[["_id"]].assign(_fitted=~np.isnan(risk), _score=risk)

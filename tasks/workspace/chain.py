@@ -55,7 +55,7 @@ def read_manifest(workspace: Workspace, run_id: str) -> Manifest:
     except ValidationError:
         pass
     raise WorkspaceError(
-        f"The manifest of run {run_id} is not in format {FORMAT}, which this calwatch reads. Upgrade calwatch."
+        f"The manifest of run {run_id} is not in format {FORMAT}, which this version reads. Upgrade calwatch."
     )
 
 

@@ -1,6 +1,6 @@
 """A site's state in plain words, for the terminal, the reports and notifications alike."""
 
-from tasks.workspace.manifest import WHOLE_FILE, Standing, State
+from tasks.workspace.manifest import WHOLE_FILE, RowCounts, Standing, State
 
 REFUSED = "refused"
 # Worst first.
@@ -25,6 +25,12 @@ def silence(standing: Standing) -> str:
 
 def full_action(standing: Standing, action: str | None = None) -> str:
     return " ".join(filter(None, (action or standing.action, awaiting_release(standing), silence(standing))))
+
+
+def rows_line(rows: RowCounts) -> str:
+    waiting = f" ({rows.awaiting_follow_up:,} await follow-up)" if rows.awaiting_follow_up else ""
+    parts = f"{rows.kept:,} kept{waiting} + {rows.duplicates:,} duplicates + {rows.excluded:,} excluded"
+    return f"Rows: {rows.read:,} read = {parts}"
 
 
 def conditions(state: State) -> dict[str, str]:

@@ -16,8 +16,6 @@ from numpy.typing import NDArray
 
 from tasks.extracts.dates import EPOCH, day_number
 
-BOOKKEEPING = ("_id", "_stamp", "_due", "_night")
-
 
 def day_of(number: int) -> date:
     return date.fromordinal(EPOCH.toordinal() + number)
@@ -87,7 +85,7 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
     after = fold(pd.concat([before, entries], ignore_index=True), dated=dated)
     old = after.iloc[positions(before["_id"], after["_id"])]  # the known presentations, as they are now
     differs = np.zeros(len(before), dtype=bool)
-    for name in entries.columns.difference(BOOKKEEPING[: 3 if dated else 4]):
+    for name in entries.columns.difference(["_id", "_stamp", "_due", *([] if dated else ["_night"])]):
         was, now = before[name].reset_index(drop=True), old[name].reset_index(drop=True)
         differs |= ((was != now) & (was.notna() | now.notna())).to_numpy()
     counted_before, counts_now = ((rows["_kept"] & rows["_due"]).to_numpy() for rows in (before, old))
@@ -115,6 +113,6 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
 
 
 def overdue(ledger: pd.DataFrame, wait_days: int) -> "pd.Series[bool]":
-    """Presentations whose outcome was due by the site's newest extract, but that no extract has re-sent since."""
+    """Presentations that fell due by the site's newest extract, and were never re-sent."""
     newest = int(ledger["_stamp"].max()) >> 44
     return ledger["_kept"] & ~ledger["_due"] & (ledger["_night"] + wait_days <= newest)

@@ -67,6 +67,8 @@ def table(root, manifest, name, **equal):
 
 def calwatch(*words, status=0, **options):
     """Run the installed command, and return what it printed: parsed, if that is JSON."""
-    done = subprocess.run([CALWATCH, *map(str, words)], capture_output=True, text=True, check=False, **options)
+    done = subprocess.run(
+        [CALWATCH, *map(str, words)], capture_output=True, text=True, check=False, **options
+    )
     assert done.returncode == status, done.stdout + done.stderr
     return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr

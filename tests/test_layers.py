@@ -1,0 +1,28 @@
+"""Imports point one way, and the light commands stay light."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def test_each_layer_imports_only_from_those_below_it():
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("flows.cli", {"numpy", "pandas", "pydantic", "prefect", "great_expectations"}),
+        ("expectations.plan", {"pandas", "great_expectations"}),
+        ("tasks.audit.history", {"pandas", "prefect", "great_expectations"}),
+        ("tasks.scoring", {"prefect"}),
+    ],
+)
+def test_a_module_does_not_load(module, absent):
+    script = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not absent & set(loaded.split())
