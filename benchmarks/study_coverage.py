@@ -1,17 +1,23 @@
 """Do the intervals cover the truth, and does the pooled bootstrap agree with a plain one over rows?
 
-`python -m benchmarks.study_coverage` takes about five minutes on one core.
+`python -m benchmarks.study_coverage` takes about three minutes on one core.
 """
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from calcore import evaluation as ev
-from calcore.evaluation.metrics import FUNCTION_NAMES
+from calcore.evaluation.calibration import along_the_line, in_the_large
+from calcore.evaluation.decisions import at_the_threshold
+from calcore.evaluation.sample import Options, Sample
+from calcore.evaluation.scores import discrimination, overall
 from calcore.inputs import Floats
+from calcore.tally import Tally
 
 RUNS = 2000
+FAMILIES = (in_the_large, along_the_line, discrimination, overall, at_the_threshold)
 COVERED = ("intercept", "slope", "oe_ratio", "auc", "brier", "net_benefit")
 # Patients; the mean and spread of their logit(risk); the true joint intercept and slope; the threshold.
 SETTINGS = {
@@ -31,8 +37,6 @@ def draw(
 
 def truth(centre: float, spread: float, a: float, b: float, threshold: float) -> dict[str, float]:
     """The population's values, by summing over a fine grid of its risks."""
-    from scipy.optimize import brentq
-
     z = np.linspace(-8, 8, 400_001)
     share, x = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum(), centre + spread * z
     risk, events = expit(x), share * expit(a + b * x)
@@ -54,14 +58,11 @@ def coverage(
     """How often each 95% interval holds the truth, in percent. The curve's band is read at the threshold."""
     rng, true, held = np.random.default_rng(n), truth(centre, spread, a, b, threshold), []
     for _ in range(RUNS):
-        rows = draw(rng, n, centre, spread, a, b)
-        found = {
-            name: getattr(ev, FUNCTION_NAMES.get(name, name))(*rows, threshold=threshold, rng=rng)
-            for name in COVERED
-        }
-        ends = {name: (estimate.low, estimate.high) for name, estimate in found.items()}
-        curve = ev.calibration_curve(*rows)
-        ends["curve"] = tuple(np.interp(threshold, curve["risk"], curve[end]) for end in ("low", "high"))
+        # The parts of `evaluate` that are needed, on one set of resamples.
+        sample = Sample(Tally.of(*draw(rng, n, centre, spread, a, b)), Options(threshold=threshold), rng)
+        found = {name: one for family in FAMILIES for name, one in family(sample).items()}
+        ends = {name: (found[name].low, found[name].high) for name in COVERED}
+        ends["curve"] = tuple(np.ravel(sample.lowess.band(np.array([threshold]), sample.level)[1:]))
         held.append({name: low <= true[name] <= high for name, (low, high) in ends.items()})
     return 100 * pd.DataFrame(held).mean()
 

@@ -92,7 +92,7 @@ def _inverse(information: Floats) -> tuple[Floats, NDArray[np.bool_]]:
 def _largest_move(design: Floats, steps: Floats) -> Floats:
     """A bound on how far each step moves any row's log-odds."""
     reach = [max(column.max(initial=0), -column.min(initial=0)) for column in design.T]
-    return np.abs(steps) @ np.array(reach)
+    return np.asarray(np.abs(steps) @ reach)
 
 
 def _newton(likelihood: _Likelihood, beta: Floats, ridge: Floats) -> LogisticFit:

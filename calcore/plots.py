@@ -235,7 +235,9 @@ def overview_plot(source: Source, *, threshold: float | None = None, **where: st
     """All four plots on one page, under the name of the group."""
     figure = Plot(figsize=(11, 9.5), dpi=100, layout="constrained")
     figure.suptitle(", ".join(where.values()), parse_math=False)
-    first, second, third, fourth = (part.add_subplot() for part in figure.subfigures(2, 2).flat)
+    first, second, third, fourth = (
+        part.add_subplot() for part in figure.subfigures(2, 2, squeeze=False).flat
+    )
     calibration_plot(source, threshold=threshold, ax=first, **where)
     reliability_plot(source, ax=second, **where)
     decision_plot(source, threshold=threshold, ax=third, **where)

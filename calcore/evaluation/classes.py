@@ -21,7 +21,8 @@ def _checked(labels: ArrayLike, probabilities: ArrayLike) -> tuple[Floats, Float
             f"probabilities must have a row for each of the {labels.size:,} labels and a column for each "
             f"class, but its shape is {table.shape}."
         )
-    table, classes = check_risk(table.ravel()).reshape(table.shape), table.shape[1]
+    classes = table.shape[1]
+    table = check_risk(table.ravel()).reshape(-1, classes)
     if wrong := np.count_nonzero(~np.isin(labels, np.arange(classes))):
         raise InvalidPredictions(
             f"A label is the number of its class's column, from 0 to {classes - 1}, but {wrong:,} of "

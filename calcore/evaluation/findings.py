@@ -13,6 +13,8 @@ from calcore.inputs import limited_logit
 from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
 
 WHOLE = "all"
+# Stricter than 95%, because the curve is read again after every run.
+CURVE_LEVEL = 0.99
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,13 +63,13 @@ def curve_finding(sample: Sample, tolerance: Tolerance) -> list[Finding]:
     threshold, tally = sample.options.threshold, sample.tally
     if threshold is None or is_imprecise(sample) or not tally.risk[0] <= threshold <= tally.risk[-1]:
         return []
-    observed, low, high = (float(part[0]) for part in sample.lowess.band(np.array([threshold]), sample.level))
+    observed, low, high = (float(part[0]) for part in sample.lowess.band(np.array([threshold]), CURVE_LEVEL))
     if low <= threshold <= high or np.ptp(limited_logit([observed, threshold])) <= tolerance.intercept:
         return []
     effect = "too few" if observed > threshold else "too many"
     text = (
         f"Of patients whose risk is near the threshold of {percent(threshold)}, {percent(observed)} had the "
-        f"event ({percent(low)} to {percent(high)}), so {effect} patients are treated."
+        f"event, which is beyond chance. So {effect} patients are treated."
     )
     return [Finding(kind="curve", text=text, n=tally.n, events=int(tally.observed))]
 

@@ -9,7 +9,8 @@ from calcore.inputs import Floats
 from calcore.tally import Tally
 
 SPAN = 0.5
-KNOTS = 192
+KNOTS = 256
+BENDS = 8
 
 
 def _tricube(distance: Floats, reach: Floats) -> Floats:
@@ -60,18 +61,31 @@ class Lowess:
         weight, moment, a, b = self._local_lines(tally, at)
         return np.asarray(a * (tally.events @ weight.T) + b * (tally.events @ moment.T))
 
+    def _influence(self, at: Floats) -> Floats:
+        """The weight of one patient of each cell, in the fit at each point."""
+        weight, moment, a, b = self._local_lines(self.cells, at)
+        return a[:, None] * weight + b[:, None] * moment
+
     @cached_property
     def _at_knots(self) -> tuple[Floats, Floats, Floats]:
-        """Knots, the fit at each, and the weight in it of one patient of each cell."""
-        knots = self.cells.risk[self.cells.cell_starts(KNOTS)]
-        weight, moment, a, b = self._local_lines(self.cells, knots)
-        influence = a[:, None] * weight + b[:, None] * moment
-        return knots, influence @ self.cells.events, influence
+        """Knots, the fit at each, and its influence. Around the sharpest bends every cell is a knot."""
+        risk, first = self.cells.risk, self.cells.cell_starts(KNOTS)
+        influence = self._influence(risk[first])
+        x, y = risk[first], influence @ self.cells.events
+        chord = y[:-2] + (y[2:] - y[:-2]) * ((x[1:-1] - x[:-2]) / (x[2:] - x[:-2]))
+        bends = np.abs(y[1:-1] - chord).argsort()[-BENDS:]
+        more = np.setdiff1d([cell for at in bends for cell in range(first[at], first[at + 2])], first).astype(
+            np.intp
+        )
+        knots = np.append(first, more)
+        influence = np.vstack((influence, self._influence(risk[more])))[knots.argsort()]
+        return risk[np.sort(knots)], influence @ self.cells.events, influence
 
     def fitted(self, tally: Tally) -> Floats:
         """The curve at each of a tally's risks, for the cells or for a batch of resamples."""
         if tally is self.cells:
-            return np.interp(tally.risk, *self._at_knots[:2]).clip(0, 1)
+            knots, fit, _ = self._at_knots
+            return np.asarray(np.interp(tally.risk, knots, fit)).clip(0, 1)
         return self._fit(tally, tally.risk).clip(0, 1)
 
     def band(self, at: Floats, level: float) -> tuple[Floats, Floats, Floats]:

@@ -44,7 +44,7 @@ def discrimination(sample: Sample) -> Estimates:
 
 
 def _brier(tally: Tally, risk: Floats) -> Floats:
-    return np.asarray(np.vecdot(tally.trials, risk**2) + np.vecdot(tally.events, 1 - 2 * risk)) / tally.n
+    return np.asarray((np.vecdot(tally.trials, risk**2) + np.vecdot(tally.events, 1 - 2 * risk)) / tally.n)
 
 
 def _uncertainty(tally: Tally) -> Floats:

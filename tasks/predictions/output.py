@@ -6,6 +6,8 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import pandas as pd
+
 from calcore.errors import UsageError
 from tasks.extracts.problems import spreadsheet_safe
 from tasks.results.store import Tables, read_tables, write_tables
@@ -76,7 +78,7 @@ def write_output(folder: Path, tables: Tables, source: Path, *, plots: bool, csv
         if plots:
             _draw(staged, stored)
         for title, table in stored.items() if csv else ():
-            text = table.select_dtypes("str").map(spreadsheet_safe, na_action="ignore")
+            text: pd.DataFrame = table.select_dtypes("str").map(spreadsheet_safe, na_action="ignore")
             table.assign(**text).to_csv(staged / f"{title}.csv", index=False)
         written = {path.name: file_digest(path) for path in sorted(staged.iterdir())}
         (staged / RECEIPT).write_text(json.dumps({"format": FORMAT, "calwatch_files": written}, indent=1))

@@ -11,12 +11,15 @@ import pyarrow as pa
 from calcore.errors import DataRefused, UsageError
 from calcore.evaluation import one_against_rest, top_class
 from calcore.inputs import ROUNDING, Floats
+from expectations.fields import header_key, plain
 from tasks.extracts import Table, read_table
 from tasks.extracts.cells import Cells, Fault, Mask
 from tasks.extracts.codes import NOT_RECORDED, parse_flags
-from tasks.extracts.formats.grid import NUMERIC, header_key
+from tasks.extracts.formats.grid import NUMERIC
 from tasks.extracts.numbers import parse_numbers
 from tasks.extracts.reading import ends_in_percent
+
+HEADERS = "Give it a first line such as outcome,risk or proba_0,proba_1,subgroup_1,label."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +73,9 @@ def _with_calzone_header(table: Table) -> Table:
     """The reader took the first patient for a header, and any equal rows for repeats of it."""
     first = [name for name, _ in table.columns]
     classes = next((at for at, name in enumerate(first[:-1]) if not NUMERIC.fullmatch(name)), len(first) - 1)
-    if classes < 2:
-        raise DataRefused(
-            "The file has no header, so its columns are unknown. Add one, such as outcome,risk."
-        )
+    # Lines above the row that was taken for a header would be patients too.
+    if classes < 2 or "lines above the header" in table.skipped:
+        raise DataRefused(f"The file has no header, and its columns cannot be told without one. {HEADERS}")
     names = [f"proba_{at}" for at in range(classes)]
     names += [*(f"subgroup_{at}" for at in range(1, len(first) - classes)), "label"]
     skipped = dict(table.skipped)
@@ -89,7 +91,7 @@ def _with_calzone_header(table: Table) -> Table:
         table,
         names=tuple(names),
         columns=tuple(zip(names, columns, strict=True)),
-        lines=np.append(table.lines, [1 + skipped.get("lines above the header", 0)] * lost),
+        lines=np.append(table.lines, [1] * lost),
         ragged=np.append(table.ragged, [False] * lost),
         skipped=skipped,
     )
@@ -103,6 +105,12 @@ def _read(path: Path, layout: Layout) -> Table:
     table = read_table(path, wanted, sheet=layout.sheet, encoding=layout.encoding)
     if not table.columns and _is_headerless(table):
         return _with_calzone_header(read_table(path, sheet=layout.sheet, encoding=layout.encoding))
+    if not table.columns:
+        raise DataRefused(
+            f"The file has no column {table.absent(layout.outcome or 'outcome')} and no column "
+            f"{table.absent(layout.risk or 'risk')}. Name them with --outcome and --risk. "
+            f"Has it no header? {HEADERS}"
+        )
     more = {*_subgroup_columns(table), *([] if layout.risk else _numbered(table, "proba"))}
     if more <= wanted:
         return table
@@ -173,8 +181,11 @@ class _Columns:
 
     def labels(self, name: str) -> "pd.Series[str]":
         cells = self.cells(name, "--subgroup")
-        text = cells.text.to_pandas().replace(dict(cells.labels))
-        levels = pd.Categorical(text.mask(text.str.lower().isin(NOT_RECORDED)))
+        text = pd.Series(cells.text.to_pandas()).replace(dict(cells.labels))
+        # Labels that differ only in case or spacing are one level, under its commonest spelling.
+        commonest_last = text.take(cells.index).value_counts(ascending=True).index
+        spellings = {plain(label): label for label in commonest_last} | dict.fromkeys(NOT_RECORDED)
+        levels = pd.Categorical(text.map({label: spellings[plain(label)] for label in commonest_last}))
         return pd.Series(levels.take(cells.index))
 
     def complete(self, columns: dict[str, Floats]) -> Mask:

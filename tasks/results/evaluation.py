@@ -1,6 +1,8 @@
 """An evaluation as the tidy tables that a run publishes. No row or step in them isolates a few patients."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,8 @@ from tasks.results.store import SMALLEST_GROUP, Tables
 CURVES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata")
 FINDINGS = {"kind": "str", "subgroup": "str", "text": "str", "n": "int64", "events": "int64"}
 SUBGROUP_RESAMPLES = 200
+# In some resamples these are one patient's gap, and so can the ends of their intervals be.
+SINGLE_GAPS = ("e50", "e90", "emax", "mce_width", "mce_count")
 WITHHELD = Estimate(value=None, reason=f"withheld: it rests on under {SMALLEST_GROUP} patients")
 
 
@@ -34,8 +38,20 @@ def by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return table
 
 
+def _blurred(estimate: Estimate) -> Estimate:
+    """The interval rounded outwards to two significant digits."""
+
+    def rounded(end: float | None, way: str) -> float | None:
+        return None if end is None else float(Context(prec=2, rounding=way).create_decimal(repr(end)))
+
+    return replace(
+        estimate, low=rounded(estimate.low, ROUND_FLOOR), high=rounded(estimate.high, ROUND_CEILING)
+    )
+
+
 def _metrics(group: Evaluation) -> pd.DataFrame:
     estimates = {**group.metrics, **{name: Estimate(value=count) for name, count in group.counts.items()}}
+    estimates |= {name: _blurred(one) for name, one in estimates.items() if name.endswith(SINGLE_GAPS)}
     estimates |= dict.fromkeys(group.identifying, WITHHELD)
     return metrics_table(estimates, group.n, group.events).assign(imprecise=group.imprecise)
 

@@ -37,7 +37,7 @@ def test_exact_statistics_and_their_intervals(case):
 
 def test_the_curve_and_its_gaps(case):
     rows, expected, evaluation = case
-    # The curve is interpolated between about 190 knots, where R fits at every patient.
+    # The curve is interpolated between about 300 knots, where R fits at every patient.
     assert_agrees(evaluation, expected["smooth"], rel=0.005)
     curve = calibration_curve(rows.outcome, rows.risk)
     ours = np.interp(expected["curve"]["x"], curve.risk, curve.observed)

@@ -172,6 +172,7 @@ def test_ways_to_write_two_patients(text, layout):
         ("outcome,risk\n1,0.2\n0,0,777\n1,0.1\n", {}, "number of fields"),
         ("outcome,risks\n1,0.777\n", {}, r"is it risks\?.*--risk"),
         ("1,0.777\n0,0.2\n", {}, "no header"),
+        ("0.3,0.7,A,A,1\n0.223,0.777,A,B,0\n0.5,0.5,B,B,0\n", {}, "no header"),
         ("yes,0.777\nno,0.2\n", {}, "--outcome"),
         ("outcome;risk\n1;7.777\n0;1.234\n", {"percent": True}, "--decimal"),
         ("outcome,risk\n", {}, "no rows"),
@@ -182,6 +183,12 @@ def test_a_doubtful_file_is_refused_with_its_mend_and_no_cell(text, layout, mess
     with pytest.raises(DataRefused, match=message) as refusal:
         read(text, **layout)
     assert "77" not in str(refusal.value)
+
+
+def test_a_level_is_one_level_however_it_is_typed():
+    labels = ["North", " north", "North", "NORTH", "South", "NA", ""]
+    found = read("outcome,risk,subgroup_1\n" + "".join(f"1,0.5,{label}\n" for label in labels))
+    assert found.subgroups["subgroup_1"].value_counts().to_dict() == {"North": 4, "South": 1}
 
 
 def test_dropped_rows_are_accounted_for(rows):

@@ -11,7 +11,7 @@ from calcore import plots
 from calcore.errors import UsageError
 from calcore.evaluation import evaluate
 from calcore.verdict import Tolerance
-from tasks.results.evaluation import comparison_table, evaluation_tables
+from tasks.results.evaluation import SINGLE_GAPS, comparison_table, evaluation_tables
 from tasks.results.store import labelled, read_tables, stacked, write_tables
 from tests.evaluation.helpers import grouped, patients
 
@@ -40,7 +40,7 @@ def test_the_same_columns_and_types_whatever_the_data():
 def test_the_metrics_are_evaluates_with_the_counts_at_the_threshold():
     outcome, risk = patients(3000, centre=-1)
     metrics = tables_of(outcome, risk, threshold=0.2)["metrics"].set_index("metric")
-    expected = evaluate(outcome, risk, threshold=0.2, rng=0).to_frame().drop("mce_width")
+    expected = evaluate(outcome, risk, threshold=0.2, rng=0).to_frame().drop(list(SINGLE_GAPS))
     pd.testing.assert_frame_equal(metrics.loc[expected.index, expected.columns], expected)
     assert metrics.estimate["caught"] == outcome[risk >= 0.2].sum()
     compared = comparison_table(outcome, risk, risk**2, threshold=0.2, rng=0).set_index("metric")
