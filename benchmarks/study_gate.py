@@ -4,6 +4,7 @@ Every night's rows go through a CSV file, the cleaning and the gate. Run `python
 """
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -111,13 +112,18 @@ def nightly(network: Network, rows: pd.DataFrame) -> Iterator[GateReport]:
     return (network.receive(night) for _, night in rows.groupby("arrived_on"))
 
 
-def sound_year(folder: Path, sites: int, rng: np.random.Generator, **drift: float) -> tuple[int, int]:
-    """Refusals and warnings in a year. Half of the sites have a history, and half are new."""
+def sound_year(
+    folder: Path, sites: int, rng: np.random.Generator, **drift: float
+) -> tuple[int, Counter[str]]:
+    """Refusals in a year, and warnings by check. Half of the sites have a history, and half are new."""
     network = Network(folder)
     network.receive(pd.concat(feed(f"site {at}", -200, 200, rng) for at in range(sites // 2)))
     year = pd.concat(feed(f"site {at}", 0, 365, rng, **drift) for at in range(sites))
-    counts = [(len(report.refused), len(report.warnings)) for report in nightly(network, year)]
-    return tuple(np.sum(counts, axis=0))
+    refused, warned = 0, Counter()
+    for report in nightly(network, year):
+        refused += len(report.refused)
+        warned.update(it.measure.check for it in report.failed if it.status == "warning")
+    return refused, warned
 
 
 def nights_to_refusal(
@@ -139,13 +145,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         print("| Sound feed | Site-nights | Refused | Warned |\n|---|--:|--:|--:|")
         drifts = {
-            "no drift": (40, {}),
-            "odds halved": (10, {"shift": -0.7}),
-            "odds doubled": (10, {"shift": 0.7}),
+            "no drift": (30, {}),
+            "odds halved": (6, {"shift": -0.7}),
+            "odds doubled": (6, {"shift": 0.7}),
         }
         for label, (sites, drift) in drifts.items():
             refused, warned = sound_year(Path(name), sites, rng, **drift)
-            print(f"| {label} | {sites * 365:,} | {refused} | {warned} |", flush=True)
+            print(f"| {label} | {sites * 365:,} | {refused} | {dict(warned)} |", flush=True)
         print("\n| Fault, at 20 sites | Refused on night: median | latest |\n|---|--:|--:|")
         for label, fault in FAULTS.items():
             nights = nights_to_refusal(Path(name), fault, 20, rng)

@@ -151,7 +151,7 @@ class Plan(Section):
         name = key[-1]
         if name not in self.inputs:
             raise WrongKey(key, f"is not a column of the plan. {nearest(name, self.inputs)}")
-        kinds = {model.risk_column: "number" for model in self.risk_models.values()}
+        kinds = {str(model.risk_column): "number" for model in self.risk_models.values()}
         kinds |= {self.outcome.column: "flag"} | {name: it.type for name, it in self.columns.items()}
         stated = {
             "number": own.multiply != 1 or own.add or own.unit,

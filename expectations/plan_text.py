@@ -1,5 +1,6 @@
 """A plan's YAML as nested text, so that `no`, `007` and `1.10` stay what the user wrote."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,8 @@ class PlanText:
     def parse(cls, text: str) -> "PlanText":
         if len(text) > MOST_CHARACTERS:
             raise PlanError(f"A plan may have up to {MOST_CHARACTERS:,} characters. Is this an extract?")
+        # Text copied from a web page has no-break spaces, and macOS stores accents apart from their letters.
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
         try:
             root = YAML(typ="safe", pure=True).compose(text)
         except MarkedYAMLError as error:
@@ -73,6 +76,8 @@ class PlanText:
 def _syntax_fault(text: str, error: MarkedYAMLError) -> str:
     number = error.problem_mark.line + 1
     line = "".join(text.split("\n")[number - 1 : number])
+    if line.startswith("```"):
+        return f"Line {number} of the plan is a code fence (```), left from where it was copied. Delete it."
     if "\t" in line:
         return f"Line {number} of the plan has a tab, which YAML does not allow. Use spaces."
     return (

@@ -3,9 +3,18 @@
 from collections.abc import Collection, Mapping
 
 import great_expectations as gx
-import great_expectations.expectations as gxe
+from great_expectations.expectations.core.expect_column_max_to_be_between import ExpectColumnMaxToBeBetween
+from great_expectations.expectations.core.expect_column_values_to_be_between import (
+    ExpectColumnValuesToBeBetween,
+)
+from great_expectations.expectations.core.expect_column_values_to_not_be_null import (
+    ExpectColumnValuesToNotBeNull,
+)
+from great_expectations.expectations.core.expect_table_columns_to_match_set import (
+    ExpectTableColumnsToMatchSet,
+)
 
-from expectations.fields import Limits
+from expectations.fields import FOUND_OR_NOT, Limits
 from expectations.plan import Plan
 
 # A limit of 0 means that any amount fails, not that none does too.
@@ -13,24 +22,24 @@ ANY = 1e-12
 
 
 def limits_of(plan: Plan) -> dict[str, Limits]:
-    """Each check's limits. The checks that have none in the plan measure 1 for a fault and 0 for none."""
+    """Each check's limits."""
     stated = {name: limits for name, limits in plan.gate if isinstance(limits, Limits)}
     found_or_not = ("too_few_rows", "constant", "swapped", "reversed")
     reused_ids = Limits(warn=0, refuse=plan.gate.bad_values.refuse)
-    return stated | {"reused_ids": reused_ids} | dict.fromkeys(found_or_not, Limits(warn=1, refuse=1))
+    return stated | {"reused_ids": reused_ids} | dict.fromkeys(found_or_not, FOUND_OR_NOT)
 
 
 def header_suite(plan: Plan) -> gx.ExpectationSuite:
     """The raw extract has every column that the plan reads. The site may be given some other way."""
     needed = [name for name in plan.inputs if name != plan.extract.site]
-    expectation = gxe.ExpectTableColumnsToMatchSet(column_set=needed, exact_match=False)
+    expectation = ExpectTableColumnsToMatchSet(column_set=needed, exact_match=False)
     return gx.ExpectationSuite(name="header", expectations=[expectation])
 
 
 def screening_suite(limits: Mapping[str, Limits]) -> gx.ExpectationSuite:
     """No measure of any site reaches its warning level. A maximum costs a fifth of a check on each row."""
     expectations = [
-        gxe.ExpectColumnMaxToBeBetween(column=f"{check} warn", max_value=max(it.warn, ANY), strict_max=True)
+        ExpectColumnMaxToBeBetween(column=f"{check} warn", max_value=max(it.warn, ANY), strict_max=True)
         for check, it in limits.items()
     ]
     return gx.ExpectationSuite(name="screening", expectations=expectations)
@@ -39,9 +48,7 @@ def screening_suite(limits: Mapping[str, Limits]) -> gx.ExpectationSuite:
 def limits_suite(limits: Mapping[str, Limits], checks: Collection[str]) -> gx.ExpectationSuite:
     """Each measure, of one column at one site, is below its warning and refusal levels."""
     expectations = [
-        gxe.ExpectColumnValuesToBeBetween(
-            column=f"{check} {level}", max_value=max(limit, ANY), strict_max=True
-        )
+        ExpectColumnValuesToBeBetween(column=f"{check} {level}", max_value=max(limit, ANY), strict_max=True)
         for check in checks
         for level, limit in limits[check]
     ]
@@ -59,9 +66,9 @@ def cohort_suite(plan: Plan) -> gx.ExpectationSuite:
     complete = [name for name, column in plan.columns.items() if column.if_missing == "exclude"]
     complete += ["_risk"] if plan.model.risk_column else []
     expectations = [
-        gxe.ExpectColumnValuesToBeBetween(column=name, min_value=low, max_value=high)
+        ExpectColumnValuesToBeBetween(column=name, min_value=low, max_value=high)
         for name, (low, high) in bounds.items()
         if (low, high) != (None, None)
     ]
-    not_null = [gxe.ExpectColumnValuesToNotBeNull(column=name) for name in complete]
+    not_null = [ExpectColumnValuesToNotBeNull(column=name) for name in complete]
     return gx.ExpectationSuite(name="cohort", expectations=[*expectations, *not_null])

@@ -6,7 +6,11 @@ from functools import cache
 import great_expectations as gx
 import pandas as pd
 from great_expectations.core.batch_definition import BatchDefinition
-from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
 
 from calcore.errors import CalwatchError
 
@@ -16,8 +20,14 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @cache
 def _batches() -> BatchDefinition[None]:
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    # No site for Data Docs: they would hold cells, outside private/.
+    stores = InMemoryStoreBackendDefaults(init_temp_docs_sites=False)
+    config = DataContextConfig(
+        store_backend_defaults=stores,
+        progress_bars=ProgressBarsConfig(globally=False),
+        analytics_enabled=False,
+    )
+    context = gx.get_context(config, mode="ephemeral")
     asset = context.data_sources.add_pandas("calwatch").add_dataframe_asset("table")
     return asset.add_batch_definition_whole_dataframe("whole")
 

@@ -117,6 +117,12 @@ class Parsed:
         self.faults[wrong] = fault
 
 
+def grouped(rows: Whole, codes: Whole) -> list[Whole]:
+    """The rows, split by their codes and otherwise in the order that they had."""
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1)
+
+
 def mask(array: pa.Array) -> Mask:
     return np.asarray(array.to_numpy(zero_copy_only=False), dtype=bool)
 

@@ -16,7 +16,7 @@ from calcore.errors import DataRefused
 from expectations.columns import Site
 from expectations.fields import plain
 from expectations.plan import Plan
-from tasks.extracts.cells import Fault, Mask, Parsed, Whole
+from tasks.extracts.cells import Fault, Mask, Parsed, Whole, grouped
 from tasks.extracts.dates import day_number
 from tasks.extracts.duplicates import repeats_and_conflicts
 from tasks.extracts.extract import DEFAULT_SITE, RawExtract
@@ -147,7 +147,8 @@ def _settings(plan: Plan) -> dict[str, Site]:
 def _sites(raw: RawExtract, plan: Plan, given: str, strict: bool) -> tuple[pd.Categorical, Faults]:
     name = plan.extract.site
     reader = Reader(raw.table, plan, _settings(plan).get(plain(given), Site()))
-    names, codes, faults = [given], np.zeros(len(raw), np.int16), {}
+    codes: Whole = np.zeros(len(raw), np.int16)
+    names, faults = [given], {}
     if name and (reader.has(name) or (given == DEFAULT_SITE and strict)):
         _check_columns([reader], [name, *([] if reader.has(name) else _needed(plan, strict))])
         found, positions = parse_sites(reader.cells(name), reader.missing, name)
@@ -177,8 +178,8 @@ def _readers(raw: RawExtract, plan: Plan, sites: pd.Categorical) -> list[Reader]
     if not own or len(sites.categories) == 1:
         return [Reader(raw.table, plan, own.get(0, Site()))]
     groups = np.where(np.isin(sites.codes, list(own)), sites.codes, -1)
-    rows = pd.Series(groups).groupby(groups).indices
-    return [Reader(raw.table, plan, own.get(code, Site()), it) for code, it in rows.items()]
+    parts = grouped(np.arange(len(raw)), groups)
+    return [Reader(raw.table, plan, own.get(int(groups[rows[0]]), Site()), rows) for rows in parts]
 
 
 def _needed(plan: Plan, need_outcome: bool) -> list[str]:

@@ -17,8 +17,8 @@ UNKNOWN = -int(Fault.UNKNOWN_CODE)
 
 def loosely(text: str) -> str:
     """A code without case and spacing, and a whole number without its zeros: 01 and 1.0 are 1."""
-    number = re.fullmatch(r"\+?(-?)0*(\d+)([.,]0*)?", text := plain(text))
-    return number[1] + number[2] if number else text
+    number = re.fullmatch(r"\+?(-?)(\d+)([.,]0*)?", text := plain(text))
+    return number[1] + (number[2].lstrip("0") or "0") if number else text
 
 
 # From the strictest way to match a code to the loosest. A looser way is never allowed to choose between
@@ -78,8 +78,8 @@ def parse_flags(
     sentinels: Collection[str] = (),
 ) -> Parsed:
     """1 or 0 for each of `cells.values`. A side whose codes are not given has the usual spellings."""
-    stated = {loosely(code) for code in (*true_values, *false_values, *missing, *sentinels)}
-    codes = {}
+    stated = {loosely(code) for code in (*true_values, *false_values, *sentinels)}
+    codes: dict[str, int] = {}
     for value, given, usual in ((1, true_values, YES), (0, false_values, NO)):
         # To state one of the usual spellings is to accept them all: `event: [1]` also takes TRUE.
         if not given or not {loosely(code) for code in given}.isdisjoint(usual):

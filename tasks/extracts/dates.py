@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
 from expectations.fields import plain
-from tasks.extracts.cells import Cells, Fault, Floats, Parsed
+from tasks.extracts.cells import Cells, Fault, Floats, Parsed, Whole
 from tasks.extracts.codes import NOT_RECORDED
 
 EPOCH = date(1970, 1, 1)
@@ -81,7 +81,7 @@ def parse_dates(
     return parsed.take(index), order
 
 
-def _order(readings: dict[str, Floats], rows: Floats, name: str) -> str:
+def _order(readings: dict[str, Floats], rows: Whole, name: str) -> str:
     """One order for the whole column: that of the dates which can be read in only one way."""
     by_day, by_month = readings.values()
     only_day = rows[~np.isnan(by_day) & np.isnan(by_month)].sum()

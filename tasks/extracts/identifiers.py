@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from calcore.errors import DataRefused
+from expectations.fields import plain
 from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Fault, Whole, mask, matches
+from tasks.extracts.formats.grid import NUMERIC
 
 # NA is not among them: it is as likely to be a site.
 NO_NAME = ("", "NULL", "null", "NaN", "nan", "None", "#N/A", "\\N")
@@ -18,6 +20,7 @@ NO_NAME = ("", "NULL", "null", "NaN", "nan", "None", "#N/A", "\\N")
 
 def _names(cells: Cells, missing: Collection[str]) -> pa.Array:
     text = cells.text
+    missing = [code for code in missing if not NUMERIC.fullmatch(code)]  # patient 999 is a patient
     if (absent := pc.is_in(text, pa.array([*NO_NAME, *missing], text.type))).true_count:
         text = pc.if_else(absent, None, text)
     # One empty cell makes many programs write a whole column of 7 as 7.0.
@@ -39,14 +42,19 @@ def parse_ids(cells: Cells, missing: Collection[str] = ()) -> tuple[pa.Array, ND
 
 
 def parse_sites(cells: Cells, missing: Collection[str], name: str) -> tuple[list[str], Whole]:
-    """The sites in order, and each row's position among them, or -1 where it names none."""
+    """The sites in order, and each row's position among them, or -1 where it names none.
+
+    Names that differ only in case are one site, which gets the commonest spelling.
+    """
     encoded = _names(cells, missing).dictionary_encode()
     limits.check_limit(len(encoded.dictionary), limits.MOST_SITES, f"sites in {name}")
     written = [site_name(text) for text in encoded.dictionary.to_pylist()]
-    sites = sorted(set(written))
-    position = {site: at for at, site in enumerate(sites)}
-    codes = np.array([*(position[site] for site in written), -1], np.int16)
-    return sites, codes[encoded.indices.fill_null(-1).to_numpy()][cells.index]
+    index = encoded.indices.fill_null(len(written)).cast(pa.int16()).to_numpy()[cells.index]
+    rows = np.bincount(index, minlength=len(written) + 1)[:-1]
+    spelling = {plain(site): site for count, site in sorted(zip(rows, written, strict=True)) if count}
+    sites = sorted(spelling.values())
+    position = {plain(site): at for at, site in enumerate(sites)}
+    return sites, np.array([*(position.get(plain(site), -1) for site in written), -1], np.int16)[index]
 
 
 def site_name(text: str) -> str:

@@ -104,7 +104,9 @@ def _among(codes: Collection[str], cells: Cells, parsed: Parsed) -> Mask:
     """Which values are one of the codes: 999 is also 999.0, and <999 is neither."""
     listed = pa.array([code.strip() for code in codes], pa.string())
     point, comma = valid_with(listed, None)
-    found = np.isin(parsed.values, as_floats(listed, point, comma & ~point)) & (parsed.faults == Fault.NONE)
+    found: Mask = np.isin(parsed.values, as_floats(listed, point, comma & ~point)) & (
+        parsed.faults == Fault.NONE
+    )
     odd = np.flatnonzero(parsed.faults)
     if not cells.is_numeric and len(odd):
         found[odd] = _in_words({plain(code) for code in codes}, in_ascii(cells.text.take(odd)))

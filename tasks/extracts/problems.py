@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS_OF_A_KIND = 10_000
 # A spreadsheet set to another separator splits cells there, whatever the quotes.
-FORMULA = re.compile(r"(^|[,;\t\r\n])(?=[\s\"]*[=+@\uff1d\uff0b\uff20\uff0d-])")
+FORMULA = re.compile(r"(^|[,;\t\r\n])(?=[ \"]*[=+@\uff1d\uff0b\uff20\uff0d-])")
 
 
 def spreadsheet_safe(text: str) -> str:

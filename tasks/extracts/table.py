@@ -2,6 +2,7 @@
 
 import csv
 import difflib
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection
@@ -17,8 +18,9 @@ from calcore.errors import DataRefused
 from expectations.fields import header_key, plain
 from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Mask, Whole, mask
+from tasks.extracts.codes import NOT_RECORDED
 from tasks.extracts.formats.delimited import read_delimited, read_gzip
-from tasks.extracts.formats.grid import Grid, Request
+from tasks.extracts.formats.grid import HEADER_WITHIN, NUMERIC, Grid, Request
 from tasks.extracts.formats.typed import read_parquet, read_statistical
 from tasks.extracts.formats.workbook import read_workbook
 from tasks.extracts.numerals import decimal_marks
@@ -136,10 +138,11 @@ def _read_grid(path: Path, request: Request) -> Grid:
 
 
 def _not_data(grid: Grid, ragged: Mask) -> dict[str, Whole]:
-    """The rows that are empty, that repeat the header, or that hold the totals."""
+    """The rows that are empty, that repeat the header, or that hold totals or units."""
     empty = _rows_of(grid, [""] * len(grid.names))
     empty = empty[~ragged[empty]]
     headers = _rows_of(grid, grid.names)
+    units = np.setdiff1d(_units(grid), headers)
     filled = np.delete(np.arange(len(ragged)), empty)
     last = filled[-1:] if len(filled) > 1 else filled[:0]
     words = {
@@ -148,7 +151,23 @@ def _not_data(grid: Grid, ragged: Mask) -> dict[str, Whole]:
         for text in cells.take(last).text.to_pylist()
     }
     totals = last if "" in words and words & TOTALS else last[:0]
-    return {"empty rows": empty, "repeated headers": headers, "rows of totals": totals}
+    return {
+        "empty rows": empty,
+        "repeated headers": headers,
+        "rows of totals": totals,
+        "rows of units": units,
+    }
+
+
+def _units(grid: Grid) -> Whole:
+    """The first row, if it has no number where the next has several, and nothing that comes again."""
+    tops = [cells.take(slice(HEADER_WITHIN)) for cells in grid.columns.values()]
+    columns = [top.text.take(top.index).to_pylist() for top in tops]
+    first = [(column[0], column[1:]) for column in columns if len(column) > 10]
+    first = [(cell, rest) for cell, rest in first if plain(cell) not in NOT_RECORDED]
+    over_numbers = sum(bool(NUMERIC.fullmatch(rest[0])) for _, rest in first)
+    unlike = all(not re.search(r"^[-+<>.]?\d", cell) and cell not in rest for cell, rest in first)
+    return np.arange(int(over_numbers > 1 and unlike))
 
 
 def _rows_of(grid: Grid, texts: list[str]) -> Whole:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tasks.extracts.cells import Cells, Fault, Floats, Mask, Parsed
+from tasks.extracts.cells import Cells, Fault, Floats, Mask, Parsed, Whole
 from tasks.extracts.codes import NOT_RECORDED, loosely, parse_flags, parse_levels
 from tasks.extracts.dates import AmbiguousDates, parse_dates
 from tasks.extracts.draft import names
@@ -72,7 +72,7 @@ def _unusable(name: str, cells: Cells, doubt: str, kind: str = "text") -> Profil
     return Profile(name, cells, kind, np.zeros(len(cells.index)), doubt=doubt)
 
 
-def _share_read(parsed: Parsed, rows: Floats) -> float:
+def _share_read(parsed: Parsed, rows: Whole) -> float:
     """Of the cells that are not empty, the share that gave a value."""
     return float(
         rows[parsed.faults < Fault.MISSING].sum() / max(rows[parsed.faults != Fault.MISSING].sum(), 1)
@@ -83,7 +83,7 @@ def _placeholders_in(cells: Cells) -> tuple[str, ...]:
     return tuple(text for text in cells.text.to_pylist() if text in PLACEHOLDERS)
 
 
-def _as_date(name: str, cells: Cells, rows: Floats) -> Profile | None:
+def _as_date(name: str, cells: Cells, rows: Whole) -> Profile | None:
     try:
         start = cells.take(slice(200))  # spares parsing a million ids as dates
         if _share_read(parse_dates(start, name, date_format="day_first")[0], np.bincount(start.index)) == 0:
@@ -96,7 +96,7 @@ def _as_date(name: str, cells: Cells, rows: Floats) -> Profile | None:
     return Profile(name, cells, "date", days.values[cells.index], {"date_format": order} if order else {})
 
 
-def _as_category(name: str, cells: Cells, rows: Floats) -> Profile | None:
+def _as_category(name: str, cells: Cells, rows: Whole) -> Profile | None:
     """Levels are listed commonest first, and only where enough patients share them."""
     spellings: dict[str, Counter[str]] = {}
     for code, count in zip(cells.text.to_pylist(), rows.tolist(), strict=True):
@@ -114,7 +114,7 @@ def _as_category(name: str, cells: Cells, rows: Floats) -> Profile | None:
     return Profile(name, cells, "category", values, {"levels": levels}, _placeholders_in(cells))
 
 
-def _as_number(name: str, cells: Cells, numbers: Parsed, rows: Floats) -> Profile | None:
+def _as_number(name: str, cells: Cells, numbers: Parsed, rows: Whole) -> Profile | None:
     unread = numbers.faults >= Fault.UNKNOWN_CODE
     common = unread & (rows >= SMALLEST_GROUP) & (numbers.faults == Fault.NOT_A_NUMBER)
     if common.sum() > 5 or rows[unread & ~common].sum() > 0.05 * rows.sum():

@@ -18,7 +18,7 @@ EXTRACT_KEYS = {
 def plan_text(
     roles: Roles, name: str, outcome: str | None, cost_ratio: float | None, reading: dict[str, str]
 ) -> str:
-    guesses = ", ".join(_yaml(it.name) for it in roles.outcomes[:6])
+    guesses = ", ".join(_yaml(it.name) for it in sorted(roles.outcomes, key=lambda it: it.distinct)[:6])
     lines = [
         "# A calwatch plan, drafted from an extract. State the two values below. The rest runs as it is,",
         "# but read it: it was guessed from headers and values alone.",

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import islice
 from pathlib import Path
@@ -31,7 +32,7 @@ def read_workbook(path: Path, request: Request) -> Grid:
         ) from None
     header = request.header_row(top)
     columns: dict[int, list[object]] = {at: [] for at in request.positions(top[header])}
-    rows = islice(sheet.iter_rows(preserve_errors=True), header + 1, None)
+    rows: Iterator[Sequence[object]] = islice(sheet.iter_rows(preserve_errors=True), header + 1, None)
     count = 0
     while batch := list(islice(rows, 10_000)):
         count += len(batch)
@@ -87,7 +88,9 @@ def _chosen_sheet(book: CalamineWorkbook, request: Request) -> tuple[CalamineShe
 
 def _cells(column: list[object]) -> Cells:
     codes: dict[object, int] = {}
-    index = np.array([codes.setdefault(cell, len(codes)) for cell in column], np.int32)
+    # As keys, TRUE would be the number 1, and an error cannot be one.
+    keys = (_text(cell) if type(cell) in (bool, CellError) else cell for cell in column)
+    index = np.array([codes.setdefault(key, len(codes)) for key in keys], np.int32)
     typed = np.array([isinstance(cell, int | float) for cell in codes], bool)
     return Cells(pa.array(map(_text, codes), pa.large_string()), index, typed)
 

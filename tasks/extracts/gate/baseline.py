@@ -44,6 +44,8 @@ class Baseline:
     words: str
     own: bool
     """Whether these are the site's own rows. Other patients differ far more without any fault."""
+    accepted: bool
+    """Whether they have passed the gate, or are from the very extract that is being judged."""
     _ranks: dict[tuple[str, bool], Ranks] = field(default_factory=dict)
 
     def ranks(self, name: str, positive: bool = False) -> Ranks:
@@ -60,12 +62,14 @@ class Baseline:
         return bool(together.sum() < 20 or (values[1:] != values[:-1])[together].any())
 
 
-def baseline_of(arrays: Arrays, rows: Whole, words: str, *, own: bool) -> Baseline | None:
+def baseline_of(
+    arrays: Arrays, rows: Whole, words: str, *, own: bool, accepted: bool = True
+) -> Baseline | None:
     if len(rows) < ENOUGH:
         return None
     rows = spread(rows, SIZE)
     rows = rows[np.lexsort((arrays["_night"][rows], arrays["_site"][rows]))]
-    return Baseline(taken(arrays, rows), words, own)
+    return Baseline(taken(arrays, rows), words, own, accepted)
 
 
 def baseline_for(series: Series, reference: Baseline | None, sample: Whole) -> Baseline | None:
@@ -78,6 +82,6 @@ def baseline_for(series: Series, reference: Baseline | None, sample: Whole) -> B
     return (
         baseline_of(series.history, proven, "this site's earlier extracts", own=True)
         or reference
-        or baseline_of(extract, others, "the other sites in this extract", own=False)
-        or baseline_of(extract, older, "the older rows of this extract", own=True)
+        or baseline_of(extract, others, "the other sites in this extract", own=False, accepted=False)
+        or baseline_of(extract, older, "the older rows of this extract", own=True, accepted=False)
     )

@@ -1,4 +1,4 @@
-"""Checks on what cleaning found: bad values, excluded rows, and values that have gone missing."""
+"""Checks on what cleaning found: too few rows, bad values and excluded rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,14 +9,12 @@ from expectations.fields import Limits
 from tasks.extracts.cells import Fault, Floats, Mask
 from tasks.extracts.cleaning import CONFLICT, Cleaned
 from tasks.extracts.gate.advice import advice_on
-from tasks.extracts.gate.baseline import ENOUGH
-from tasks.extracts.gate.measures import TO_WARN, Found, Measure, Site, binomial_evidence
+from tasks.extracts.gate.measures import Found, Measure, Site, binomial_evidence
 
 # From this size on, an extract's share is taken as it is. Below it, the share must pass its limit by more
 # than chance. These tests need less evidence than the others, as a sound feed is far from the limits.
 LARGE = 200
 PAST_WARNING, PAST_REFUSAL = np.log(1e3), np.log(1e5)
-GONE = np.log(1e7)
 
 
 def check_size(site: Site) -> Measure:
@@ -82,49 +80,4 @@ def _past_limits(site: Site, count: Floats, trials: Floats, limits: Limits) -> F
     refuses = binomial_evidence(count, trials, min(limits.refuse, 1)) - PAST_REFUSAL
     if trials[0] >= LARGE:
         warns[0], refuses[0] = max(warns[0], 1), 1
-    return site.strongest(series, series.newest, np.where(within, count / trials, 0), warns, refuses)
-
-
-def check_missing(site: Site, name: str, due: Mask | None = None) -> Measure:
-    """The share of a column's usually recorded values that have gone. For an outcome, among due rows."""
-    series, plan, label = site.series, site.plan, site.named(name)
-    values = series[name]
-    asked = np.ones(len(values), bool) if due is None else series.in_extract(due) | ~np.isnan(values)
-    empty = np.isnan(values) & asked
-    if not empty[len(series.past) :].any():
-        return Measure("missing_rise", label)
-    (count, count_before), (trials, before) = series.newest.sums(empty), series.newest.sums(asked)
-    elsewhere = site.baseline and due is None and np.isnan(site.baseline.columns[name]).mean()
-    usual = np.where(before >= ENOUGH, count_before / before, elsewhere or 0)
-    if not (site.baseline and site.baseline.own):
-        usual = np.minimum(usual, 0.9)  # that other sites never record it either is no excuse
-    # Kept rows show no gaps in a column whose gaps exclude, so some are always allowed for.
-    likely = np.maximum(usual + 0.1 * (1 - usual), 0.1 if site.baseline else 0.2)
-    evidence = binomial_evidence(count, trials, likely)
-    if site.baseline is None and not len(series.past) and np.isnan(series.extract[name]).all():
-        evidence[0] = np.inf
-
-    imputed = name in plan.columns and plan.columns[name].if_missing != "exclude"
-    warns = (
-        binomial_evidence(count, trials, np.maximum(usual, 0.01)) - TO_WARN if imputed else evidence - GONE
-    )
-    rise = (count / trials - usual) / (1 - usual)
-    found = site.strongest(series, series.newest, rise, warns, evidence - GONE)
-    if found is None:
-        return Measure("missing_rise", label)
-    at, advice = found.at, advice_on(label, Fault.MISSING, plan)
-    how = (
-        "is never recorded in"
-        if count[at] == trials[at]
-        else f"is missing in {count[at] / trials[at]:.0%} of"
-    )
-    known = before[at] >= ENOUGH or site.baseline
-    contrast = f", against {usual[at]:.0%} missing as a rule" if known and imputed else ""
-    rows = found.rows[np.isnan(series.extract[name][found.rows])]
-    message = f"{label} {how} {found.words}{'' if due is None else ' where it is due'}{contrast}. {advice}"
-    measure = found.measure("missing_rise", label, message, rows if due is None else rows[due[rows]])
-    if name.startswith("_risk:"):
-        return replace(measure, certain=0)
-    # Short of a refusal, gaps that exclude their rows are reported as excluded rows.
-    quiet = not imputed and measure.certain < plan.gate.missing_rise.refuse
-    return Measure("missing_rise", label) if quiet else measure
+    return site.strongest(series, series.newest, np.where(within, count / trials, 0), warns, refuses, limits)

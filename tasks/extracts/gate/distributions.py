@@ -25,12 +25,15 @@ class Ranked:
 
 
 def check_distributions(site: Site) -> Iterator[Measure]:
-    plan, baseline, ranked = site.plan, site.baseline, []
+    plan, ranked = site.plan, []
     for name in ("_outcome", *plan.risk_models, *plan.columns):
+        baseline = site.baseline
         if baseline and not baseline.describes_patients(name):
-            continue
+            if baseline.accepted or _varies(site.series.extract[name]):
+                continue
+            baseline = None  # it is constant throughout a first extract, which is then no measure of itself
         values = site.sample[name].astype(np.float64, copy=False)
-        measures = [] if name == "_outcome" else [_constant(site, name, values)]
+        measures = [] if name == "_outcome" else [_constant(site, baseline, name, values)]
         if baseline and baseline.ranks(name).size >= FEWEST_USUAL:
             ranked.append(column := Ranked(name, values, baseline.ranks(name).centred(values)))
             if _kind(site, name) == "binary":
@@ -40,8 +43,12 @@ def check_distributions(site: Site) -> Iterator[Measure]:
                 # A risk that is several times too high is the very thing that the monitor is for.
                 measures += [_scale(site, baseline, column)] if name in plan.columns else []
         yield from (it if site.matters(name) else replace(it, certain=0) for it in measures)
-    if baseline:
-        yield from _swaps(site, baseline, ranked)
+    if site.baseline:
+        yield from _swaps(site, site.baseline, ranked)
+
+
+def _varies(values: Floats) -> bool:
+    return bool(np.fmax.reduce(values) > np.fmin.reduce(values))
 
 
 def _kind(site: Site, name: str) -> str:
@@ -62,7 +69,12 @@ def _shift(site: Site, baseline: Baseline, column: Ranked) -> Measure:
     mean = stretches.sums(column.ranks)[0] / size
     evidence = _rank_evidence(mean, size, baseline.ranks(column.name).size)
     found = site.strongest(
-        site.sample, stretches, 0.5 + np.abs(mean), evidence - TO_WARN, evidence - TO_REFUSE
+        site.sample,
+        stretches,
+        0.5 + np.abs(mean),
+        evidence - TO_WARN,
+        evidence - TO_REFUSE,
+        site.plan.gate.shift,
     )
     if found is None:
         return Measure("shift", label)
@@ -86,7 +98,11 @@ def _scale(site: Site, baseline: Baseline, column: Ranked) -> Measure:
         return Measure("scale", column.name)
     mean = stretches.sums(usual.centred(np.where(positive, column.values, np.nan)))[0] / size
     evidence, times = _rank_evidence(mean, size, usual.size), np.exp(np.abs(logs))
-    found = site.strongest(site.sample, stretches, times, evidence - TO_WARN, evidence - TO_REFUSE)
+    if not (baseline.own or baseline.accepted):
+        evidence[np.abs(mean) < 0.35] = 0  # it may be one of the other sites that drags their mean away
+    found = site.strongest(
+        site.sample, stretches, times, evidence - TO_WARN, evidence - TO_REFUSE, site.plan.gate.scale
+    )
     if found is None:
         return Measure("scale", column.name)
     message = (
@@ -96,7 +112,7 @@ def _scale(site: Site, baseline: Baseline, column: Ranked) -> Measure:
     return found.measure("scale", column.name, message)
 
 
-def _constant(site: Site, name: str, values: Floats) -> Measure:
+def _constant(site: Site, baseline: Baseline | None, name: str, values: Floats) -> Measure:
     stretches, label, known = site.sample.newest, site.named(name), ~np.isnan(values)
     if not known[len(site.sample.past) :].any():
         return Measure("constant", label)
@@ -109,7 +125,7 @@ def _constant(site: Site, name: str, values: Floats) -> Measure:
         """Against the chance of so long a run, where `alike` of `total` usual values were this one."""
         return np.asarray(betaln(alike + 1, total - alike + 1) - betaln(alike + 1 + size, total - alike + 1))
 
-    usual = site.baseline and site.baseline.ranks(name)
+    usual = baseline and baseline.ranks(name)
     if usual and usual.size:
         warns = run_evidence(usual.counts[usual.values == last].sum(), usual.size)
         refuses = warns / 4  # at this site, other values may be four times rarer
@@ -130,15 +146,16 @@ def _reversed(site: Site, baseline: Baseline, column: Ranked) -> Measure:
     usual = baseline.ranks(column.name)
     share = usual.counts[usual.values == 1].sum() / usual.size
     rarer, share = (1, share) if share < 0.5 else (0, 1 - share)
-    # Near a half, the reverse is within reach of case mix.
-    if share > (0.35 if baseline.own else 0.125):
+    # The nearer to a half, the more the reverse is within reach of case mix.
+    warns_below, refuses_below = (0.35, 0.35) if baseline.own else (0.25, 0.125)
+    if share > warns_below:
         return Measure("reversed", label)
     count, size = stretches.sums(column.values == rarer)[0], stretches.sums(~np.isnan(column.values))[0]
     mirrored = (count / size - share) / (1 - 2 * share) >= 0.8
     if not mirrored.any():
         return Measure("reversed", label)
     evidence = binomial_evidence(count, size, share + 1 / np.sqrt(usual.size)) - TO_REFUSE
-    found = site.strongest(site.sample, stretches, mirrored, evidence, evidence)
+    found = site.strongest(site.sample, stretches, mirrored, evidence, evidence * (share <= refuses_below))
     if found is None:
         return Measure("reversed", label)
     message = (
@@ -155,9 +172,8 @@ def _swaps(site: Site, baseline: Baseline, columns: list[Ranked]) -> Iterator[Me
     for column in columns:
         size = stretches.sums(~np.isnan(column.values))[0]
         mean = stretches.sums(column.ranks)[0] / size
-        variance = np.mean(baseline.ranks(column.name).centred(baseline.ranks(column.name).values) ** 2)
-        variance = min(variance, 1 / 12)
-        if ((np.abs(mean) > 0.03) & (np.abs(mean) * np.sqrt(size / variance) > 2)).any():
+        # Only columns that have moved are paired, or a plan of 50 would cost a thousand tests a site.
+        if ((np.abs(mean) > 0.03) & (np.abs(mean) * np.sqrt(12 * size) > 2)).any():
             moved.append((column, mean, size))
     swaps = []
     for (one, one_mean, one_size), (other, other_mean, other_size) in combinations(moved, 2):
@@ -186,7 +202,9 @@ def _swap(
     if not exchanged.any():
         return []
     variance = np.var(one.centred(baseline.columns[names[0]]) - other.centred(baseline.columns[names[1]]))
-    evidence = _rank_evidence(means[0] - means[1], size, min(one.size, other.size), variance) - TO_REFUSE
+    evidence = (
+        _rank_evidence(means[0] - means[1], size, min(one.size, other.size), float(variance)) - TO_REFUSE
+    )
     found = site.strongest(site.sample, site.sample.newest, exchanged, evidence, evidence)
     if found is None:
         return []

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainc, log_ndtr
 
+from expectations.fields import FOUND_OR_NOT, Limits
 from expectations.plan import Plan
 from tasks.extracts.cells import Floats, Whole
 from tasks.extracts.gate.baseline import Baseline
@@ -83,6 +84,7 @@ class Site:
         effect: ArrayLike,
         warns: NDArray[Any],
         refuses: NDArray[Any],
+        limits: Limits = FOUND_OR_NOT,
     ) -> Found | None:
         """The largest effect among the stretches whose evidence is above 0, for each of the two levels."""
         effect = np.nan_to_num(effect)
@@ -90,8 +92,12 @@ class Site:
         suspected = np.maximum(np.where(warns > self.margin, effect, 0), certain)
         if suspected.max() <= 0:
             return None
-        shown = certain if certain.max() > 0.9 * suspected.max() else suspected
-        at = int(np.argmax(np.where(shown >= 0.9 * shown.max(), np.nan_to_num(warns), -np.inf)))
+        # Of the stretches that are past the limit, the one with the most evidence starts where the fault did.
+        shown, limit = (
+            (certain, limits.refuse) if certain.max() >= limits.refuse else (suspected, limits.warn)
+        )
+        past = (shown > 0) & (shown >= min(limit, shown.max()))
+        at = int(np.argmax(np.where(past, np.nan_to_num(warns), -np.inf)))
         first, last = series.nights_of(stretches, at)
         rows = self.series.rows_between(first, last)
         words = f"{len(rows):,} row" + "s" * (len(rows) != 1)
@@ -104,7 +110,7 @@ class Site:
         return Found(at, suspected.max(), certain.max(), rows, words)
 
 
-def binomial_evidence(count: Floats, trials: Floats, share: ArrayLike) -> Floats:
+def binomial_evidence(count: Floats, trials: Floats, share: Floats | float) -> Floats:
     """The evidence that `count` or more is too many for this share."""
     chance = betainc(np.maximum(count, 1), trials - np.minimum(np.maximum(count, 1), trials) + 1, share)
     # The floor keeps the order of stretches whose chances are all too small for a float.

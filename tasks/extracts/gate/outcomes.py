@@ -31,7 +31,12 @@ def check_events(site: Site) -> Measure:
         by_risk, evidence_by_risk = shortfall(np.where(known, site.risk(), 0))
         expected, evidence = np.fmin(expected, by_risk), np.fmin(evidence, evidence_by_risk)
     found = site.strongest(
-        series, series.newest, 1 - events / expected, evidence - SUSPECTED, evidence - CERTAIN
+        series,
+        series.newest,
+        1 - events / expected,
+        evidence - SUSPECTED,
+        evidence - CERTAIN,
+        site.plan.gate.lost_events,
     )
     if found is None:
         return Measure("lost_events", label)

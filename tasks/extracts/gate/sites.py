@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from expectations.plan import Plan
-from tasks.extracts.cells import Fault, Floats, Mask, Whole
+from tasks.extracts.cells import Fault, Floats, Mask, Whole, grouped
 from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, Cleaned
 from tasks.extracts.gate.baseline import SIZE, Baseline, baseline_for, baseline_of
-from tasks.extracts.gate.completeness import check_bad_values, check_excluded, check_missing, check_size
+from tasks.extracts.gate.completeness import check_bad_values, check_excluded, check_size
 from tasks.extracts.gate.distributions import check_distributions
 from tasks.extracts.gate.ids import check_ids
 from tasks.extracts.gate.measures import Measure, Site
+from tasks.extracts.gate.missing import check_missing
 from tasks.extracts.gate.outcomes import check_events
 from tasks.extracts.gate.series import Arrays, Series, as_arrays, spread, taken
 
@@ -38,7 +39,7 @@ class Survey:
     def having(self, test: Callable[[str], bool]) -> Mask:
         status = self.cleaned.rows["_status"].array
         assert isinstance(status, pd.Categorical)
-        return np.array([test(reason) for reason in status.categories], bool)[status.codes]
+        return np.array([test(reason) for reason in status.categories], bool).take(status.codes)
 
     @cached_property
     def kept(self) -> Mask:
@@ -75,9 +76,8 @@ class Survey:
 
     def sites(self) -> Iterator[tuple[str, Whole]]:
         """Each site, with the positions of its rows that are not repeats."""
-        codes, rows = self.arrays["_site"], np.flatnonzero(self.kept | self._excluded)
-        rows = rows[np.argsort(codes[rows], kind="stable")]
-        for part in np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1):
+        codes = self.arrays["_site"]
+        for part in grouped(np.flatnonzero(self.kept | self._excluded), codes):
             yield self.cleaned.rows["_site"].cat.categories[codes[part[0]]], part
 
     def measures(self, rows: Whole, history: pd.DataFrame | None) -> list[Measure]:
@@ -150,7 +150,7 @@ class Survey:
             risks[: len(series.past)] = self.risk(history.iloc[series.past])
         if kept.any():
             risks[len(series.past) :][kept] = self.risk(self.cleaned.rows.iloc[series.rows[kept]])
-        return np.nan_to_num(risks, nan=np.nansum(risks) / max(np.isfinite(risks).sum(), 1))
+        return np.where(np.isnan(risks), np.nansum(risks) / np.isfinite(risks).sum(), risks)
 
 
 def _comparisons(site: Site) -> Iterator[Measure]:
