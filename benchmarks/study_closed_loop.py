@@ -107,6 +107,26 @@ def false_warnings(every: int, runs: int, seed: int) -> list[str]:
     return [f"{np.sum(year == number) / np.sum(year >= number):.1%}" for number in range(5)]
 
 
+def delays(shift: float, slope: float, runs: int, seed: int) -> list[str]:
+    """Median nights from a change to the first warning and breach, where that did not come before it."""
+    rng, waits = np.random.default_rng(seed), []
+    for start in rng.integers(91, 182, runs):
+        rows = simulate(rng, 500, shift, slope, start)
+        result = monitor(rows.outcome, expit(rows.design[:, 1]), rows.night)
+        waits.append(
+            [np.inf if it is None else it - start for it in (result.first_warning, result.first_breach)]
+        )
+    return [f"{np.median(wait[wait >= 0]):.0f}" for wait in np.transpose(waits)]
+
+
+def false_breaches(runs: int, seed: int) -> str:
+    """The share of years with a breach, where level and slope are both off by half the tolerance."""
+    rng = np.random.default_rng(seed)
+    years = (simulate(rng, YEAR, shift=0.1, slope=0.9) for _ in range(runs))
+    results = (monitor(rows.outcome, expit(rows.design[:, 1]), rows.night) for rows in years)
+    return f"{np.mean([result.first_breach is not None for result in results]):.1%}"
+
+
 def main(runs: int = 400, seed: int = 0) -> None:
     def show(*cells):
         print("|", " | ".join(cells), "|", flush=True)
@@ -121,6 +141,10 @@ def main(runs: int = 400, seed: int = 0) -> None:
     print("False warnings in years 1 to 5")
     for name, every in (("Nightly", 1), ("Every 30 days", 30)):
         show(name, *false_warnings(every, 4 * runs, seed))
+    print("Years with a breach at shift 0.1, slope 0.9:", false_breaches(4 * runs, seed))
+    print("Median nights to a warning and to a breach")
+    for shift, slope in DRIFTS:
+        show(f"Shift {shift}, slope {slope}", *delays(shift, slope, 4 * runs, seed))
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Table
     if rows.empty:
         raise DataRefused("No row is left to replay: each was excluded, or its outcome is not yet due.")
     records: dict[str, list[Record]] = {name: [] for name in _COLUMNS}
-    replays, summaries = {}, {}
+    replays: dict[str, Replay] = {}
+    summaries: dict[str, Record] = {}
     for site, part in rows.sort_values("_night", kind="stable").groupby("_site", observed=True):
         replays[str(site)], timeline, last = _replay(part, equation, plan)
         summaries[str(site)] = _summary(timeline) | {"verdict": last.verdict, "waiting_for": last.waiting_for}

@@ -62,6 +62,13 @@ def joined(parts: Sequence[Rows]) -> Rows:
     return Rows(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
 
 
+def appended(parts: tuple[Rows, ...], rows: Rows) -> tuple[Rows, ...]:
+    """Keep a growing history in a few parts of halving sizes, so that each row is seldom copied."""
+    while parts and len(parts[-1]) < 2 * len(rows):
+        parts, rows = parts[:-1], joined([parts[-1], rows])
+    return (*parts, rows)
+
+
 def whole_nights(night: ArrayLike) -> Integers:
     values = np.asarray(night)
     if values.dtype.kind in "iu" or (

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from calcore.inputs import Floats
 from calcore.monitoring.rows import Rows, joined
-from calcore.monitoring.updates import Update, propose_update
+from calcore.monitoring.updates import Occasion, Update, propose_update
 from calcore.monitoring.watch import Monitoring, Rules, Watch, reading
 
 
@@ -69,13 +69,14 @@ def step(
     update, waiting_for = None, None
     if result.verdict == "breach":
         evidence = watch.rows_since(result.change_night)
-        occasion = "one_look" if one_look else "breach"
-        update, waiting_for = propose_update(evidence, watch.coefficients, rules, occasion, rng)
+        occasion: Occasion = "one_look" if one_look else "breach"
+        update, waiting_for = propose_update(evidence, watch.coefficients, result.look, rules, occasion, rng)
     elif state.provisional and _doubled(state.provisional.rows, watch):
         earlier = state.provisional
         evidence = joined([earlier.rows, watch.rows_since(earlier.since)])
         parent = np.asarray(earlier.parent_coefficients, dtype=float)
-        update, waiting_for = propose_update(evidence, parent, rules, "reestimate", rng)
+        look = Watch(parent, rules).look(evidence)
+        update, waiting_for = propose_update(evidence, parent, look, rules, "reestimate", rng)
 
     decision = Decision(**vars(result), update=update, waiting_for=waiting_for)
     if update is None:

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from calcore.inputs import Floats
 from calcore.monitoring.ladder import (
@@ -18,7 +17,7 @@ from calcore.monitoring.ladder import (
 )
 from calcore.monitoring.rows import Rows
 from calcore.monitoring.watch import Rules, outside
-from calcore.verdict import Look, Tolerance, one_look
+from calcore.verdict import Look, Tolerance
 
 Occasion = Literal["breach", "one_look", "reestimate"]
 
@@ -53,12 +52,11 @@ class Update:
 
 
 def propose_update(
-    rows: Rows, coefficients: Floats, rules: Rules, occasion: Occasion, rng: np.random.Generator
+    rows: Rows, coefficients: Floats, look: Look, rules: Rules, occasion: Occasion, rng: np.random.Generator
 ) -> tuple[Update | None, str | None]:
     """Return an update, or what one awaits, or both where a new intercept can bridge the wait for a slope."""
     if rows.scarcer < EVENTS_FOR_INTERCEPT:
         return None, _more_events(rows, EVENTS_FOR_INTERCEPT, "an update")
-    look = one_look(rows.outcome, expit(rows.design @ coefficients), tolerance=rules.tolerance)
     ladder = fit_ladder(rows, coefficients, can_refit=rules.can_refit)
     kind = _needed(ladder, look, rules.tolerance, occasion)
     obstacle = _obstacle(ladder, kind)

@@ -12,7 +12,7 @@ from calcore.errors import InvalidPredictions
 from calcore.estimate import Estimate
 from calcore.inputs import Floats, check_fraction, check_predictions, limited_logit
 from calcore.monitoring.evidence import BREACH, WARNING, Evidence, Trace, accumulate, signal_level
-from calcore.monitoring.rows import Rows, joined
+from calcore.monitoring.rows import Rows, appended, joined
 from calcore.verdict import DEFAULT_TOLERANCE, FEWEST_EVENTS, Look, Tolerance, Verdict, one_look
 
 Moved = Literal["level", "spread", "both"]
@@ -71,7 +71,7 @@ class Watch:
         grown = replace(
             self,
             rules=rules,
-            parts=(*self.parts, rows),
+            parts=appended(self.parts, rows),
             n=self.n + len(rows),
             events=self.events + rows.events,
             evidence=trace.last,
@@ -112,12 +112,7 @@ class Watch:
             return Rows([], [], np.empty((0, len(self.coefficients))), np.empty(0, dtype=int))
         if night is None:
             return joined(self.parts)
-        recent = []
-        for part in reversed(self.parts):
-            recent.append(part.since(night))
-            if len(recent[-1]) < len(part):
-                break
-        return joined(recent[::-1])
+        return joined([part.since(night) for part in self.parts])
 
     def look(self, rows: Rows) -> Look:
         return one_look(rows.outcome, expit(rows.design @ self.coefficients), tolerance=self.rules.tolerance)
@@ -193,7 +188,7 @@ class Monitoring:
             return None
         look = self.look
         level, spread = look.intercept_breached, look.slope_breached
-        if not (level or spread) and self.verdict == "breach":
+        if not (level or spread) and (self.verdict == "breach" or self.change_night is None):
             level, spread = outside(look, self._watch.rules.tolerance)
         if level or spread:
             return "both" if level and spread else "level" if level else "spread"

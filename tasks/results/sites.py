@@ -91,11 +91,11 @@ def shifts_table(
 
 def _measures(reference: pd.Series, recent: pd.Series) -> Iterator[tuple[str, Floats, Floats]]:
     """Each quantity whose mean is compared, for the patients of both sets."""
-    yield "share missing", reference.isna().to_numpy(float), recent.isna().to_numpy(float)
+    yield "share missing", np.asarray(reference.isna(), float), np.asarray(recent.isna(), float)
     reference, recent = reference.dropna(), recent.dropna()
     if isinstance(reference.dtype, pd.CategoricalDtype):
         for level in reference.cat.categories:
-            yield f"share {level}", (reference == level).to_numpy(float), (recent == level).to_numpy(float)
+            yield f"share {level}", np.asarray(reference == level, float), np.asarray(recent == level, float)
         return
     before, after = reference.to_numpy(float), recent.to_numpy(float)
     yield "mean", before, after
