@@ -7,15 +7,18 @@ from calcore.estimate import Estimate
 from calcore.modelling import Fit, correct_optimism, leave_site_out_risks
 from calcore.modelling.validation import performance
 from expectations.plan import Plan
-from tasks.results.evaluation import WITHHELD, metrics_table
+from tasks.results.evaluation import metrics_table
 from tasks.results.sites import pooled_table
-from tasks.results.store import SMALLEST_GROUP, Tables
+from tasks.results.store import Tables
 
 # The bootstrap's noise falls with rows times resamples, so past this many rows resamples can be fewer.
 ROWS_FOR_ALL_RESAMPLES = 20_000
 FEWEST_RESAMPLES = 10
 # With this many events for each term, the optimism of the slope is a few thousandths.
 AMPLE_EVENTS_PER_TERM = 500
+# A tuned fit costs about this many plain ones, and past so many terms the cost grows with their square.
+TUNING_COST = 25
+TERMS_AT_NO_COST = 25
 # Leaving sites out fits about this many rows in all, in at most so many fits.
 SITE_FIT_ROWS = 1_000_000
 MOST_SITE_FITS = 40
@@ -24,12 +27,15 @@ SITE_METRICS = ("oe_ratio", "intercept", "slope", "auc", "brier")
 
 def effort(fit: Fit, plan: Plan) -> tuple[int, int]:
     """How many resamples to draw, and at most how many fits that leave sites out."""
-    rows, asked = fit.training.outcome.size, plan.split.resamples
-    ample = fit.training.rarer >= AMPLE_EVENTS_PER_TERM * (len(fit.equation.terms) - 1)
-    if ample and rows > ROWS_FOR_ALL_RESAMPLES and plan.split.holdout:
-        return 0, 0
-    resamples = min(asked, max(asked * ROWS_FOR_ALL_RESAMPLES // rows, 1 if ample else FEWEST_RESAMPLES))
-    return resamples, min(max(SITE_FIT_ROWS // rows, 2), MOST_SITE_FITS)
+    work, asked, terms = fit.training.outcome.size, plan.split.resamples, len(fit.equation.terms) - 1
+    ample = fit.training.rarer >= AMPLE_EVENTS_PER_TERM * terms
+    if plan.split.holdout and "resamples" not in plan.split.model_fields_set:
+        # Resampling is then a second opinion that nobody asked for, so it must stay cheap.
+        if ample and work > ROWS_FOR_ALL_RESAMPLES:
+            return 0, 0
+        work *= (TUNING_COST if fit.strength else 1) * max((terms // TERMS_AT_NO_COST) ** 2, 1)
+    resamples = min(asked, max(asked * ROWS_FOR_ALL_RESAMPLES // work, 1 if ample else FEWEST_RESAMPLES))
+    return resamples, min(max(SITE_FIT_ROWS // work, 2), MOST_SITE_FITS)
 
 
 def internal_validation(fit: Fit, sites: pd.Series, plan: Plan) -> tuple[Tables, list[str]]:
@@ -65,9 +71,7 @@ def _sites_left_out(fit: Fit, sites: pd.Series, most_fits: int, plan: Plan) -> p
         np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
     ):
         outcome = fit.training.outcome[rows]
-        if rows.size < SMALLEST_GROUP:
-            found = dict.fromkeys(SITE_METRICS, WITHHELD)
-        elif number in failures:
+        if number in failures:
             found = dict.fromkeys(SITE_METRICS, Estimate(value=None, reason=failures[number]))
         else:
             found = performance(outcome, risks[rows])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 from calcore import evaluate
-from calcore.modelling import validation_sample_size
+from calcore.modelling import fit_model, validation_sample_size
 from expectations.plan import PlanError, load_plan, parse_plan
 from tasks.development import (
     challenger_tables,
@@ -19,7 +19,7 @@ from tasks.development import (
     validation_size_table,
 )
 from tasks.extracts import clean, read_extract
-from tests.modelling.helpers import PREDICTORS, cohort, plan_with
+from tests.modelling.helpers import PREDICTORS, cohort, numbers, plan_with
 
 PUBLISHED = {"intercept": -6, "age": 0.05, "smoker yes": 0.5, "ward B": 0.1, "ward C": 0.2}
 MARKER = {"marker log1p": 0.6, "marker missing": -0.3, "marker fill value": 7}
@@ -78,7 +78,7 @@ def test_an_indicator_that_never_varies_is_left_out_and_later_gaps_are_imputed()
 
 @pytest.mark.parametrize(
     ("rows", "holdout", "resamples", "note"),
-    [(1000, 0.3, 20, ""), (4000, 0, 5, "left out in 2 groups"), (4000, 0.3, None, "were not resampled")],
+    [(1000, 0.3, 200, ""), (4000, 0, 50, "left out in 2 groups"), (4000, 0.3, None, "were not resampled")],
 )
 def test_large_data_gets_less_resampling(monkeypatch, rows, holdout, resamples, note):
     for name, value in {
@@ -87,13 +87,22 @@ def test_large_data_gets_less_resampling(monkeypatch, rows, holdout, resamples, 
         "SITE_FIT_ROWS": 5000,
     }.items():
         monkeypatch.setattr(internal, name, value)
-    developed = develop_model(cohort(rows, sites=5), plan_with(split={"holdout": holdout, "resamples": 20}))
+    developed = develop_model(cohort(rows, sites=5), plan_with(split={"holdout": holdout}))
     assert note in " ".join(developed.notes)
     if resamples is None:
         assert "internal_validation" not in developed.tables
     else:
         assert developed.tables["internal_validation"]["resamples"][0] == resamples
         assert developed.tables["leave_site_out"]["estimate"].notna().sum() == 25
+
+
+@pytest.mark.parametrize(
+    ("split", "resamples"), [({}, 106), ({"resamples": 200}, 200), ({"holdout": 0}, 200)]
+)
+def test_tuned_fits_are_resampled_less_only_where_nobody_relies_on_it(split, resamples):
+    rows, plan = cohort(), plan_with(split=split)
+    fit = fit_model(numbers("age"), rows, rows["_outcome"], penalty="ridge")
+    assert internal.effort(fit, plan)[0] == resamples
 
 
 def test_a_site_that_differs_shows_when_it_is_left_out():
