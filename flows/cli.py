@@ -12,11 +12,12 @@ from flows.commands.evaluate import evaluate
 from flows.commands.init import init
 from flows.commands.models import export, models, reject, release, rollback, score
 from flows.commands.run import accept, backtest, run
+from flows.commands.sample_size import sample_size
 from flows.commands.serve import serve
 from flows.commands.terminal import say, show_json
 
 COMMANDS = (
-    *(demo, init, check, run, accept, evaluate, backtest, serve),
+    *(demo, init, check, run, accept, evaluate, backtest, serve, sample_size),
     *(models, release, reject, rollback, score, export),
     *(history, verify, reproduce),
 )

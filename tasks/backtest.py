@@ -12,11 +12,12 @@ from calcore.evaluation import compare
 from calcore.evaluation.decisions import Confusion
 from calcore.inputs import Floats
 from calcore.modelling import Equation
-from calcore.monitoring import Decision, Rows, Rules, SiteState, step
+from calcore.monitoring import Decision, Rows, SiteState, step
 from calcore.tally import Tally
-from calcore.verdict import Tolerance, one_look
+from calcore.verdict import one_look
 from expectations.plan import Plan
 from tasks.results.store import Tables
+from tasks.rules import days_until_due, monitoring_rules
 
 EVENTS_PER_PERIOD = 75
 MOST_PERIODS = 20
@@ -92,10 +93,9 @@ def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Table
 def _replay(part: pd.DataFrame, equation: Equation, plan: Plan) -> tuple[Replay, list[Record], Decision]:
     """Replay one site's rows, which are in order of night."""
     rows = Rows(part["_outcome"], part["_night"], equation.design(part), np.arange(len(part)))
-    tolerance = Tolerance(plan.tolerance.intercept, plan.tolerance.slope)
-    rules = Rules(tolerance, plan.monitoring.false_alarm, equation.can_refit)
+    rules = monitoring_rules(plan, equation)
     rng = np.random.default_rng(plan.split.seed)
-    delay = plan.outcome.follow_up_days + plan.outcome.reporting_lag_days
+    delay = days_until_due(plan)
     original = equation.risk(part)
     state, updated = SiteState.start(equation.coefficients), original.copy()
     timeline: list[Record] = []

@@ -11,9 +11,9 @@ from calcore.errors import UsageError
 from calcore.tally import lowest_treated
 from tasks.extracts import DEFAULT_SITE, clean, read_extract
 from tasks.extracts.problems import spreadsheet_safe
-from tasks.run.intake import with_known_sites
 from tasks.run.plan_changes import current_plan
 from tasks.run.shelf import Shelf
+from tasks.run.sites import with_known_sites
 from tasks.workspace.chain import current_state
 from tasks.workspace.files import PRIVATE_FILE
 from tasks.workspace.layout import Workspace

@@ -10,6 +10,7 @@ from calcore.modelling import Equation
 from calcore.verdict import Tolerance
 from expectations.plan import Plan
 from tasks.extracts.dates import day_number
+from tasks.rules import days_until_due, tolerance_of
 from tasks.run.shelf import Model, Shelf
 from tasks.workspace.ledger import counted, overdue, positions
 from tasks.workspace.manifest import Standing
@@ -39,7 +40,7 @@ class Case:
 
     @property
     def tolerance(self) -> Tolerance:
-        return Tolerance(self.plan.tolerance.intercept, self.plan.tolerance.slope)
+        return tolerance_of(self.plan)
 
     def take(self, mask: Mask) -> pd.DataFrame:
         return self.rows if mask.all() else self.rows[mask]
@@ -90,7 +91,6 @@ def case_of(
     night = rows["_night"].to_numpy()
     recent = np.ones(len(rows), bool) if standing.one_look else night > night.max(initial=0) - VALIDATION_DAYS
     set_aside = shelf.site_rows(standing.set_aside, site)["_id"]
-    wait = plan.outcome.follow_up_days + plan.outcome.reporting_lag_days
     reference = first.version.reference_rows
     return Case(
         site=site,
@@ -105,6 +105,6 @@ def case_of(
         judged_in_use=unseen_in_use & recent,
         watched=unseen & (positions(rows["_id"], set_aside) < 0) if len(set_aside) else unseen,
         fitted=fitted,
-        overdue_nights=ledger["_night"].to_numpy()[overdue(ledger, wait).to_numpy()],
+        overdue_nights=ledger["_night"].to_numpy()[overdue(ledger, days_until_due(plan)).to_numpy()],
         reference=shelf.rows(reference) if reference else None,
     )

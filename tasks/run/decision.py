@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from calcore.monitoring import Decision, Provisional, Rows, Rules, SiteState, monitor_subgroups, step
+from calcore.monitoring import Decision, Provisional, Rows, SiteState, monitor_subgroups, step
 from tasks.extracts.dates import day_number
 from tasks.results.sites import shifts_table
 from tasks.results.store import Tables, labelled
+from tasks.rules import monitoring_rules
 from tasks.run.cases import VALIDATION_DAYS, Case, Mask
 from tasks.run.job import site_rng
 from tasks.workspace.ledger import day_of
@@ -34,7 +35,7 @@ def decide(case: Case) -> Decided:
     _, decision = step(
         SiteState.start(equation.coefficients, provisional=provisional),
         _rows(case, case.watched),
-        Rules(case.tolerance, case.plan.monitoring.false_alarm, equation.can_refit),
+        monitoring_rules(case.plan, equation),
         one_look=case.one_look,
         rng=site_rng(case.plan, case.site),
     )
@@ -108,7 +109,8 @@ def _subgroup_findings(case: Case) -> pd.DataFrame:
 def _shifts(case: Case, decision: Decision) -> Tables:
     """Recent patients beside the site's own earlier ones, or else beside those that the model was made on."""
     night = case.rows["_night"].to_numpy()
-    start = decision.change_night or int(night.max(initial=0)) - RECENT_DAYS + 1
+    changed = decision.change_night
+    start = int(night.max(initial=0)) - RECENT_DAYS + 1 if changed is None else changed
     if case.one_look:
         recent, earlier = case.watched, np.zeros(len(night), bool)
     else:

@@ -1,8 +1,7 @@
 """Take extracts in, one after another: read, clean, gate, and enter in the sites' ledgers."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 
 import pandas as pd
@@ -10,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
-from expectations.fields import plain
 from tasks import extracts
 from tasks.extracts import DEFAULT_SITE, Cleaned, RawExtract
 from tasks.extracts.gate import GateReport
@@ -20,6 +18,7 @@ from tasks.results.store import Tables, labelled
 from tasks.run.accounting import Account
 from tasks.run.job import Job
 from tasks.run.shelf import Shelf
+from tasks.run.sites import with_known_sites
 from tasks.workspace.ledger import merge, stamp
 from tasks.workspace.ledgers import load_ledgers
 from tasks.workspace.manifest import WHOLE_FILE, Extract
@@ -59,16 +58,6 @@ def clean(intake: Intake, extract: Extract, raw: RawExtract) -> Cleaned:
     job = intake.job
     cleaned = extracts.clean(raw, job.plan, site=extract.site or DEFAULT_SITE, as_of=extract.as_of)
     return with_known_sites(cleaned, [*job.record.state.sites, *intake.ledgers])
-
-
-def with_known_sites(cleaned: Cleaned, known: Iterable[str]) -> Cleaned:
-    """A site that writes its name in another case tonight is still the same site."""
-    spelling, sites = {plain(name): name for name in known}, cleaned.rows["_site"]
-    names = {name: spelling.get(plain(name), name) for name in sites.cat.categories}
-    if len(set(names.values())) < len(names):
-        return cleaned
-    rows = cleaned.rows.assign(_site=sites.cat.rename_categories(names))
-    return replace(cleaned, rows=rows, notes=cleaned.notes.assign(site=cleaned.notes["site"].replace(names)))
 
 
 def gate(intake: Intake, raw: RawExtract, cleaned: Cleaned) -> GateReport:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from tasks.results.store import Tables
+from tasks.rules import days_until_due
 from tasks.run.accounting import CLASH
 from tasks.run.cases import Case
 from tasks.run.first_model import FirstModel
@@ -20,11 +21,11 @@ def intake_tables(intake: Intake, first: FirstModel | None, cases: list[Case]) -
 
 
 def _ledger_table(intake: Intake) -> pd.DataFrame:
-    outcome, lines = intake.job.plan.outcome, []
+    lines = []
     for site, changes in sorted(intake.changes.items()):
         ledger = intake.ledgers[site]
         kept, due = ledger["_kept"].to_numpy(), ledger["_due"].to_numpy()
-        late = overdue(ledger, outcome.follow_up_days + outcome.reporting_lag_days).sum()
+        late = overdue(ledger, days_until_due(intake.job.plan)).sum()
         counts = (len(ledger), (kept & due).sum(), (kept & ~due).sum() - late, late)
         lines.append((site, *counts, changes["new"], changes["corrected"], changes["late_outcomes"]))
     table = pd.DataFrame(lines, columns=["site", *LEDGER_COUNTS])

@@ -48,7 +48,10 @@ def story(tmp_path_factory):
     )
     garbled = marked(patients(300, site="Fourth")).assign(sex=MARKER)
     (folder / "headless.csv").write_text(good.to_csv(index=False, header=False))
-    with Receiver() as receiver, Process(folder / "server.txt", sys.executable, "-uc", HOLD_SERVER, root) as server:
+    with (
+        Receiver() as receiver,
+        Process(folder / "server.txt", sys.executable, "-uc", HOLD_SERVER, root) as server,
+    ):
         server.wait_for("held")
         env = environment(HOOK=receiver.url)
 
