@@ -53,7 +53,8 @@ def check_rank(matrix: Floats, terms: Sequence[str], *, shrunk: bool) -> None:
         raise FitError(
             f"The terms {tied} are collinear: in the training rows, one follows from the others. Drop one of "
             "them, or set penalty: ridge. Of columns that are always missing together, one needs "
-            "if_missing: indicator and the others impute."
+            "if_missing: indicator and the others impute. A very skewed column needs a transform "
+            "before a spline."
         )
 
 

@@ -39,7 +39,7 @@ def firth(matrix: Floats, outcome: Floats) -> LogisticFit:
     for _ in range(MOST_STEPS):
         risk = expit(matrix @ beta)
         variance = risk * (1 - risk)
-        covariance = np.linalg.inv((matrix.T * variance) @ matrix)
+        covariance = np.linalg.inv((matrix.T * variance) @ matrix).astype(np.float64)
         leverage = variance * np.vecdot(matrix @ covariance, matrix)
         fit = fit_logistic(matrix, outcome + leverage / 2, 1 + leverage, start=beta)
         if np.abs(fit.coefficients - beta).max() < 1e-8:
@@ -66,10 +66,11 @@ def shrunk(
         information = np.stack([(matrix.T * row) @ matrix for row in weights * risk * (1 - risk)])
         information += 1e-9 * np.eye(len(penalty))  # a term may be constant within a fold
         step = _lasso_of_quadratic(information, score + np.matvec(information, beta), penalty, beta) - beta
-        longest = np.abs(step).max(axis=1, keepdims=True)
-        beta += step / np.maximum(longest, 1)
+        # Measured in log-odds: the coefficients of correlated terms can move far and change little.
+        length = np.sqrt(np.abs(np.vecdot(step, np.matvec(information, step))) / information[:, 0, 0])
+        beta += step / np.maximum(length, 1)[:, None]
         # Convergence is quadratic, so the error that is left is about the square of this.
-        if longest.max() < (1e-6 if len(weights) == 1 else 0.02):
+        if length.max() < (1e-6 if len(weights) == 1 else 0.02):
             return beta
     raise FitError("The lasso did not converge. Drop or merge the rarest terms, or use penalty: ridge.")
 
