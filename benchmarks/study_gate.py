@@ -4,7 +4,6 @@ Every night's rows go through a CSV file, the cleaning and the gate. Run `python
 """
 
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -112,27 +111,27 @@ def nightly(network: Network, rows: pd.DataFrame) -> Iterator[GateReport]:
     return (network.receive(night) for _, night in rows.groupby("arrived_on"))
 
 
-def sound_year(
-    folder: Path, sites: int, rng: np.random.Generator, **drift: float
-) -> tuple[int, Counter[str]]:
-    """Refusals in a year, and warnings by check. Half of the sites have a history, and half are new."""
-    network = Network(folder)
-    network.receive(pd.concat(feed(f"site {at}", -200, 200, rng) for at in range(sites // 2)))
-    year = pd.concat(feed(f"site {at}", 0, 365, rng, **drift) for at in range(sites))
-    refused, warned = 0, Counter()
-    for report in nightly(network, year):
-        refused += len(report.refused)
-        warned.update(it.measure.check for it in report.failed if it.status == "warning")
-    return refused, warned
+def sound_year(folder: Path, shifts: list[float], rng: np.random.Generator) -> pd.DataFrame:
+    """A year's refusals and warnings, at sites whose log-odds move by these shifts on its first night.
+
+    Every other site has 200 nights of history, and the rest are new.
+    """
+    network, sites = Network(folder), {f"site {at}": shift for at, shift in enumerate(shifts)}
+    network.receive(pd.concat(feed(site, -200, 200, rng) for site in list(sites)[::2]))
+    year = pd.concat(feed(site, 0, 365, rng, shift=shift) for site, shift in sites.items())
+    failed = [it for report in nightly(network, year) for it in report.failed]
+    rows = [(sites[it.site], it.status, it.measure.check) for it in failed]
+    return pd.DataFrame(rows, columns=["shift", "status", "check"])
 
 
 def nights_to_refusal(
-    folder: Path, fault: Change, sites: int, rng: np.random.Generator, nights: int = 90
+    folder: Path, faults: list[str], rng: np.random.Generator, nights: int = 60
 ) -> list[float]:
-    """For each site, the night of the fault on which it is first refused."""
-    network, caught = Network(folder), {f"site {at}": np.inf for at in range(sites)}
-    network.receive(pd.concat(feed(site, -200, 200, rng) for site in caught))
-    faulty = fault(pd.concat(feed(site, 0, nights, rng) for site in caught))
+    """For each fault, at a site of its own with 200 nights of history, the night of its first refusal."""
+    network, sites = Network(folder), {f"site {at}": FAULTS[fault] for at, fault in enumerate(faults)}
+    network.receive(pd.concat(feed(site, -200, 200, rng) for site in sites))
+    faulty = pd.concat(fault(feed(site, 0, nights, rng)) for site, fault in sites.items())
+    caught = dict.fromkeys(sites, np.inf)
     for night, (_, rows) in enumerate(faulty.groupby("arrived_on"), 1):
         if (rows := rows[rows["site"].map(caught) == np.inf]).empty:
             break
@@ -141,21 +140,13 @@ def nights_to_refusal(
 
 
 def main() -> None:
-    rng = np.random.default_rng(1)
+    rng, faults, shifts = np.random.default_rng(1), list(FAULTS) * 10, [0.0] * 12 + [-0.7] * 4 + [0.7] * 4
     with tempfile.TemporaryDirectory() as name:
-        print("| Sound feed | Site-nights | Refused | Warned |\n|---|--:|--:|--:|")
-        drifts = {
-            "no drift": (30, {}),
-            "odds halved": (6, {"shift": -0.7}),
-            "odds doubled": (6, {"shift": 0.7}),
-        }
-        for label, (sites, drift) in drifts.items():
-            refused, warned = sound_year(Path(name), sites, rng, **drift)
-            print(f"| {label} | {sites * 365:,} | {refused} | {dict(warned)} |", flush=True)
-        print("\n| Fault, at 20 sites | Refused on night: median | latest |\n|---|--:|--:|")
-        for label, fault in FAULTS.items():
-            nights = nights_to_refusal(Path(name), fault, 20, rng)
-            print(f"| {label} | {np.median(nights):.0f} | {max(nights):.0f} |", flush=True)
+        nights = pd.Series(nights_to_refusal(Path(name), faults, rng), faults)
+        print("The night of a fault on which it is first refused, at 10 sites each:")
+        print(nights.groupby(level=0, sort=False).agg(["median", "max"]).to_string(), flush=True)
+        print(f"\nRefusals and warnings in {365 * len(shifts):,} sound site-nights:")
+        print(sound_year(Path(name), shifts, rng).value_counts().to_string())
 
 
 if __name__ == "__main__":

@@ -71,9 +71,9 @@ class Extract(Dialect):
 
     @field_validator("encoding")
     @classmethod
-    def _an_encoding(cls, value: str) -> str:
+    def _an_encoding(cls, value: str | None) -> str | None:
         try:
-            return codecs.lookup(value).name
+            return value and codecs.lookup(value).name.removesuffix("-sig")
         except LookupError:
             raise ValueError("must be the name of an encoding, such as cp1251 or shift_jis.") from None
 

@@ -106,6 +106,13 @@ def test_a_file_of_many_blocks(tmp_path, monkeypatch):
     assert result["_status"].value_counts().to_dict() == {"kept": 600, "duplicate": 5}
 
 
+def test_a_stray_quote_in_a_file_of_many_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 1024)
+    text = as_csv(patients(600).assign(note=["a"] * 300 + ["b"] + ["a"] * 299)).replace(",b\n", ',"b\n')
+    with pytest.raises(DataRefused, match="Line 302 has a stray quotation mark"):
+        from_text(tmp_path, text)
+
+
 def write_workbook(path, sheets, **options):
     with pd.ExcelWriter(path, engine="openpyxl") as writer:
         for name, rows in sheets.items():

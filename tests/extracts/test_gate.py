@@ -102,7 +102,7 @@ def test_a_fault_in_a_new_sites_first_extract_leaves_other_sites_alone(network, 
     ],
 )
 def test_a_fault_that_arrives_25_rows_a_night(tmp_path, rng, fault, nights):
-    assert max(nights_to_refusal(tmp_path, FAULTS[fault], 2, rng, nights)) <= nights
+    assert max(nights_to_refusal(tmp_path, [fault] * 2, rng, nights)) <= nights
 
 
 def test_a_year_of_sound_nights_has_no_refusal(network, rng):
@@ -126,6 +126,11 @@ def test_a_year_of_sound_nights_has_no_refusal(network, rng):
 @pytest.mark.parametrize("drift", [{"shift": -0.7}, {"shift": 1.0}, {"slope": 0.5}])
 def test_drift_is_for_the_monitor(network, rng, drift):
     assert network.receive(feed("north", 0, 100, rng, **drift)).refused == {}
+
+
+def test_a_unit_that_differs_by_a_small_factor(network, rng):
+    rows = feed("north", 0, 1, rng).assign(heart_rate=lambda rows: rows["heart_rate"].clip(upper=130) * 2.2)
+    assert "heart_rate is higher in the 25 rows" in said(network.receive(rows[:25]).refused)
 
 
 def test_other_patients_are_not_a_fault(network, rng):
@@ -170,6 +175,14 @@ def test_a_rolling_window_whose_newest_rows_are_not_due(tmp_path, rng):
         report = network.receive(window(last, nights))
         assert (report.refused, report.warnings) == ({}, {})
     assert "may have stopped" in said(network.receive(window(55, 55)).refused)
+
+
+def test_a_refusal_asks_for_the_rows_that_passed_before_it(network, rng):
+    rows = FAULTS["outcome always no"](feed("north", 0, 20, rng)).drop_duplicates()
+    assert network.receive(rows[:200]).refused == {}
+    assert re.search(
+        r"and the \d+ before them.*send the earlier rows again", said(network.receive(rows[200:]).refused)
+    )
 
 
 def test_a_fault_that_a_person_accepted_only_warns_from_then_on(network, rng):

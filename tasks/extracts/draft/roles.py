@@ -15,7 +15,8 @@ from tasks.extracts.limits import MOST_SITES
 
 ROWS_PER_TERM = 20
 MOST_TERMS = 60
-# A level with fewer patients may well have no events, and then no unpenalised fit exists.
+SAFE_EVENTS = 6
+# Where no column looks like the outcome, this many patients stand in for that many events.
 SAFE_LEVEL = 200
 
 
@@ -30,8 +31,15 @@ class Roles:
 
     @property
     def has_rare_levels(self) -> bool:
-        coded = (it.values[~it.missing].astype(int) for it in self.predictors if it.kind != "number")
-        return any(np.bincount(values).min() < SAFE_LEVEL for values in coded)
+        """Whether some level may lack events, or lack patients without one. Then no plain fit exists."""
+        flags = [it.values for it in self.outcomes if it.kind == "flag"]
+        groups = [outcome == value for outcome in flags for value in (0, 1)]
+        for it in (it for it in self.predictors if it.kind != "number"):
+            levels = it.values[~it.missing].astype(int)
+            fewest = (np.bincount(levels, group[~it.missing]).min() for group in groups)
+            if min(fewest) < SAFE_EVENTS if groups else np.bincount(levels).min() < SAFE_LEVEL:
+                return True
+        return False
 
 
 def assign(profiles: list[Profile], today: date) -> Roles:

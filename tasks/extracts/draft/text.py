@@ -62,6 +62,7 @@ def _columns(roles: Roles) -> list[str]:
         "",
         "# Keep only what is known at the moment of the decision. A category's first level is its reference.",
         "# Give a number its believable range, as range: [40, 300], and values outside count as missing.",
+        "# So do its sentinels: check that each is a code for not recorded, and not a real value.",
         "columns:",
         *(f"  {_column(it)}" for it in roles.predictors),
     ]
@@ -93,7 +94,7 @@ def _model(roles: Roles) -> list[str]:
         "",
         "model:",
         "  predictors: all  # every column above but the outcome; or list some, as [age, sex]",
-        *["  penalty: ridge  # since some levels have few patients"] * roles.has_rare_levels,
+        *["  penalty: firth  # since some levels may have no events"] * roles.has_rare_levels,
         f"  # risk_column: {risk}  # in place of the above, to check a model that is scored elsewhere",
     ]
 

@@ -73,11 +73,17 @@ def _read(encoded: bytes, request: Request) -> Grid:
     for _ in range(layout.header_line):
         start = data.find(b"\n", start) + 1 or len(data)
     positions = request.positions(layout.names)
-    columns, records, ragged = _columns(pa.py_buffer(data)[start:], layout, positions)
+    try:
+        columns, records, ragged = _columns(pa.py_buffer(data)[start:], layout, positions)
+    except pa.ArrowInvalid:
+        _starting_lines(data, start, layout)  # an open quote makes a row longer than a block
+        raise
     if records == lines - layout.header_line and not _may_end_in_open_quote(data):
         numbers: Whole = np.arange(layout.header_line + 1, lines + 1)
     else:
-        numbers = _starting_lines(data, start, layout, records)
+        numbers = _starting_lines(data, start, layout)
+        if len(numbers) != records:
+            raise csv.Error
     above = layout.header_line - 1 - sum(name.count("\n") for name in layout.names)
     return Grid(layout.names, columns, numbers, numbers[ragged], above, layout.separator)
 
@@ -157,7 +163,7 @@ def _may_end_in_open_quote(data: bytes) -> bool:
     return data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2 == 1
 
 
-def _starting_lines(data: bytes, start: int, layout: Layout, records: int) -> Whole:
+def _starting_lines(data: bytes, start: int, layout: Layout) -> Whole:
     """Each record's first line, where cells hold line breaks. A stray quote would swallow rows unseen."""
     file = io.BytesIO(data)
     file.seek(start)
@@ -166,15 +172,13 @@ def _starting_lines(data: bytes, start: int, layout: Layout, records: int) -> Wh
     try:
         for row in reader:
             if reader.line_num > ends[-1] + 1 and _holds_a_row(row, layout):
-                break
+                raise csv.Error
             ends.append(reader.line_num)
     except csv.Error:
-        pass
-    if len(ends) - 1 != records:
         raise DataRefused(
-            f'Line {layout.header_line + ends[-1] + 1:,} has a stray quotation mark ("), so it is unclear '
-            "where its row ends. Remove the mark, or export the file again."
-        )
+            f'Line {layout.header_line + ends[-1] + 1:,} has a stray quotation mark ("), or a cell of over '
+            "8 MB, so it is unclear where its row ends. Mend the line, or export the file again."
+        ) from None
     return np.array(ends[:-1], np.int64) + layout.header_line + 1
 
 

@@ -13,6 +13,7 @@ from tasks.extracts.gate.baseline import ENOUGH, Baseline
 from tasks.extracts.gate.measures import TO_REFUSE, TO_WARN, Measure, Site, binomial_evidence, normal_evidence
 
 FEWEST_USUAL = 30
+CASE_MIX = 0.15  # a usual difference in centred rank between two hospitals
 
 
 @dataclass(frozen=True)
@@ -67,20 +68,18 @@ def _shift(site: Site, baseline: Baseline, column: Ranked) -> Measure:
     stretches, label = site.sample.anywhere, site.named(column.name)
     size = stretches.sums(~np.isnan(column.values))[0]
     mean = stretches.sums(column.ranks)[0] / size
-    evidence = _rank_evidence(mean, size, baseline.ranks(column.name).size)
-    found = site.strongest(
-        site.sample,
-        stretches,
-        0.5 + np.abs(mean),
-        evidence - TO_WARN,
-        evidence - TO_REFUSE,
-        site.plan.gate.shift,
-    )
+    usual, limits = baseline.ranks(column.name).size, site.plan.gate.shift
+    warns = _rank_evidence(mean, size, usual) - TO_WARN
+    # A site of young patients must not be tipped over the limit by chance in a short stretch.
+    beyond_case_mix = np.maximum(np.abs(mean) - (0 if baseline.own else CASE_MIX), 0)
+    refuses = _rank_evidence(beyond_case_mix, size, usual) - TO_REFUSE
+    found = site.strongest(site.sample, stretches, 0.5 + np.abs(mean), warns, refuses, limits)
     if found is None:
         return Measure("shift", label)
     message = (
-        f"{label} is far {'higher' if mean[found.at] > 0 else 'lower'} in {found.words} than in "
-        f"{baseline.words}: so it is in {0.5 + abs(mean[found.at]):.0%} of pairs of patients. {UNITS}"
+        f"{label} is {'higher' if mean[found.at] > 0 else 'lower'} in {found.words} than in "
+        f"{baseline.words}, for {0.5 + abs(mean[found.at]):.0%} of pairs of patients. "
+        f"{'That may be case mix. ' * bool(found.certain < limits.refuse)}{UNITS}"
     )
     return found.measure("shift", label, message)
 
@@ -100,6 +99,8 @@ def _scale(site: Site, baseline: Baseline, column: Ranked) -> Measure:
     evidence, times = _rank_evidence(mean, size, usual.size), np.exp(np.abs(logs))
     if not (baseline.own or baseline.accepted):
         evidence[np.abs(mean) < 0.35] = 0  # it may be one of the other sites that drags their mean away
+    # A stretch that takes in sound rows as well would understate the factor, which points to the unit.
+    times[np.abs(logs) < 0.65 * np.abs(logs[evidence > TO_REFUSE]).max(initial=0)] = 0
     found = site.strongest(
         site.sample, stretches, times, evidence - TO_WARN, evidence - TO_REFUSE, site.plan.gate.scale
     )

@@ -46,9 +46,14 @@ class Found:
     rows: Whole
     words: str
     """Such as "the newest 175 rows"."""
+    reaches_back: bool
+    """Whether it starts among rows that were accepted before."""
 
     def measure(self, check: str, column: str, message: str, rows: Whole | None = None) -> Measure:
         rows = self.rows if rows is None else rows
+        message += (
+            " If it is a fault, send the earlier rows again too, once it is mended." * self.reaches_back
+        )
         return Measure(check, column, self.suspected, self.certain, message, rows)
 
 
@@ -101,13 +106,14 @@ class Site:
         first, last = series.nights_of(stretches, at)
         rows = self.series.rows_between(first, last)
         words = f"{len(rows):,} row" + "s" * (len(rows) != 1)
+        before = int(len(series.past) - stretches.start[at])
         if len(rows) < len(self.series.rows):
             words = f"the newest {words}" if last == series.nights[-1] else f"a stretch of {words}"
-        elif (before := len(series.past) - stretches.start[at]) > 0:
+        elif before > 0:
             words = f"the {words} of this extract and the {before:,} before them"
         else:
             words = f"the {words} of this extract"
-        return Found(at, suspected.max(), certain.max(), rows, words)
+        return Found(at, suspected.max(), certain.max(), rows, words, before > 0)
 
 
 def binomial_evidence(count: Floats, trials: Floats, share: Floats | float) -> Floats:
