@@ -143,7 +143,8 @@ def _send_to_block(name: str, plan: str, news: Mapping[str, str]) -> None:
     except ValueError:
         raise UsageError(f"Prefect's server has no block {name}") from None
     if isinstance(block, Webhook):
-        run_coro_as_sync(block.call(_payload(plan, news))).raise_for_status()
+        response: httpx.Response = run_coro_as_sync(block.call(_payload(plan, news)))
+        response.raise_for_status()
     elif isinstance(block, NotificationBlock):
         with block.raise_on_failure():
             sending = block.notify("\n".join(news.values()), subject=_subject(plan, news))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from calcore.errors import CalwatchError, UsageError
 from flows.serving.local import LocalServer
-from flows.serving.settings import is_foreign, run_settings
+from flows.serving.settings import interferes, run_settings
 
 START_SECONDS = 180
 
@@ -57,7 +57,7 @@ def prefect_session(workspace: Path, *, serve_port: int | None = None) -> Iterat
     with ExitStack() as stack:
         stack.callback(_set_environment, dict(os.environ))
         local = None if os.environ.get("PREFECT_API_URL") else LocalServer(workspace)
-        kept = {name: value for name, value in os.environ.items() if not (local and is_foreign(name))}
+        kept = {name: value for name, value in os.environ.items() if not (local and interferes(name, value))}
         _set_environment(kept | run_settings(workspace))
         if local:
             os.environ.update(stack.enter_context(local.use(serve_port)))

@@ -63,7 +63,7 @@ def deployments_for(plan: Plan, plan_file: Path, workspace: Path, *, shared_serv
             "name": entry["work_pool"]["name"] + suffix,
             "job_variables": {
                 "env": run_settings(workspace),
-                "command": shlex.join([sys.executable, "-m", "prefect.engine"]),
+                "command": shlex.join([sys.executable, "-Pm", "flows.serving.engine"]),
             },
         }
     hour, minute = map(int, plan.schedule.time.split(":"))

@@ -23,8 +23,10 @@ def run_settings(workspace: Path) -> dict[str, str]:
     return variables | {"PREFECT_RESULTS_LOCAL_STORAGE_PATH": str(workspace / "private" / "prefect-results")}
 
 
-def is_foreign(name: str) -> bool:
-    """Whether a variable of the user's is meant for some other Prefect. How the console looks is theirs."""
+def interferes(name: str, value: str) -> bool:
+    """Whether a variable of the user's would redirect or break us. How the console looks is theirs."""
+    if name.lower().endswith("_proxy"):  # httpx fails on a SOCKS proxy, even one that it is told to go round
+        return value.startswith("socks")
     return name.upper().startswith("PREFECT_") and not name.startswith("PREFECT_LOGGING_HANDLERS_CONSOLE_")
 
 

@@ -129,7 +129,7 @@ def test_a_killed_run_is_told_and_the_cron_schedule_finishes_its_work(served, fi
     with Workspace(served.workspace).locked():  # the run then waits, for as long as the test needs
         waiting = drop(served.workspace, "south/a.csv")
         (doomed,) = until(lambda: served.api.runs("RUNNING"))
-        served.process.child("prefect.engine").kill()
+        served.process.child("flows.serving.engine").kill()
         until(lambda: "run/crashed" in served.receiver.keys)
     assert [run["id"] for run in served.api.runs("CRASHED")] == [doomed["id"]]
     assert waiting.exists()
@@ -190,7 +190,7 @@ def test_a_port_that_is_taken_is_named(tmp_path):
     assert f"Cannot listen on port {port}" in process.output
 
 
-def test_after_a_power_cut_the_service_catches_up_and_then_stops_cleanly(served, first_run):
+def test_a_killed_service_leaves_nothing_running_and_the_next_catches_up_and_stops_cleanly(served, first_run):
     """This ends the shared service, so it comes last."""
     until(lambda: not served.api.runs("PENDING", "RUNNING"))
     runs_before, crashes_before = len(manifests(served.workspace)), served.receiver.keys.count("run/crashed")
@@ -202,9 +202,10 @@ def test_after_a_power_cut_the_service_catches_up_and_then_stops_cleanly(served,
             due = {"scheduled_time": (datetime.now(UTC) - timedelta(days=days)).isoformat()}
             state = {"type": "SCHEDULED", "state_details": due}
             served.api.call("POST", f"/deployments/{nightly}/create_flow_run", {"state": state})
-        until(lambda: served.process.child("prefect.engine"))
-        for process in served.process.family():
-            process.kill()
+        until(lambda: served.process.child("flows.serving.engine"))
+        family = served.process.family()
+        served.process.popen.kill()
+        until(lambda: all(map(is_gone, family)))
 
     with small_flow(served.folder / "small.log", served.workspace, "hold") as command:
         command.wait_for("Holding")

@@ -81,7 +81,8 @@ def test_the_users_own_prefect_settings_and_proxy_redirect_nothing(tmp_path):
         )
         for name in ("tasks", "flows"):
             (tmp_path / f"{name}.py").write_text("raise SystemExit('This is not calwatch.')")
-        variables = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy", "ALL_PROXY"), elsewhere)
+        variables = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), elsewhere)
+        variables["ALL_PROXY"] = f"socks5://127.0.0.1:{port}"
         variables |= {"no_proxy": "", "NO_PROXY": "", "PREFECT_HOME": tmp_path, "PREFECT_PROFILE": "a"}
         variables["PREFECT_API_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{tmp_path}/theirs.db"
         with small_flow(tmp_path / "run.log", "workspace", **variables) as run:

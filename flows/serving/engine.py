@@ -1,0 +1,20 @@
+"""A served run's process: Prefect's engine, which ends if its worker does.
+
+An orphan would hold the workspace's lock while it tried, for many minutes, to reach a server that has gone.
+"""
+
+import os
+import runpy
+import threading
+import time
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+    runpy.run_module("prefect.engine", run_name="__main__")
