@@ -1,5 +1,6 @@
 """`calcore.evaluate` and `calwatch evaluate` beside calzone, dcurves and scikit-learn."""
 
+import inspect
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from dcurves import dca
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
+import calcore
 from benchmarks.harness import Figure, call_cost, command_cost, faster
 from benchmarks.study_coverage import draw
 from calcore import evaluation as ev
@@ -108,6 +110,25 @@ def alone(n: int) -> Iterator[Figure]:
     }
     for name, call in calls.items():
         yield Figure(f"{name}, {n:,} rows", call_cost(partial(call, outcome, risk)))
+    costs = {
+        name: call_cost(partial(call, outcome, risk), repeats=1) for name, call in _of_outcome_and_risk()
+    }
+    slowest = max(costs, key=lambda name: costs[name].seconds)
+    yield Figure(f"The slowest of {len(costs)} other functions, {slowest}, {n:,} rows", costs[slowest])
+
+
+def _of_outcome_and_risk() -> Iterator[tuple[str, Callable[..., object]]]:
+    """Every public function of one metric or table, and the other recalibrators."""
+    for name in sorted(set(calcore.__all__) - {"evaluate", "adjust_prevalence"}):
+        call = getattr(calcore, name)
+        call = call.fit if name in ("Intercept", "Temperature") else call
+        if not inspect.isroutine(call):
+            continue
+        parameters = inspect.signature(call).parameters.values()
+        needed = [it.name for it in parameters if it.default is it.empty]
+        extra = {"threshold": THRESHOLD, "thresholds": [THRESHOLD]}
+        if needed[:2] == ["outcome", "risk"] and set(needed[2:]) <= set(extra):
+            yield name, partial(call, **{key: extra[key] for key in needed[2:]})
 
 
 def command() -> Figure:

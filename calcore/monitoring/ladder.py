@@ -9,6 +9,7 @@ from scipy.special import chdtrc, entr, expit
 from calcore.inputs import Floats
 from calcore.logistic import fit_logistic
 from calcore.modelling.diagnosis import NEAR_SEPARATION
+from calcore.modelling.splitting import stratified_folds
 from calcore.monitoring.evidence import Integers
 from calcore.monitoring.rows import Rows
 
@@ -114,8 +115,6 @@ def cross_validated_risk(rows: Rows, coefficients: Floats, rung: Rung, rng: np.r
 def _folds(rows: Rows, logit: Floats, folds: int, rng: np.random.Generator) -> Integers:
     """Random folds, stratified by outcome, that follow from the rows' values and not from their order."""
     key = logit + rows.design @ rng.random(rows.design.shape[1]) + rng.random() * rows.night
-    fold = np.empty(len(rows), dtype=np.int64)
-    for outcome in (0, 1):
-        members = np.flatnonzero(rows.outcome == outcome)
-        fold[members[key[members].argsort()]] = rng.permutation(len(members)) % folds
+    order, fold = key.argsort(), np.empty(len(rows), dtype=np.int64)
+    fold[order] = stratified_folds(rows.outcome[order], folds, rng=rng)
     return fold

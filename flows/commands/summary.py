@@ -98,7 +98,10 @@ def _show_sites(sites: list[SiteResult], evidence: dict[str, str]) -> None:
     ranked = sorted(sites, key=lambda site: (list(VERDICTS).index(site.verdict), site.model == site.in_use))
     groups = [(story, [site.site for site in same]) for story, same in groupby(ranked, told)]
     for (verdict, pending, lines), names in groups[:MOST_LINES]:
-        headline = _verdict(verdict) + ("; a new version is NOT YET IN USE" if pending else "")
+        untested = verdict == "too_few_events" and not lines[1] and not pending
+        headline = ("NOTHING YET to judge the model on" if untested else _verdict(verdict)) + (
+            "; a new version is NOT YET IN USE" if pending else ""
+        )
         say(
             f"\n{'Site' if len(names) == 1 else 'Sites'} {', '.join(names)}: {headline}",
             STYLES.get(verdict, "bold"),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calcore.verdict import one_look
-from tasks.development import challenger_tables
+from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
 from tasks.results.sites import pooled_table
 from tasks.results.store import Tables, labelled, stacked
@@ -22,7 +22,7 @@ class Measured:
     """A site's tables, and its judged rows with the latest version's risk."""
 
     latest: Tables
-    others: Tables  # the version in use, and the challengers
+    others: Tables  # the version in use, the challengers, and the sample that precise figures would take
     scored: pd.DataFrame
 
 
@@ -47,7 +47,7 @@ def evaluate(case: Case) -> Measured:
     rows = case.take(case.judged)
     scored = with_score(case, rows, case.latest.equation.risk(rows))
     latest = scored_tables(case, scored, case.site, case.latest.id, case.cohort) if len(rows) else {}
-    others = []
+    others = [{"validation_size": validation_size_table(latest["metrics"])}] if latest else []
     if case.in_use.id != case.latest.id and case.judged_in_use.any():
         theirs = case.take(case.judged_in_use)
         in_use = with_score(case, theirs, case.in_use.equation.risk(theirs))
