@@ -146,7 +146,8 @@ def main() -> None:
         print("The night of a fault on which it is first refused, at 10 sites each:")
         print(nights.groupby(level=0, sort=False).agg(["median", "max"]).to_string(), flush=True)
         print(f"\nRefusals and warnings in {365 * len(shifts):,} sound site-nights:")
-        print(sound_year(Path(name), shifts, rng).value_counts().to_string())
+        failed = sound_year(Path(name), shifts, rng)
+        print(f"refused: {(failed['status'] == 'refused').sum()}\n{failed.value_counts().to_string()}")
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ def check_missing(site: Site, name: str, due: Mask | None = None) -> Measure:
     if site.baseline is None and not len(series.past) and np.isnan(series.extract[name]).all():
         refuses[0] = np.inf  # a first extract with an empty column, however short
     # With nothing to compare to, it is worth a warning that most values are missing.
-    likely = np.where(known_from, np.minimum(usual + 2 * np.sqrt((usual + 0.01) / known_from), 1), 0.5)
-    warns = binomial_evidence(count, trials, likely) - TO_WARN
+    compared = binomial_evidence(count, count + usual * known_from, trials / (trials + known_from))
+    warns = np.where(known_from, compared, binomial_evidence(count, trials, 0.5)) - TO_WARN
     rise = (count / trials - usual) / (1 - usual)
     found = site.strongest(series, series.newest, rise, warns, refuses, plan.gate.missing_rise)
     # Short of a refusal, gaps that exclude their rows are reported as excluded rows.
