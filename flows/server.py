@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from calcore.errors import CalwatchError, UsageError
+from flows.serving.imports import importing
 from flows.serving.local import LocalServer
 from flows.serving.settings import interferes, run_settings
 
@@ -24,12 +25,14 @@ class Session:
     api_url: str
     local: LocalServer | None
     started: datetime
+    _imports: ExitStack
 
     def wait(self) -> None:
         """Return once the API answers and accepts our credentials."""
         import httpx
         from prefect.client.orchestration import get_client
 
+        self._imports.close()
         try:
             with get_client(sync_client=True, httpx_settings={"timeout": START_SECONDS}) as client:
                 client.hello()
@@ -61,14 +64,15 @@ def prefect_session(workspace: Path, *, serve_port: int | None = None) -> Iterat
         _set_environment(kept | run_settings(workspace))
         if local:
             os.environ.update(stack.enter_context(local.use(serve_port)))
-        started = datetime.now(UTC)
+        started, imports = datetime.now(UTC), stack.enter_context(ExitStack())
+        imports.enter_context(importing())
         # Prefect reads .env, prefect.toml and pyproject.toml from the working directory.
         with chdir(local.home if local else Path.cwd()):
             from prefect.context import refresh_global_settings_context
 
             refresh_global_settings_context()
         stack.callback(flush_history)
-        yield Session(os.environ["PREFECT_API_URL"], local, started)
+        yield Session(os.environ["PREFECT_API_URL"], local, started, imports)
 
 
 def http_cause(error: Exception) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import fcntl
-import gc
 import os
 import shutil
 import socket
@@ -12,6 +11,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from flows.serving.imports import importing
 from flows.serving.settings import DATABASE
 
 # The browser then refuses whatever the UI would fetch from, or report to, any other host.
@@ -19,21 +19,19 @@ OFFLINE_UI = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; fram
 
 
 def main(listener: int, alive: int, users: Path, serving: bool) -> None:
-    gc.disable()  # importing makes many objects and no garbage
-    import uvicorn
-    from prefect.server.api.collections import KNOWN_VIEWS
-    from prefect.server.api.server import create_app
+    with importing():
+        import uvicorn
+        from prefect.server.api.collections import KNOWN_VIEWS
+        from prefect.server.api.server import create_app
 
+        _create_database()
+        app = create_app(ephemeral=not serving)
     # With no address to fetch from, the UI's lists of worker types come from the installed copy, not GitHub.
     KNOWN_VIEWS.update(dict.fromkeys(KNOWN_VIEWS, ""))
-    _create_database()
-    app = create_app(ephemeral=not serving)
     headers = [("Content-Security-Policy", OFFLINE_UI)]
     server = uvicorn.Server(
         uvicorn.Config(app, log_level="warning", headers=headers, timeout_graceful_shutdown=1)
     )
-    gc.freeze()
-    gc.enable()
 
     def stop_when_unused() -> None:
         # Held until this process ends, so that a newcomer waits and then starts a server of its own.

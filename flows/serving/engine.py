@@ -8,6 +8,8 @@ import runpy
 import threading
 import time
 
+from flows.serving.imports import importing
+
 
 def _end_with(parent: int) -> None:
     while os.getppid() == parent:
@@ -17,4 +19,6 @@ def _end_with(parent: int) -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+    with importing():
+        import flows.serving.deployed  # noqa: F401
     runpy.run_module("prefect.engine", run_name="__main__")
