@@ -128,7 +128,7 @@ def _of_outcome_and_risk() -> Iterator[tuple[str, Callable[..., object]]]:
         needed = [it.name for it in parameters if it.default is it.empty]
         extra = {"threshold": THRESHOLD, "thresholds": [THRESHOLD]}
         if needed[:2] == ["outcome", "risk"] and set(needed[2:]) <= set(extra):
-            yield name, partial(call, **{key: extra[key] for key in needed[2:]})
+            yield name, partial(call, **{it.name: extra[it.name] for it in parameters if it.name in extra})
 
 
 def command() -> Figure:

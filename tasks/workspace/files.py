@@ -8,7 +8,7 @@ from pathlib import Path
 PRIVATE_FILE, PUBLIC_FILE, PRIVATE_FOLDER = 0o600, 0o644, 0o700
 
 
-def digest(content: bytes | memoryview) -> str:
+def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 

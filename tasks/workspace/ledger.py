@@ -77,9 +77,13 @@ class Merged:
 
 def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) -> Merged:
     """Add one extract's entries, of which the usable ones have distinct ids."""
-    usable = entries[entries["_kept"]]
+    usable = entries.loc[entries["_kept"], ["_id", "_due"]]
     if ledger is None:
-        return Merged(fold(entries, dated=dated), new=len(usable), awaiting=int((~usable["_due"]).sum()))
+        # Only an excluded row's id can be there twice, and hashing the rest would be most of the work.
+        shared = positions(entries["_id"], entries["_id"][~entries["_kept"]]) >= 0
+        if not entries["_id"][shared].is_unique:
+            entries = fold(entries, dated=dated)
+        return Merged(entries, new=len(usable), awaiting=int((~usable["_due"]).sum()))
     touched = positions(ledger["_id"], entries["_id"]) >= 0
     before = ledger[touched]
     after = fold(pd.concat([before, entries], ignore_index=True), dated=dated)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from expectations.plan import Plan
 from tasks.workspace.chain import manifests
-from tasks.workspace.files import digest
+from tasks.workspace.files import PRIVATE_FILE, digest, file_digest
 from tasks.workspace.layout import Workspace
 from tasks.workspace.ledger import fold
 from tasks.workspace.manifest import State
@@ -27,16 +27,12 @@ def load_ledgers(
 
 def cache_ledger(workspace: Workspace, ledger: pd.DataFrame) -> str:
     """Store a ledger for the next run. It is checked by its name when read, so it needs no care here."""
-    table, sink = as_arrow(ledger), pa.BufferOutputStream()
-    with pa.ipc.new_file(
-        sink, table.schema, options=pa.ipc.IpcWriteOptions(unify_dictionaries=True)
-    ) as writer:
+    table, path = as_arrow(ledger), workspace.staging / "ledger"
+    path.touch(mode=PRIVATE_FILE)
+    options = pa.ipc.IpcWriteOptions(unify_dictionaries=True)
+    with pa.ipc.new_file(str(path), table.schema, options=options) as writer:
         writer.write_table(table)
-    content = memoryview(sink.getvalue())
-    path = workspace.cache / digest(content)
-    path.touch(mode=0o600)
-    path.write_bytes(content)
-    return path.name
+    return path.replace(workspace.cache / file_digest(path)).name
 
 
 def prune_cache(workspace: Workspace, state: State) -> None:

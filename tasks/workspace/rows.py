@@ -43,6 +43,8 @@ def read_rows(workspace: Workspace, name: str) -> pd.DataFrame:
 
 def by_site(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Each site's rows, without the site's column."""
+    if len(sites := rows["_site"].unique()) == 1:  # spares a copy
+        return {str(sites[0]): rows.drop(columns="_site").reset_index(drop=True)}
     groups = rows.drop(columns="_site").groupby(rows["_site"], observed=True)
     return {str(site): part.reset_index(drop=True) for site, part in groups}
 
