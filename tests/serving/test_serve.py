@@ -197,7 +197,7 @@ def test_a_killed_service_leaves_nothing_running_and_the_next_catches_up_and_sto
     with Workspace(served.workspace).locked():
         waiting = drop(served.workspace, "east/a.csv")
         until(lambda: served.api.runs("PENDING", "RUNNING"))
-        nightly = until(lambda: served.api.runs("SCHEDULED"))[0]["deployment_id"]
+        nightly = served.api.call("GET", "/deployments/name/calwatch/nightly")["id"]
         for days in (1, 2):
             due = {"scheduled_time": (datetime.now(UTC) - timedelta(days=days)).isoformat()}
             state = {"type": "SCHEDULED", "state_details": due}
