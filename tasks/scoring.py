@@ -11,10 +11,12 @@ from calcore.errors import UsageError
 from calcore.tally import lowest_treated
 from tasks.extracts import DEFAULT_SITE, clean, read_extract
 from tasks.extracts.problems import spreadsheet_safe
+from tasks.run.accounting import REFUSED
+from tasks.run.intake import Intake, gate, with_known_sites
+from tasks.run.job import Job
 from tasks.run.plan_changes import current_plan
 from tasks.run.shelf import Shelf
-from tasks.run.sites import with_known_sites
-from tasks.workspace.chain import current_state
+from tasks.workspace.chain import blank_record, current_state
 from tasks.workspace.files import PRIVATE_FILE
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import State
@@ -29,6 +31,7 @@ class Scored:
     unscored: dict[str, int]
     models: dict[str, str]
     warnings: list[str]
+    refused: dict[str, list[str]]
 
 
 def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Path | None) -> Scored:
@@ -39,7 +42,10 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
         raise UsageError(f"--out must be a .csv or .parquet file that does not exist yet, and {out} is not.")
     raw = read_extract(path, plan)
     cleaned = clean(raw, plan, site=site or DEFAULT_SITE, as_of=now.date(), need_outcome=False)
-    rows = with_known_sites(cleaned, state.sites).rows
+    cleaned = with_known_sites(cleaned, state.sites)
+    job = Job(workspace, blank_record(0, "run", "score", None, state), plan, "")
+    report, rows = gate(Intake(job, shelf), raw, cleaned, to_score=True), cleaned.rows
+    rows["_status"] = rows["_status"].astype("str").mask(rows["_site"].isin(report.refused), REFUSED)
     usable, risk = (rows["_status"] == "kept").to_numpy(), np.full(len(rows), np.nan)
     models = {name: _in_use(state, name, bool(site)) for name in rows["_site"][usable].unique()}
     for name, version_id in models.items():
@@ -54,7 +60,7 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
             "model": rows["_site"].astype("str").map(models).mask(~usable).astype("str"),
             "risk": risk,
             "at_or_above_threshold": admitted,
-            "not_scored": rows["_status"].astype("str").mask(usable),
+            "not_scored": rows["_status"].mask(usable),
         }
     )
     out = out or workspace.private_folder("scores") / f"{now:%Y%m%dT%H%M%S%f}.csv"
@@ -65,7 +71,10 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
         for name in models
         if name not in state.sites
     ]
-    return Scored(out, len(rows), int(usable.sum()), int(admitted.sum()), unscored, models, warnings)
+    warnings += [f"{name}: {text}" for name, texts in report.warnings.items() for text in texts]
+    return Scored(
+        out, len(rows), int(usable.sum()), int(admitted.sum()), unscored, models, warnings, report.refused
+    )
 
 
 def _in_use(state: State, site: str, named: bool) -> str:

@@ -19,7 +19,7 @@ def test_each_layer_imports_only_from_those_below_it():
         ("flows.cli", {"numpy", "pandas", "pydantic", "prefect", "great_expectations"}),
         ("expectations.plan", {"pandas", "great_expectations"}),
         ("tasks.audit.history", {"pandas", "prefect", "great_expectations"}),
-        ("tasks.scoring", {"prefect"}),
+        ("tasks.releases", {"prefect", "great_expectations"}),
     ],
 )
 def test_a_module_does_not_load(module, absent):

@@ -124,13 +124,17 @@ def score(
 
     scored = score_extract(Workspace.existing(workspace), extract, site=site, out=out)
     if as_json:
-        return show_json(vars(scored))
-    say(f"Scored {scored.scored:,} of {scored.read:,} rows; {scored.admitted:,} reach the threshold.")
-    for reason, count in scored.unscored.items():
-        say(f"  No risk for {count:,}: {reason}", "yellow")
-    for warning in scored.warnings:
-        say(f"  {warning}", "yellow")
-    return say(f"Risks: {scored.path}")
+        show_json(vars(scored))
+    else:
+        say(f"Scored {scored.scored:,} of {scored.read:,} rows; {scored.admitted:,} reach the threshold.")
+        unscored = [f"No risk for {count:,}: {reason}" for reason, count in scored.unscored.items()]
+        for line in (*unscored, *scored.warnings):
+            say(f"  {line}", "yellow")
+        say(f"Risks: {scored.path}")
+    for name, reasons in scored.refused.items():
+        say(f"Refused: site {name}. {' '.join(reasons)}", "red", stderr=True)
+    if scored.refused:
+        raise typer.Exit(3)
 
 
 def export(

@@ -12,7 +12,7 @@ from expectations.plan import Plan
 from tasks.extracts.dates import day_number
 from tasks.rules import days_until_due, tolerance_of
 from tasks.run.shelf import Model, Shelf
-from tasks.workspace.ledger import counted, overdue, positions
+from tasks.workspace.ledger import counted, overdue, positions, trusted
 from tasks.workspace.manifest import Standing
 
 Mask = NDArray[np.bool_]
@@ -83,6 +83,7 @@ def case_of(
     *,
     just_fitted: bool,
 ) -> Case:
+    ledger = trusted(ledger, standing.doubts)
     rows, latest, in_use = counted(ledger), shelf.model(standing.latest), shelf.model(standing.in_use)
     unseen, fitted = unseen_by(latest, shelf, site, rows)
     if just_fitted:

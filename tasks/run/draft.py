@@ -145,11 +145,9 @@ def _after(standing: Standing, judged: Judged, run_id: str) -> Standing:
 
 def _state(intake: Intake, first: FirstModel | None, standings: dict[str, Standing]) -> State:
     job, before = intake.job, intake.job.record.state
-    refusals = {site: it for site, it in before.refusals.items() if site not in intake.refused_last} | {
-        site: Refusal(run_id=job.record.run_id, reasons=reasons)
-        for site, reasons in intake.refused_last.items()
-        if reasons
-    }
+    passed = {*intake.changes, WHOLE_FILE} if intake.changes else set()
+    refusals = {site: it for site, it in before.refusals.items() if site not in passed}
+    refusals |= {site: Refusal(run_id=job.record.run_id, reasons=it) for site, it in intake.refused.items()}
     first_model = first.model.id if first else before.first_model
     return State(
         plan_run=job.record.run_id if first_model else None,  # until there is a model, any plan will do
@@ -162,10 +160,7 @@ def _state(intake: Intake, first: FirstModel | None, standings: dict[str, Standi
 
 def _results(intake: Intake, standings: dict[str, Standing], judged: dict[str, Judged]) -> list[SiteResult]:
     """The sites that sent rows or were judged, and those that are silent. A run with no extract lists all."""
-    refused: dict[str, list[str]] = {}
-    for extract in intake.extracts:
-        for site, reasons in extract.refused.items():
-            refused.setdefault(site, []).extend(reasons)
+    refused = intake.refused
     quiet = [site for site, it in standings.items() if it.silent or not intake.extracts]
     results = []
     for site in sorted({*intake.changes, *refused, *judged, *quiet} - {WHOLE_FILE}):

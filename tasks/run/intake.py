@@ -1,7 +1,8 @@
 """Take extracts in, one after another: read, clean, gate, and enter in the sites' ledgers."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
+from expectations.fields import plain
 from tasks import extracts
 from tasks.extracts import DEFAULT_SITE, Cleaned, RawExtract
 from tasks.extracts.gate import GateReport
@@ -18,7 +20,6 @@ from tasks.results.store import Tables, labelled
 from tasks.run.accounting import Account
 from tasks.run.job import Job
 from tasks.run.shelf import Shelf
-from tasks.run.sites import with_known_sites
 from tasks.workspace.ledger import merge, stamp
 from tasks.workspace.ledgers import load_ledgers
 from tasks.workspace.manifest import WHOLE_FILE, Extract
@@ -40,7 +41,16 @@ class Intake:
     notes: list[tuple[str, str, str]] = field(default_factory=list)  # site, kind, text
     changes: dict[str, Counter[str]] = field(default_factory=dict)  # of each site that passed the gate
     newest_with_new_rows: dict[str, date] = field(default_factory=dict)
-    refused_last: dict[str, list[str] | None] = field(default_factory=dict)  # None: its newest extract passed
+    stopped_feeds: dict[str, date] = field(default_factory=dict)  # with the date of the refused extract
+
+    @property
+    def refused(self) -> dict[str, list[str]]:
+        """The reasons by site, over all the extracts."""
+        reasons: dict[str, list[str]] = {}
+        for extract in self.extracts:
+            for site, texts in extract.refused.items():
+                reasons[site] = list(dict.fromkeys([*reasons.get(site, []), *texts]))
+        return reasons
 
     def load(self, sites: list[str]) -> None:
         wanted = [site for site in sites if site not in self.ledgers]
@@ -60,7 +70,17 @@ def clean(intake: Intake, extract: Extract, raw: RawExtract) -> Cleaned:
     return with_known_sites(cleaned, [*job.record.state.sites, *intake.ledgers])
 
 
-def gate(intake: Intake, raw: RawExtract, cleaned: Cleaned) -> GateReport:
+def with_known_sites(cleaned: Cleaned, known: Iterable[str]) -> Cleaned:
+    """A site that writes its name in another case tonight is still the same site."""
+    spelling, sites = {plain(name): name for name in known}, cleaned.rows["_site"]
+    names = {name: spelling.get(plain(name), name) for name in sites.cat.categories}
+    if len(set(names.values())) < len(names):
+        return cleaned
+    rows = cleaned.rows.assign(_site=sites.cat.rename_categories(names))
+    return replace(cleaned, rows=rows, notes=cleaned.notes.assign(site=cleaned.notes["site"].replace(names)))
+
+
+def gate(intake: Intake, raw: RawExtract, cleaned: Cleaned, *, to_score: bool = False) -> GateReport:
     """Compare an extract with the plan, the rows that the model was made on, and its sites' own past."""
     sites = [str(site) for site in cleaned.rows["_site"].unique()]
     intake.load(sites)
@@ -74,6 +94,7 @@ def gate(intake: Intake, raw: RawExtract, cleaned: Cleaned) -> GateReport:
         reference=intake.shelf.rows(reference) if reference else None,
         history={site: _latest_rows(intake.ledgers[site]) for site in sites if site in intake.ledgers},
         risk=first.equation.risk if first else None,
+        to_score=to_score,
     )
 
 
@@ -84,9 +105,7 @@ def enter(intake: Intake, extract: Extract, cleaned: Cleaned, report: GateReport
     intake.account.add_cleaned(extract.name, rows, refused)
     intake.tables.append(labelled({"gate": report.table, "cleaning": cleaned.notes}, extract=extract.name))
     intake.notes += [(site, "gate", text) for site, texts in report.warnings.items() for text in texts]
-    intake.refused_last |= {str(site): refused.get(site) for site in rows["_site"].unique()} | {
-        WHOLE_FILE: None
-    }
+    intake.stopped_feeds |= dict.fromkeys(report.stopped_feeds & set(refused), extract.as_of)
     entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job)
     for site, part in by_site(entries).items():
         merged = merge(intake.ledgers.get(site), part, dated=job.plan.extract.date is not None)
@@ -111,7 +130,6 @@ def enter(intake: Intake, extract: Extract, cleaned: Cleaned, report: GateReport
 def turn_away(intake: Intake, extract: Extract, error: DataRefused) -> None:
     """Record a file that could not be read as an extract at all."""
     site = extract.site or (WHOLE_FILE if intake.job.plan.extract.site else DEFAULT_SITE)
-    intake.refused_last[site] = [str(error)]
     intake.extracts.append(extract.model_copy(update={"refused": {site: [str(error)]}, "unreadable": True}))
 
 

@@ -8,7 +8,7 @@ from tasks.run.accounting import CLASH
 from tasks.run.cases import Case
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
-from tasks.workspace.ledger import overdue
+from tasks.workspace.ledger import overdue, trusted
 from tasks.workspace.manifest import WHOLE
 
 LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", "late_outcomes")
@@ -23,7 +23,8 @@ def intake_tables(intake: Intake, first: FirstModel | None, cases: list[Case]) -
 def _ledger_table(intake: Intake) -> pd.DataFrame:
     lines = []
     for site, changes in sorted(intake.changes.items()):
-        ledger = intake.ledgers[site]
+        standing = intake.job.record.state.sites.get(site)
+        ledger = trusted(intake.ledgers[site], standing.doubts if standing else ())
         kept, due = ledger["_kept"].to_numpy(), ledger["_due"].to_numpy()
         late = overdue(ledger, days_until_due(intake.job.plan)).sum()
         counts = (len(ledger), (kept & due).sum(), (kept & ~due).sum() - late, late)

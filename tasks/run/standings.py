@@ -5,7 +5,8 @@ from collections import Counter
 from tasks.run.cases import Case, case_of
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
-from tasks.workspace.manifest import Standing
+from tasks.workspace.ledger import counted, day_of
+from tasks.workspace.manifest import Doubt, Standing
 
 
 def standings_after_intake(intake: Intake, first: FirstModel | None) -> dict[str, Standing]:
@@ -25,6 +26,10 @@ def standings_after_intake(intake: Intake, first: FirstModel | None) -> dict[str
             sent = max(standing.last_extract, intake.newest_with_new_rows[site])
             standing = standing.model_copy(update={"last_extract": sent, "last_arrival": record.today})
         standings[site] = standing
+    for site in standings.keys() & {*intake.stopped_feeds, *intake.changes}:
+        standings[site] = standings[site].model_copy(
+            update={"doubts": _doubts(intake, site, standings[site])}
+        )
     # Against the other sites' extracts too, so that silence shows when old extracts are replayed.
     newest = max((standing.last_extract for standing in standings.values()), default=record.today)
     limit = intake.job.plan.monitoring.silent_days
@@ -34,6 +39,20 @@ def standings_after_intake(intake: Intake, first: FirstModel | None) -> dict[str
         )
         for site, it in sorted(standings.items())
     }
+
+
+def _doubts(intake: Intake, site: str, standing: Standing) -> list[Doubt]:
+    """The gate needs many nights to see that events have stopped, and those nights' zeros may be false."""
+    if any(site in extract.accepted for extract in intake.extracts):
+        return []
+    if site not in intake.stopped_feeds:
+        return standing.doubts
+    rows, sent_by = counted(intake.ledgers[site]), intake.stopped_feeds[site]
+    last_event = day_of(int(rows["_night"].to_numpy()[rows["_outcome"] == 1].max(initial=0)))
+    return [
+        *(it for it in standing.doubts if it.after != last_event),
+        Doubt(after=last_event, sent_by=sent_by),
+    ]
 
 
 def cases_to_judge(intake: Intake, standings: dict[str, Standing], first: FirstModel | None) -> list[Case]:

@@ -5,6 +5,7 @@ extracts cannot matter. Beside a cleaned row's values, an entry has `_kept` (fal
 values exclude it) and `_stamp`, which orders the extracts.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -15,6 +16,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tasks.extracts.dates import EPOCH, day_number
+from tasks.workspace.manifest import Doubt
+
+DATE_BIT = 44
 
 
 def day_of(number: int) -> date:
@@ -23,7 +27,11 @@ def day_of(number: int) -> date:
 
 def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
     """Order extracts by date, then by the plan that cleaned them, then (if undated) by arrival."""
-    return (day_number(as_of) << 44) + (plan_revision << 32) + arrival
+    return (day_number(as_of) << DATE_BIT) + (plan_revision << 32) + arrival
+
+
+def _sent_on(ledger: pd.DataFrame) -> NDArray[np.int64]:
+    return ledger["_stamp"].to_numpy(dtype=np.int64) >> DATE_BIT
 
 
 def positions(ids: "pd.Series[str]", among: "pd.Series[str]") -> NDArray[np.int64]:
@@ -36,6 +44,16 @@ def counted(ledger: pd.DataFrame) -> pd.DataFrame:
     """The presentations that count: usable, and with an outcome that was due when it was sent."""
     counts = ledger["_kept"] & ledger["_due"]
     return ledger if counts.all() else ledger[counts].reset_index(drop=True)
+
+
+def trusted(ledger: pd.DataFrame, doubts: Sequence[Doubt]) -> pd.DataFrame:
+    """Treat outcomes that are in doubt as not yet known, so that they are overdue and do not count."""
+    for doubt in doubts:
+        suspect = (ledger["_night"] > day_number(doubt.after)) & (
+            _sent_on(ledger) <= day_number(doubt.sent_by)
+        )
+        ledger = ledger.assign(_due=ledger["_due"] & ~suspect)
+    return ledger
 
 
 def fold(entries: pd.DataFrame, *, dated: bool) -> pd.DataFrame:
@@ -118,5 +136,5 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
 
 def overdue(ledger: pd.DataFrame, wait_days: int) -> "pd.Series[bool]":
     """Presentations that fell due by the site's newest extract, and were never re-sent."""
-    newest = int(ledger["_stamp"].max()) >> 44
+    newest = _sent_on(ledger).max(initial=0)
     return ledger["_kept"] & ~ledger["_due"] & (ledger["_night"] + wait_days <= newest)

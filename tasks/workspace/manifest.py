@@ -16,6 +16,13 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class Doubt(Stored):
+    """Rows after a site's last event, taken in before the gate could tell that its feed had stopped."""
+
+    after: date
+    sent_by: date  # once a later extract carries them, they count again
+
+
 class Standing(Stored):
     """Where one site stands."""
 
@@ -25,6 +32,7 @@ class Standing(Stored):
     versions: list[str] = []  # every version made for this site
     withdrawn: list[str] = []  # rejected or rolled back
     set_aside: str | None = None  # rows that a person's decision took out of the nightly evidence
+    doubts: list[Doubt] = []
     ledger: str | None = None  # the cached ledger's file
     one_look: bool = True  # until rows count that came after the site's first extract
     verdict: str = "too_few_events"

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from calcore.errors import UsageError
@@ -69,7 +69,7 @@ def test_any_order_and_repeats_give_one_ledger_and_account_for_every_row(extract
     )
 
 
-@settings(max_examples=2)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(st.permutations([0, 1, 2, 3, 1, 3]))
 def test_the_same_dated_extracts_in_any_order_give_the_same_evidence(tmp_path_factory, order):
     folder, rows = tmp_path_factory.mktemp("order"), patients(4000, days=160, shift=0.15)
@@ -83,22 +83,21 @@ def test_the_same_dated_extracts_in_any_order_give_the_same_evidence(tmp_path_fa
     }
     files = [saved(part, folder / f"export_{day(when)}.csv") for when, part in sent.items()]
 
+    plan = PLAN + "tolerance: {intercept: 1, slope: 0.9}\n"  # so wide that the model stays fixed
+
     def outcome(root, *runs):
         for paths in runs:
-            run(root, PLAN, *paths)
+            run(root, plan, *paths)
         # A changed setting has every site judged again, so that the last run shows the evidence.
-        last = run(root, PLAN + "monitoring: {silent_days: 9}")
+        last = run(root, plan + "monitoring: {silent_days: 9}")
         return ledger_of(root, last), table(root, last, "sites").drop(columns=["run_id", "model"])
 
     expected = outcome(folder / "in-order", files[:1], files[1:])
     found = outcome(folder / "shuffled", *([files[at]] for at in order))
     pd.testing.assert_frame_equal(found[0], expected[0])
     assert found[0]["_outcome"].sum() == corrected["major_event_30d"].sum()
-    if found[1]["rule"].item() == "nightly":
-        pd.testing.assert_frame_equal(found[1], expected[1])
-    pd.testing.assert_frame_equal(
-        found[1][["n", "events", "intercept"]], expected[1][["n", "events", "intercept"]]
-    )
+    assert found[1]["rule"].item() == "nightly" and found[1]["warning_evidence"].notna().item()
+    pd.testing.assert_frame_equal(found[1], expected[1])
 
 
 def test_the_same_extract_again_changes_nothing(root, tmp_path):
@@ -180,6 +179,26 @@ def test_a_site_that_sends_mostly_its_events_again_gets_no_update(root):
     site = run(root, PLAN, resent, as_of=day(90)).sites[0]
     assert (site.verdict, site.update) == ("breach", None)
     assert "never re-sent" in site.action
+
+
+def test_zeros_from_a_feed_that_had_stopped_do_not_count_until_they_are_sent_again(root):
+    rows = patients(10_000, days=400, seed=2)
+    stopped = rows.assign(major_event_30d=rows["major_event_30d"].mask(rows.index >= 5000, 0))
+    run(root, PLAN, stopped[:5000], as_of=day(244))
+    run(root, PLAN, stopped[5000:5200], as_of=day(252))
+    assert run(root, PLAN, stopped[5200:6000], as_of=day(284)).refused
+
+    last_event = stopped["arrived_on"][stopped["major_event_30d"] == 1].max()
+    doubted = (stopped["arrived_on"][:5200] > last_event).sum()
+    resumed = run(root, PLAN, rows[6000:7000], as_of=day(324))
+    assert table(root, resumed, "ledger")["overdue"].item() == doubted >= 200
+    assert table(root, resumed, "sites")["n"].item() == 6200 - doubted
+    assert table(root, run(root, PLAN, rows[4000:7000], as_of=day(325)), "sites")["n"].item() == 7000
+
+
+def test_a_refusal_is_not_forgotten_because_a_good_file_came_with_it(root):
+    manifest = run(root, PLAN, patients(50).drop(columns="age"), patients(500))
+    assert list(conditions(manifest.state)).count("/refused") == 1
 
 
 def test_a_drift_is_dated_corrected_and_re_estimated_as_events_double(root):

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from tasks.workspace.chain import current_state
 from tasks.workspace.layout import Workspace
-from tests.pipeline.helpers import SCORED, STUDY, patients, run, saved, table
+from tests.pipeline.helpers import FITTED, SCORED, STUDY, patients, run, saved, table
 
 PLAN = STUDY + SCORED
 
@@ -92,3 +92,16 @@ def test_a_rollback_returns_to_the_version_before(root, command, breached):
         "release",
         "rollback",
     ]
+
+
+def test_rows_in_a_wrong_unit_get_no_risk(root, command, tmp_path):
+    run(root, STUDY + FITTED, patients(5000))
+    sound, wrong = patients(60, seed=1), patients(60, seed=2, site="Other")
+    rows = pd.concat([sound, wrong.assign(troponin_ng_l=wrong["troponin_ng_l"] / 1000)])
+    path = saved(rows.drop(columns=["major_event_30d", "encounter_id"]), tmp_path / "new.csv")
+    result = command("score", path, "--json", status=3)
+    assert "troponin_ng_l" in result["refused"]["Other"][0]
+    assert pd.read_csv(result["path"]).groupby("site")["risk"].count().to_dict() == {
+        "Central": 60,
+        "Other": 0,
+    }

@@ -30,16 +30,18 @@ def gate(
     reference: pd.DataFrame | None,
     history: Mapping[str, pd.DataFrame],
     risk: Risk | None,
+    to_score: bool = False,
 ) -> GateReport:
     """Judge each site of a cleaned extract.
 
     `reference` holds rows that the model was fitted on, `history` each site's latest kept rows from
-    accepted extracts, and `risk` is the model.
+    accepted extracts, and `risk` is the model. Rows that are only `to_score` need no outcome, and are
+    judged only on how their values are distributed: a wrong unit gives wrong risks.
     """
     present = [name for name in plan.inputs if all(reader.has(name) for reader in cleaned.readers)]
-    if failures(header_suite(plan), pd.DataFrame(columns=present)):
+    if not to_score and failures(header_suite(plan), pd.DataFrame(columns=present)):
         raise DataRefused(f"The file's {len(raw.table.names)} columns do not include all of the plan's.")
-    survey = Survey(cleaned, plan, reference, risk)
+    survey = Survey(cleaned, plan, reference, risk, to_score)
     measured = [
         (site, it) for site, rows in survey.sites() for it in survey.measures(rows, history.get(site))
     ]
@@ -51,7 +53,7 @@ def gate(
     )
     accepted = {_subject(it) for it in earlier if it.status == REFUSED}
     findings = [_let_in(it) if it.status == REFUSED and _subject(it) in accepted else it for it in findings]
-    return GateReport(findings + _cohort_findings(survey))
+    return GateReport(findings if to_score else findings + _cohort_findings(survey))
 
 
 def _judged(measured: list[tuple[str, Measure]], plan: Plan) -> list[Finding]:

@@ -50,6 +50,11 @@ class GateReport:
     def warnings(self) -> dict[str, list[str]]:
         return self._messages(WARNING)
 
+    @property
+    def stopped_feeds(self) -> set[str]:
+        """The sites that are refused because their events have stopped arriving."""
+        return {it.site for it in self.findings if (it.status, it.measure.check) == (REFUSED, "lost_events")}
+
     def _messages(self, status: str) -> dict[str, list[str]]:
         by_site: dict[str, dict[str, None]] = {}
         for finding in self.failed:

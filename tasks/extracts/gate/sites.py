@@ -35,6 +35,7 @@ class Survey:
     plan: Plan
     reference_rows: pd.DataFrame | None
     risk: Risk | None
+    to_score: bool
 
     def having(self, test: Callable[[str], bool]) -> Mask:
         status = self.cleaned.rows["_status"].array
@@ -87,6 +88,8 @@ class Survey:
         risk = None if self.risk is None else lambda: self._risks(series, past)
         site = Site(self.plan, series, baseline_for(series, self._reference, self._sample), risk)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # a stretch may hold no values
+            if self.to_score:
+                return [it for it in check_distributions(site) if it.column != self.plan.outcome.column]
             return [
                 check_size(site),
                 *check_bad_values(site, self.cleaned),
