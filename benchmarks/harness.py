@@ -1,11 +1,20 @@
 """What every suite shares: timing, peak memory, and the shape of a figure."""
 
-import os
 import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+# A child starts with its parent's peak memory, so commands are started by a process that has none.
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -45,13 +54,11 @@ def command_cost(command: Sequence[object], repeats: int = 1, env: dict[str, str
     """The best wall time of a command that must succeed, and its largest process's peak memory."""
     costs = []
     for _ in range(repeats):
-        started = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, env=env)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args)
-        costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss / 1e3))
+        words = [sys.executable, "-Sc", _MEASURE, *map(str, command)]
+        done = subprocess.run(words, capture_output=True, text=True, env=env, check=False)
+        if done.returncode:
+            raise RuntimeError(f"{command} failed:\n{done.stderr}")
+        costs.append(Cost(*map(float, done.stdout.split())))
     return min(costs, key=lambda cost: cost.seconds)
 
 

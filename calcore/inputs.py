@@ -17,7 +17,7 @@ def as_numbers(values: ArrayLike, name: str) -> Floats:
     """An array of floats, in which a masked value is missing."""
     try:
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise InvalidPredictions(

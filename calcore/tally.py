@@ -88,7 +88,7 @@ class Tally:
             return np.searchsorted(self.running, rank, side="right")
         # Counted on from one resample to the next, the whole batch is one sorted run.
         row = np.arange(len(self.trials))[:, None]
-        found = np.searchsorted((self.running + row * self.n).ravel(), row * self.n + rank, side="right")
+        found = np.searchsorted((self.running + row * self.n).ravel(), row * self.n + np.asarray(rank), side="right")
         return np.asarray(found - row * self.risk.size)
 
     def first_treated(self, threshold: ArrayLike) -> Indices:
@@ -102,7 +102,7 @@ class Tally:
 
         def within(values: Floats) -> Floats:
             before = np.take_along_axis(values.cumsum(axis=-1), ends - 1, axis=-1) * (ends > 0)
-            return np.diff(before, prepend=0)
+            return np.asarray(np.diff(before, prepend=0))
 
         return within(self.trials), within(self.events), within(self.trials * self.risk)
 

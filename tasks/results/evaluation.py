@@ -34,7 +34,7 @@ def metrics_table(estimates: Mapping[str, Estimate], n: int, events: int) -> pd.
 def by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     table = pd.concat(tables.values(), ignore_index=True)
     names = np.repeat(list(tables), [len(part) for part in tables.values()])
-    table.insert(0, "subgroup", pd.array(names, dtype="str"))
+    table.insert(0, "subgroup", pd.Series(names, dtype="str"))
     return table
 
 
