@@ -1,0 +1,241 @@
+"""The sections that a run and a backtest share: rows, gate, model and provenance."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from expectations.plan import Column, Plan
+from tasks.audit.evidence import Line
+from tasks.reports import brief, figures
+from tasks.reports.blocks import Blocks, Cell, Facts, Fold, Items, Row, Section, Table, Text
+from tasks.reports.metrics import metric_of
+from tasks.reports.numbers import FEW, count, estimate, four, percent, plain, rounded, significant, span
+from tasks.reports.sites import Run
+from tasks.reports.stored import ALL, Terms
+from tasks.results.store import SMALLEST_GROUP
+from tasks.rules import tolerance_of
+
+FATES = {"duplicate": "Duplicates", "excluded": "Excluded", "kept": "Kept"}
+SPLITS = {"random": "at random, by outcome", "time": "by date", "site": "by site", "patient": "by patient"}
+
+
+def terms_of(plan: Plan) -> Terms:
+    return Terms(tolerance_of(plan), plan.threshold)
+
+
+def alerts(run: Run, listed: Sequence[str] = ()) -> Blocks:
+    """What stopped the run, or a part of it that belongs to no listed site."""
+    manifest = run.manifest
+    texts = [f"No model could be made. {manifest.failure.message}"] if manifest.failure else []
+    texts += [
+        f"{extract.name} was refused{site and f' for {site}'}. {' '.join(reasons)}"
+        for extract in manifest.extracts
+        for site, reasons in extract.refused.items()
+        if site not in listed
+    ]
+    return [Text(text, "alert") for text in texts]
+
+
+def rows_section(run: Run) -> Section | None:
+    lines, read = run.stored.lines("rows"), run.manifest.rows.read
+    if not lines:
+        return None
+    hidden = {site for (site,), its in run.stored.split("rows", "site").items() if _few(its)}
+    told = rounded if hidden or run.stored.hides_a_site else count
+    totals: Counter[tuple[str, str]] = Counter()
+    for line in lines:
+        totals[line["fate"], line["reason"]] += line["rows"]
+    rows = [[Cell(FATES[fate], why), told(total)] for (fate, why), total in sorted(totals.items())]
+    names = {
+        "counted": "Count",
+        "awaiting": "Await follow-up",
+        "overdue": "Overdue",
+        "corrected": "Corrected",
+    }
+    ledger = [
+        [
+            line["site"],
+            *(FEW if line["counted"] < SMALLEST_GROUP > line[it] else count(line[it]) for it in names),
+        ]
+        for line in run.stored.lines("ledger")
+    ]
+    cleaning: Counter[tuple[str, str]] = Counter()
+    for line in run.stored.lines("cleaning"):
+        cleaning[line["column"] or "", line["note"]] += line["rows"]
+    noted = [[Cell(*what), told(total)] for what, total in cleaning.items()]
+    return Section(
+        "From extract to cohort",
+        "Every row read is a duplicate, excluded for a reason, or kept. A kept row counts once its outcome "
+        "is due. Many exclusions can leave a cohort unlike the patients.",
+        [
+            Table(["What became of the rows", "Rows"], [["Read", told(read)], *rows]),
+            Text("Counts are rounded, so as not to give away a very small site.", "note")
+            if told is rounded
+            else None,
+            noted and Table(["Noted while cleaning", "Rows"], noted),
+            ledger and Fold("All presentations so far, by site", [Table(["Site", *names.values()], ledger)]),
+        ],
+    )
+
+
+def _few(lines: list[Line]) -> bool:
+    return bool(sum(line["rows"] for line in lines) < SMALLEST_GROUP)
+
+
+def gate_section(run: Run) -> Section | None:
+    lines = run.stored.lines("gate")
+    if not lines:
+        return None
+    failed = {(it["status"], it["site"], it["message"]) for it in lines if it["status"] != "passed"}
+    rows = [[site, result.capitalize(), message] for result, site, message in sorted(failed)]
+    results = ("passed", "warning", "refused")
+    checks = [
+        [
+            check.replace("_", " ").capitalize(),
+            *(count(sum(it["status"] == r for it in its)) for r in results),
+        ]
+        for (check,), its in run.stored.split("gate", "check").items()
+    ]
+    return Section(
+        "The gate",
+        "Checks that an extract is what the plan describes. A refused extract changes nothing, so that the "
+        "model is never corrected to absorb a fault in the data.",
+        [
+            Text(f"{sum(it['status'] == 'passed' for it in lines):,} of {len(lines):,} checks passed."),
+            rows and Table(["Site", "Result", "Why"], rows, style="sites"),
+            Fold("By kind of check", [Table(["Check", "Passed", "Warned", "Refused"], checks)]),
+        ],
+    )
+
+
+def across_sites(sites: Sequence[tuple[Cell, dict[str, Line]]], pooled: list[Line], terms: Terms) -> Blocks:
+    """A forest plot, and the sites' pooled figures with the range to expect at a new one."""
+    pooled = [line for line in pooled if line["estimate"] is not None]
+    together = [(Cell("Pooled"), {line["metric"]: line for line in pooled})] if pooled else []
+    rows: list[Row] = [
+        [
+            metric_of(line["metric"]).label,
+            count(line["sites"]),
+            estimate(line),
+            span(line["prediction_low"], line["prediction_high"]) or "too few sites",
+            plain(line["i2"], percent),
+        ]
+        for line in pooled
+    ]
+    header = ["Random-effects pooling", "Sites", "Average", "To expect at a new site", "I²"]
+    return [rows and Table(header, rows), figures.forest("Site", [*together, *sites], terms.tolerance)]
+
+
+def _handling(column: Column) -> str:
+    low, high = column.range or (None, None)
+    missing = {"exclude": "row left out", "impute": "filled in", "indicator": "filled in, with its own term"}
+    parts = [
+        column.type + (f" ({', '.join(column.levels)})" if column.levels else ""),
+        column.unit,
+        None if low is None or high is None else f"from {low:g} to {high:g}",
+        column.cap and "capped",
+        column.transform,
+        column.spline and "spline",
+        f"if missing, {missing[column.if_missing]}",
+    ]
+    return "; ".join(str(part) for part in parts if part)
+
+
+def model_section(run: Run) -> Section | None:
+    stored, plan = run.stored, run.plan
+    tables: list[Table | Fold] = []
+    for (model,), lines in stored.split("coefficients", "model").items():
+        rows = [
+            [
+                it["term"],
+                significant(it["estimate"]),
+                "" if it.get("odds_ratio") is None else estimate(it, significant, "odds_ratio"),
+            ]
+            for it in lines
+        ]
+        table = Table(["Term", "Coefficient", "Odds ratio"], rows, f"Version {model}")
+        tables.append(Fold(f"Version {model}", [table]) if tables else table)
+    if not tables:
+        return None
+    predictors = [[name, _handling(plan.columns[name])] for name in plan.model_columns]
+    elsewhere = f"The risks are scored elsewhere, and come in the column {plan.model.risk_column}."
+    return Section(
+        "The model",
+        "An odds ratio above 1 raises the risk, per unit of its term and with the others held still. "
+        "It describes the model, and says nothing of cause.",
+        [
+            plan.model.risk_column and Text(elsewhere),
+            *tables,
+            predictors and Fold("Predictors", [Table(["Predictor", "Handling"], predictors, style="words")]),
+            *_development(run),
+        ],
+    )
+
+
+def _development(run: Run) -> Blocks:
+    stored = run.stored
+    sizes = [
+        [it["criterion"], count(it["rows_needed"]), count(it["n"]), plain(it["shortfall"] or None) or "none"]
+        for it in stored.lines("sample_size")
+    ]
+    columns = ("apparent", "optimism", "corrected")
+    optimism = [
+        [metric_of(it["metric"]).label, *(estimate(it, four, name) for name in columns)]
+        for it in stored.lines("internal_validation")
+    ]
+    left_out = [
+        (Cell(site), {line["metric"]: line for line in lines})
+        for (site,), lines in stored.split("leave_site_out", "site").items()
+    ]
+    fits = [
+        [it["candidate"], count(it["terms"]), count(it["n"]), count(it["events"]), count(it["deviance"])]
+        for it in stored.lines("training_fit")
+    ]
+    by_site = across_sites(left_out, stored.lines("leave_site_out_pooled"), stored.terms)
+    guide = "Each site is predicted by a model fitted without it, which shows how well the model travels."
+    return [
+        fits and Table(["Fit to the training rows", "Terms", "Patients", "Events", "Deviance"], fits),
+        sizes and Table(["Sample size (Riley's criteria)", "Rows needed", "Rows used", "Shortfall"], sizes),
+        optimism and Table(["Internal validation, by bootstrap", *map(str.capitalize, columns)], optimism),
+        left_out and Section("Leaving one site out", guide, by_site),
+    ]
+
+
+def run_notes(run: Run) -> list[str]:
+    changes = run.manifest.plan.changes if run.manifest.plan else []
+    notes = [line["text"] for line in run.stored.of_site("notes", ALL)]
+    return [*notes, *(f"The plan changed: {change}" for change in changes)]
+
+
+def provenance_section(run: Run) -> Section:
+    manifest, plan, record, decision = run.manifest, run.plan, run.manifest.plan, run.manifest.decision
+    outcome, split = plan.outcome, plan.split
+    window = f", within {outcome.follow_up_days} days" if outcome.follow_up_days else ""
+    lag = f", allowing {outcome.reporting_lag_days} more for recording" if outcome.reporting_lag_days else ""
+    fitting = (
+        f"Logistic regression; penalty: {plan.model.penalty}; no reweighting of the outcome. "
+        f"{percent(split.holdout)} held out, {SPLITS[split.by]}. Seed {split.seed}."
+    )
+    extracts = [f"{it.name}, as of {it.as_of}; SHA-256 {it.sha256}" for it in manifest.extracts]
+    entries: list[tuple[str, Blocks | str]] = [
+        ("Run", f"{manifest.run_id}, by {manifest.user} ({manifest.trigger})"),
+        ("Decision", f"{decision.by} overruled the gate: {decision.reason}" if decision else ""),
+        ("Extracts", [Items(extracts)] if extracts else "None"),
+        ("Plan", f"{plan.name}; SHA-256 {record.sha256}" if record else ""),
+        ("Outcome", f"{outcome.column}{window}{lag}"),
+        ("Fitting", fitting if plan.model.predictors else "None: the plan brings its own model."),
+        ("Threshold", f"{percent(plan.threshold)}, a cost ratio of {plan.cost_ratio:.3g}, set in the plan"),
+        ("Tolerance", brief.tolerance_in_words(run.stored.terms)),
+        (
+            "Fairness",
+            (plan.subgroups and f"Judged by {', '.join(plan.subgroups)}") or "No subgroups are set.",
+        ),
+        ("Software", ", ".join(f"{name} {version}" for name, version in manifest.packages.items())),
+        ("Previous record", manifest.previous or "None: this is the first."),
+        ("To repeat it", [Text(f"calwatch reproduce {manifest.run_id}", "command")]),
+    ]
+    return Section(
+        "Methods and provenance",
+        "What an auditor needs to repeat this run. For a TRIPOD+AI report, add what only you know: the "
+        "setting, eligibility, treatments given, how outcomes were ascertained, ethics and funding.",
+        [Facts(entries)],
+    )

@@ -1,0 +1,80 @@
+"""Numbers as the pages write them."""
+
+import math
+from collections.abc import Callable
+
+from tasks.audit.evidence import Line
+from tasks.reports.blocks import Cell
+from tasks.results.store import SMALLEST_GROUP
+
+Form = Callable[[float], str]
+
+SUPPRESSED = Cell(note=f"suppressed: under {SMALLEST_GROUP} patients")
+FEW = f"under {SMALLEST_GROUP}"
+
+
+def places(digits: int, sign: str = "") -> Form:
+    def form(value: float) -> str:
+        if math.isinf(value):
+            return "no limit"
+        return f"{value:{sign}z,.{digits}f}" if abs(value) < 1e9 else f"{value:.1e}"
+
+    return form
+
+
+count, one, two, three, four = map(places, range(5))
+
+
+def percent(share: float) -> str:
+    """To a tenth of a percent, or to two digits below that."""
+    return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:z.1%}".replace(".0%", "%")
+
+
+def significant(value: float) -> str:
+    return count(value) if abs(value) >= 100 else f"{value:z.3g}"
+
+
+def per_1000(share: float) -> str:
+    return count(1000 * share) if abs(share) >= 0.1 else one(1000 * share)
+
+
+def p_value(value: float) -> str:
+    return "under 0.001" if value < 0.001 else three(value)
+
+
+def rounded(number: float) -> str:
+    """A count from which a suppressed neighbour's could otherwise be had by subtraction."""
+    return FEW if number < SMALLEST_GROUP else f"about {count(round(number, -1))}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def span(low: float | None, high: float | None, form: Form = two) -> str:
+    return "" if low is None or high is None else f"{form(low)} to {form(high)}"
+
+
+def estimate(line: Line | None, form: Form = two, value: str = "estimate", ends: str = "") -> Cell:
+    """A stored figure with its interval, or the reason that there is none. Never a zero in its place."""
+    if line is None:
+        return Cell(note="not computed")
+    if line.get("suppressed"):
+        return SUPPRESSED
+    if line[value] is None:
+        reason = line.get("reason") or ""
+        return Cell(note=reason if reason.startswith("withheld") else f"undefined: {reason}".strip(": "))
+    interval = span(line.get(f"{ends}low"), line.get(f"{ends}high"), form)
+    return Cell(form(line[value]), interval and f"({interval})")
+
+
+def plain(number: float | None, form: Form = count) -> str:
+    return "" if number is None else form(number)
+
+
+def in_words(cell: Cell) -> str:
+    return f"{cell.text} {cell.note}".strip()

@@ -1,0 +1,199 @@
+"""The technical sections on one version at one site: calibration, discrimination and clinical use."""
+
+from collections.abc import Iterable
+
+from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
+from tasks.audit.evidence import Line
+from tasks.reports import figures
+from tasks.reports.blocks import Cell, Figures, Fold, Row, Section, Table, Text
+from tasks.reports.metrics import DIFFERENCES, METRICS, metric_row
+from tasks.reports.numbers import (
+    SUPPRESSED,
+    count,
+    estimate,
+    per_1000,
+    percent,
+    plain,
+    rounded,
+)
+from tasks.reports.stored import ALL, Group
+
+LEVELS = {
+    "Mean level: is the overall risk right?": ("observed_rate", "mean_risk", "oe_ratio", "intercept"),
+    "Weak level: is the spread of risks right?": ("slope", "joint_intercept"),
+    "Moderate level: is each level of risk right?": ("ici", "e50", "e90", "emax"),
+}
+RANKING = ("auc", "brier", "scaled_brier")
+AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv")
+BENEFIT = ("net_benefit", "net_benefit_all")
+COUNTS = ("admitted", "caught", "missed")
+PLACED = {name for names in (*LEVELS.values(), RANKING, AT_THRESHOLD, BENEFIT, COUNTS) for name in names}
+
+IMPRECISE = (
+    f"With under {EVENTS_FOR_A_CURVE} events or non-events, the curve is imprecise. "
+    "Judge on the intercept and the slope alone."
+)
+
+
+def performance_sections(group: Group) -> list[Section | None]:
+    if group.size["suppressed"]:
+        return []
+    parts = (_calibration, _discrimination, _threshold, _decision_curve, _subgroups, _challengers)
+    return [part(group) for part in parts]
+
+
+def _measures(group: Group, names: Iterable[str], heading: str = "Measure") -> Table:
+    rows = [metric_row(name, group.metrics[name]) for name in names if name in group.metrics]
+    return Table([heading, Cell("Estimate", f"({group.terms.interval})")], rows)
+
+
+def _band(line: Line) -> str:
+    return f"{percent(line['risk_from'])} to {percent(line['risk_to'])}"
+
+
+def _grouped(group: Group, line: Line, *cells: Cell | str) -> Row:
+    if line["suppressed"]:
+        return [SUPPRESSED]
+    return [_band(line), group.count(line["n"]), group.count(line["events"]), *cells]
+
+
+def _calibration(group: Group) -> Section:
+    tolerance = group.terms.tolerance
+    bins = [
+        _grouped(group, line, plain(line["mean_risk"], percent), estimate(line, percent, "observed"))
+        for line in figures.deciles(group)
+    ]
+    header = ["Predicted risk", "Patients", "Events", "Mean risk", "Had the event"]
+    return Section(
+        "Calibration",
+        "Of patients given a risk of 10%, one in ten should have the event, so the curve should follow the "
+        "diagonal. Above it, risks are too low; below it, too high. The agreed tolerance is an intercept "
+        f"within {tolerance.intercept:g} of 0 and a slope within {tolerance.slope:g} of 1.",
+        [
+            Figures([figures.calibration_chart(group), figures.distribution_chart(group)]),
+            Text(IMPRECISE, "note") if group.size["imprecise"] else None,
+            *(_measures(group, names, level) for level, names in LEVELS.items()),
+            Table(header, bins, "By decile of risk. Equal risks stay together, and small groups are merged."),
+            Fold("Further measures", [_measures(group, (it for it in group.metrics if it not in PLACED))]),
+        ],
+    )
+
+
+def _discrimination(group: Group) -> Section:
+    return Section(
+        "Discrimination",
+        "How well the model ranks patients. A model can rank well and still give the wrong risks, "
+        "so a good AUC says nothing of calibration.",
+        [
+            _measures(group, RANKING),
+            None if group.value("auc") is None else Figures([figures.roc_chart(group)]),
+        ],
+    )
+
+
+def _threshold(group: Group) -> Section:
+    chosen, strata = group.terms.threshold, group.lines("strata")
+    cuts = {line["risk_from"] for line in strata} | {chosen}
+    rows: list[Row] = [
+        [
+            Cell(percent(line["threshold"]), "chosen" if line["threshold"] == chosen else ""),
+            *(per_1000(line[name] / line["n"]) for name in COUNTS),
+            estimate(line, per_1000, "net_benefit"),
+        ]
+        for line in group.shown("decision_curve")
+        if line["threshold"] in cuts
+    ]
+    header = ["Threshold", "Admitted", "Events caught", "Events missed", "Net benefit"]
+    bands = [
+        _grouped(
+            group, it, estimate(it, percent, "observed"), estimate(it, value="likelihood_ratio", ends="lr_")
+        )
+        for it in strata
+    ]
+    by_band = Table(["Predicted risk", "Patients", "Events", "Had the event", "Likelihood ratio"], bands)
+    return Section(
+        "Thresholds",
+        "A patient is admitted at or above the threshold. A lower one misses fewer events and admits more "
+        "people. The other thresholds are for context: one picked from this table would flatter the model.",
+        [
+            rows and Table(header, rows, "Per 1,000 patients"),
+            _measures(group, AT_THRESHOLD, f"At the chosen threshold of {percent(chosen)}")
+            if chosen
+            else None,
+            Fold("Likelihood ratios by band of risk", [by_band]),
+        ],
+    )
+
+
+def _decision_curve(group: Group) -> Section:
+    return Section(
+        "Decision curve",
+        "Net benefit is events caught, less needless admissions weighed by the cost ratio. The model is "
+        "worth following where its line is above both admitting everyone and admitting no one.",
+        [
+            _measures(group, BENEFIT, "At the chosen threshold") if group.terms.threshold else None,
+            Figures([figures.decision_chart(group)])
+            if group.size["events"] and group.shown("decision_curve")
+            else Text("There are too few events, or too few distinct risks, to draw the curve.", "note"),
+        ],
+    )
+
+
+def _subgroups(group: Group) -> Section | None:
+    levels = {name: metrics for name, metrics in group.subgroups.items() if name != ALL}
+    if not levels:
+        return None
+    found = {line["subgroup"] for line in group.lines("findings")}
+    hiding = {name.partition("=")[0] for name, it in levels.items() if it["intercept"]["suppressed"]}
+    shown = {"oe_ratio": "O:E", "auc": "AUC"}
+    shown |= {"sensitivity": "Events caught", "net_benefit": "Net benefit"} if group.terms.threshold else {}
+    rows: list[Row] = []
+    plotted = []
+    for name, metrics in levels.items():
+        size = metrics["intercept"]
+        if size["suppressed"]:
+            rows.append([name, SUPPRESSED])
+            plotted.append((Cell(name), metrics))
+            continue
+        marks = ["a finding"] * (name in found) + ["imprecise"] * size["imprecise"]
+        plotted.append((Cell(name, ", ".join(marks)), metrics))
+        told = rounded if name.partition("=")[0] in hiding else group.count
+        cells = (estimate(metrics.get(metric), METRICS[metric].form) for metric in shown)
+        rows.append([name, told(size["n"]), told(size["events"]), *cells])
+    return Section(
+        "Subgroups",
+        "A sound average can hide a group that the model serves badly. The shaded band is the tolerance. "
+        "Small groups stray from it by chance, so only those marked as a finding are shown to be off.",
+        [
+            figures.forest("Subgroup", plotted, group.terms.tolerance),
+            Table(["Subgroup", "Patients", "Events", *shown.values()], rows),
+        ],
+    )
+
+
+def difference_rows(lines: Iterable[Line]) -> list[Row]:
+    return [
+        [DIFFERENCES[line["metric"]].label, estimate(line, DIFFERENCES[line["metric"]].form)]
+        for line in lines
+        if line["metric"] in DIFFERENCES
+    ]
+
+
+def _challengers(group: Group) -> Section | None:
+    blocks: list[Table | Text] = []
+    for name in dict.fromkeys(line["challenger"] for line in group.lines("challengers")):
+        lines = [line for line in group.lines("challengers") if line["challenger"] == name]
+        rows: list[Row] = [
+            [kind.label, plain(line["main"], kind.form), estimate(line, kind.form)]
+            for line in lines
+            if (kind := METRICS.get(line["metric"]))
+        ]
+        rows += [[label, "", gain] for label, gain in difference_rows(lines)]
+        blocks.append(Table(["Measure", "The model", name], rows, f"Challenger: {name}"))
+        if unscored := lines[0]["unscored"]:
+            blocks.append(Text(f"Left out of both, as {name} cannot score them: {count(unscored)}.", "note"))
+    guide = (
+        "Other models on the same unseen patients. Each change is the challenger's figure less the model's: "
+        "where its interval includes 0, chance could explain it."
+    )
+    return Section("Challengers", guide, blocks) if blocks else None

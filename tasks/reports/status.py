@@ -1,0 +1,87 @@
+"""Whether a site's score can be trusted, as a badge and as an answer."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tasks.reports.blocks import Badge
+from tasks.workspace.headlines import REFUSED, VERDICTS
+from tasks.workspace.manifest import Standing
+
+
+class Status(NamedTuple):
+    badge: Badge
+    answer: str
+
+
+# Worst first: what harms patients now comes before what leaves us unsure.
+STATUSES = {
+    "breach": Status(Badge("Breach", "bad"), f"Not as it stands: {VERDICTS['breach']}."),
+    "awaiting": Status(
+        Badge("Correction awaits release", "bad"),
+        "Not as it stands: the version in use needed correcting, and patients are still scored by it.",
+    ),
+    REFUSED: Status(Badge("Extract refused", "bad"), f"Not checked this time: {VERDICTS[REFUSED]}."),
+    "warning": Status(Badge("Warning", "caution"), f"With caution: {VERDICTS['warning']}."),
+    "untested": Status(
+        Badge("Corrected, not yet tested", "caution"),
+        "Not known yet: a corrected version is in use, and has not met new patients.",
+    ),
+    "silent": Status(Badge("Silent", "caution"), "Not known: the site has stopped sending new patients."),
+    "findings": Status(Badge("Findings", "caution"), "On average, yes, but the findings show a fault."),
+    "too_few_events": Status(
+        Badge("Too few events", "plain"), f"Not known yet: {VERDICTS['too_few_events']}."
+    ),
+    "ok": Status(Badge("OK", "good"), f"Yes, so far: {VERDICTS['ok']}."),
+}
+_ORDER = list(STATUSES)
+_HEADLINES = {
+    "breach": "The risks are off at {}",
+    "awaiting": "A correction awaits release at {}",
+    REFUSED: "An extract was refused for {}",
+    "warning": "The risks may be off at {}",
+    "untested": "A corrected version has yet to be tested at {}",
+    "silent": "No new patients have come from {}",
+    "findings": "There are findings to look into at {}",
+    "too_few_events": "Too few events to judge at {}",
+    "ok": "No sign that the risks are off at {}",
+}
+
+
+def statuses(
+    verdict: str | None, standing: Standing | None = None, *, refused: bool = False, findings: bool = False
+) -> list[str]:
+    """All that holds of a site, worst first."""
+    awaiting = standing is not None and standing.latest != standing.in_use
+    # An `ok` is then about the waiting version, and would read as if it were about the one in use.
+    held = {None if awaiting and verdict in ("ok", "too_few_events") else verdict}
+    flags = {"awaiting": awaiting, REFUSED: refused, "silent": standing and standing.silent}
+    held |= {name for name, holds in flags.items() if holds}
+    held |= {"findings"} if findings and verdict != "breach" else set()
+    return [name for name in _ORDER if name in held]
+
+
+def badges(held: Iterable[str]) -> list[Badge]:
+    return [STATUSES[name].badge for name in held]
+
+
+def answer(held: Sequence[str]) -> str:
+    # Findings qualify an `ok`. They cannot earn a yes where there are too few events for one.
+    unsure = held[0] == "findings" and "ok" not in held
+    return STATUSES[held[-1] if unsure else held[0]].answer
+
+
+def rank(held: Sequence[str]) -> list[int]:
+    return [*map(_ORDER.index, held), len(_ORDER)]
+
+
+def headline(sites: dict[str, list[str]]) -> str:
+    worst = min(sites.values(), key=rank)[0]
+    names = [site for site, held in sites.items() if worst in held]
+    where = " and ".join(names) if len(names) <= 2 else f"{len(names):,} of {len(sites):,} sites"
+    return _HEADLINES[worst].format(where)
+
+
+def tally(sites: Iterable[Sequence[str]]) -> str:
+    counts = Counter(name for held in sites for name in held)
+    return " · ".join(f"{STATUSES[name].badge.text}: {counts[name]:,}" for name in _ORDER if counts[name])

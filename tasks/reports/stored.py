@@ -1,0 +1,128 @@
+"""A folder's tables as plain rows, found by site, version and cohort."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from calcore.verdict import Tolerance
+from tasks.audit.evidence import Line, stored_lines
+from tasks.reports.numbers import Form, count, rounded
+
+ALL = "all"  # as a site, every site together; as a subgroup, every patient
+
+# Of a subgroup, only these metrics are shown. At 200 sites, the rest would take most of the time.
+OF_SUBGROUPS = ("oe_ratio", "intercept", "slope", "auc", "sensitivity", "net_benefit")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What was agreed before the data was seen."""
+
+    tolerance: Tolerance
+    threshold: float | None
+    level: float = 0.95
+
+    @property
+    def interval(self) -> str:
+        return f"{100 * self.level:g}% interval"
+
+
+class Stored:
+    def __init__(self, folder: Path, terms: Terms) -> None:
+        self.folder, self.terms = folder, terms
+        self._lines: dict[str, list[Line]] = {}
+        self._split: dict[tuple[str, ...], dict[tuple[str, ...], list[Line]]] = {}
+
+    def lines(self, table: str) -> list[Line]:
+        if table not in self._lines:
+            self._lines[table] = self._read(table)
+        return self._lines[table]
+
+    def split(self, table: str, *columns: str) -> dict[tuple[str, ...], list[Line]]:
+        """A table's rows by their values in some columns, sorted out once."""
+        if (table, *columns) not in self._split:
+            parts = defaultdict(list)
+            for line in self.lines(table):
+                parts[tuple(line[column] for column in columns)].append(line)
+            self._split[table, *columns] = dict(parts)
+        return self._split[table, *columns]
+
+    def of_site(self, table: str, site: str) -> list[Line]:
+        return self.split(table, "site").get((site,), [])
+
+    @cached_property
+    def groups(self) -> dict[str, list["Group"]]:
+        """Each site's evaluations, in the order stored: the version that was judged comes first."""
+        found = defaultdict(list)
+        for site, model, cohort in self.split("metrics", "site", "model", "cohort"):
+            found[site].append(Group(self, site, model, cohort))
+        return dict(found)
+
+    @cached_property
+    def hides_a_site(self) -> bool:
+        """Whether the total over sites, less the sites that are shown, would give away one that is not."""
+        return any(line["suppressed"] for table in ("sites", "backtest_sites") for line in self.lines(table))
+
+    def _read(self, table: str) -> list[Line]:
+        path = self.folder / f"{table}.parquet"
+        if table not in ("metrics", "bins", "curve", "roc", "decision_curve", "distribution", "strata"):
+            return stored_lines(self.folder, table)
+        if not path.exists():
+            return []
+        rows = pq.ParquetFile(path).read()
+        wanted = pc.equal(rows["subgroup"], ALL)
+        if table == "metrics":
+            for metric in OF_SUBGROUPS:
+                wanted = pc.or_(wanted, pc.equal(rows["metric"], metric))
+        lines: list[Line] = rows.filter(wanted).to_pylist()
+        return lines
+
+
+@dataclass(frozen=True)
+class Group:
+    """One version's results on one site's patients."""
+
+    stored: Stored
+    site: str
+    model: str
+    cohort: str
+
+    def lines(self, table: str) -> list[Line]:
+        return self.stored.split(table, "site", "model", "cohort").get(
+            (self.site, self.model, self.cohort), []
+        )
+
+    def shown(self, table: str) -> list[Line]:
+        return [line for line in self.lines(table) if not line["suppressed"]]
+
+    @cached_property
+    def subgroups(self) -> dict[str, dict[str, Line]]:
+        found: dict[str, dict[str, Line]] = defaultdict(dict)
+        for line in self.lines("metrics"):
+            found[line["subgroup"]][line["metric"]] = line
+        return dict(found)
+
+    @property
+    def metrics(self) -> dict[str, Line]:
+        return self.subgroups[ALL]
+
+    def value(self, metric: str) -> float | None:
+        value: float | None = self.metrics[metric]["estimate"] if metric in self.metrics else None
+        return value
+
+    @property
+    def size(self) -> Line:
+        """A row that carries `n`, `events`, `imprecise` and `suppressed`."""
+        return self.metrics["intercept"]
+
+    @property
+    def count(self) -> Form:
+        return rounded if self.site == ALL and self.stored.hides_a_site else count
+
+    @property
+    def terms(self) -> Terms:
+        return self.stored.terms
