@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from calcore.verdict import FEWEST_EVENTS
 from tasks.audit.evidence import MOVED, Line
-from tasks.reports.blocks import Blocks, Cell, Fold, Items, Table, Text
+from tasks.reports.blocks import Blocks, Cell, Fold, Items, Row, Table, Text
 from tasks.reports.numbers import count, estimate, one, per_1000, percent, places, plural, span, two
 from tasks.reports.performance import COUNTS
 from tasks.reports.stored import Group, Terms
@@ -22,6 +22,11 @@ TOO_SMALL = f"Suppressed: with under {SMALLEST_GROUP} patients, no figures are s
 MOST_FINDINGS = 3
 
 
+def counts(events: int, n: int, expected: float) -> str:
+    predicted = count(expected) if expected >= 10 else one(expected)
+    return f"{plural(events, 'event')} in {n:,} patients, where {predicted} were predicted."
+
+
 def evidence(line: Line) -> Blocks:
     """What a verdict rests on, from its row of `sites`."""
     if line["suppressed"] or not line["n"]:
@@ -30,20 +35,21 @@ def evidence(line: Line) -> Blocks:
         ]
     changed = line.get("change_date")
     since = f"Since about {changed}, when {MOVED[line['moved']]} changed: " if changed else ""
-    expected = (count if line["expected"] >= 10 else one)(line["expected"])
-    counts = f"{plural(line['events'], 'event')} in {line['n']:,} patients, where {expected} were predicted."
+    seen = counts(line["events"], line["n"], line["expected"])
     said = {"breach": _fault, "warning": _doubt, "too_few_events": _too_few, "ok": not_excluded}
     held_out = (
         "These patients were held out from the data that made the model, which all but forces the overall "
         "level to be right. Only new data can test the level."
     )
     return [
-        Text(f"{since}{counts} {said[line['verdict']](line)}"),
+        Text(f"{since}{seen} {said[line['verdict']](line)}"),
         Text(held_out, "note") if line.get("stratified") else None,
     ]
 
 
 def _fault(line: Line) -> str:
+    if not line["events"]:
+        return "Check first that outcomes are being recorded. If they are, the model overstates the risk."
     level = f"The model {'understates' if line['events'] > line['expected'] else 'overstates'} the risk."
     if line["slope"] is None:
         spread = "The risks separate events from non-events completely, which suggests a leaked outcome."
@@ -61,7 +67,7 @@ def _doubt(line: Line) -> str:
 
 
 def _too_few(line: Line) -> str:
-    return f"A judgement needs {FEWEST_EVENTS} patients with the event and as many without. This is no pass."
+    return f"A judgement needs {FEWEST_EVENTS} patients with the event and as many without."
 
 
 def not_excluded(line: Line) -> str:
@@ -87,7 +93,7 @@ def shares(group: Group) -> list[float] | None:
 
 
 def per_thousand(rows: Sequence[tuple[Cell, Sequence[float] | None]]) -> Blocks:
-    shown = [[label, *map(per_1000, values)] for label, values in rows if values]
+    shown: list[Row] = [[label, *map(per_1000, values)] for label, values in rows if values]
     return [Table(["", "Admitted", "Events caught", "Events missed"], shown, style="large")] if shown else []
 
 
@@ -106,23 +112,21 @@ def for_patients(group: Group) -> Blocks:
 def really_applied(group: Group, line: Line | None = None) -> Blocks:
     """The true risk of a patient whom the model put at the threshold, and the cost ratio that it implies."""
     chosen, intercept, slope = group.terms.threshold, group.value("joint_intercept"), group.value("slope")
-    basis = "among the patients judged"
+    basis = ""
     if line and line.get("change_date") and line["moved"] == "level":
         # The last year's figures would be diluted by the months before the change.
-        intercept, slope, basis = line["intercept"], 1.0, "since the change"
+        intercept, slope, basis = line["intercept"], 1.0, ", since the change"
     if not chosen or group.size["suppressed"]:
         return []
     if intercept is None or slope is None or slope <= 0:
-        return [
-            Text("It cannot be estimated: in these patients, events do not rise gradually with the risk.")
-        ]
+        return [Text("It cannot be estimated from these patients.")]
     real = min(max(float(expit(intercept + slope * logit(chosen))), 1e-7), 1 - 1e-7)
     effect = "more patients were admitted" if real < chosen else "more patients were sent home"
     return [
         Text(
             f"Clinicians chose to admit from a risk of {percent(chosen)}, or {_ratio(chosen)} needless "
             f"admissions for one event caught. The model was really admitting from about {percent(real)}, or "
-            f"{_ratio(real)} for one, {basis}"
+            f"{_ratio(real)} for one{basis}"
             + ("." if percent(real) == percent(chosen) else f": {effect} than they intended.")
         )
     ]
@@ -134,16 +138,17 @@ def _ratio(threshold: float) -> str:
 
 
 def release_effect(impact: dict[str, Line], *, released: bool) -> Text:
-    def change(metric: str, digits: int) -> str:
+    def change(metric: str, digits: int, noun: str) -> str:
         line = impact[metric]
         side = -1 if line["estimate"] < 0 else 1
         low, high = sorted((side * line["low"], side * line["high"]))
         size = places(digits)(abs(line["estimate"]))
-        return f"{size} {'fewer' if side < 0 else 'more'} ({span(low, high, places(digits))})"
+        return f"{size} {'fewer' if side < 0 else 'more'} {noun} ({span(low, high, places(digits))})"
 
     return Text(
-        f"On the same patients, {'the new version' if released else 'releasing it'} would send home "
-        f"{change('extra_discharges_per_1000', 0)} and miss {change('extra_missed_per_1000', 1)} events."
+        f"Of the same 1,000, {'the new version' if released else 'releasing it'} would send home "
+        f"{change('extra_discharges_per_1000', 0, 'people')} "
+        f"and miss {change('extra_missed_per_1000', 1, 'events')}."
     )
 
 

@@ -164,7 +164,7 @@ def forest(heading: str, rows: Sequence[tuple[Cell, Mapping[str, Line]]], tolera
         bare = replace(axis, ticks=())
         columns.append([estimate(it)._replace(chart=_strip(it, metric, bare, tolerance)) for it in lines])
     body = [[label, *cells] for (label, _), *cells in zip(rows, *columns, strict=True)]
-    return Table(header, body, style="forest")  # type: ignore[arg-type]
+    return Table(header, body, style="forest")
 
 
 def _strip(line: Line | None, metric: str, axis: Axis, tolerance: Tolerance) -> Chart | None:

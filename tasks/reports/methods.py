@@ -1,5 +1,6 @@
 """The sections that a run and a backtest share: rows, gate, model and provenance."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -44,7 +45,7 @@ def rows_section(run: Run) -> Section | None:
     totals: Counter[tuple[str, str]] = Counter()
     for line in lines:
         totals[line["fate"], line["reason"]] += line["rows"]
-    rows = [[Cell(FATES[fate], why), told(total)] for (fate, why), total in sorted(totals.items())]
+    rows: list[Row] = [[Cell(FATES[fate], why), told(total)] for (fate, why), total in sorted(totals.items())]
     names = {
         "counted": "Count",
         "awaiting": "Await follow-up",
@@ -61,7 +62,7 @@ def rows_section(run: Run) -> Section | None:
     cleaning: Counter[tuple[str, str]] = Counter()
     for line in run.stored.lines("cleaning"):
         cleaning[line["column"] or "", line["note"]] += line["rows"]
-    noted = [[Cell(*what), told(total)] for what, total in cleaning.items()]
+    noted: list[Row] = [[Cell(*what), told(total)] for what, total in cleaning.items()]
     return Section(
         "From extract to cohort",
         "Every row read is a duplicate, excluded for a reason, or kept. A kept row counts once its outcome "
@@ -140,19 +141,19 @@ def _handling(column: Column) -> str:
     return "; ".join(str(part) for part in parts if part)
 
 
+def _odds_ratio(line: Line) -> Cell:
+    """Only the run that fits a model stores intervals for it."""
+    if line["term"] == "intercept":
+        return Cell()
+    return estimate(line | {"estimate": math.exp(min(line["estimate"], 700))}, significant)
+
+
 def model_section(run: Run) -> Section | None:
     stored, plan = run.stored, run.plan
     tables: list[Table | Fold] = []
     for (model,), lines in stored.split("coefficients", "model").items():
-        rows = [
-            [
-                it["term"],
-                significant(it["estimate"]),
-                "" if it.get("odds_ratio") is None else estimate(it, significant, "odds_ratio"),
-            ]
-            for it in lines
-        ]
-        table = Table(["Term", "Coefficient", "Odds ratio"], rows, f"Version {model}")
+        rows: list[Row] = [[it["term"], significant(it["estimate"]), _odds_ratio(it)] for it in lines]
+        table = Table(["Term", "Coefficient", "Odds ratio"], rows, "" if tables else f"Version {model}")
         tables.append(Fold(f"Version {model}", [table]) if tables else table)
     if not tables:
         return None
@@ -178,7 +179,7 @@ def _development(run: Run) -> Blocks:
         for it in stored.lines("sample_size")
     ]
     columns = ("apparent", "optimism", "corrected")
-    optimism = [
+    optimism: list[Row] = [
         [metric_of(it["metric"]).label, *(estimate(it, four, name) for name in columns)]
         for it in stored.lines("internal_validation")
     ]

@@ -64,7 +64,7 @@ def _row(state: State, site: str, held: list[str], history: History, links: dict
     if "ok" in held and history.last.get("verdict") == "ok":
         notes.append(brief.not_excluded(history.last))
     if standing and held != ["ok"]:
-        notes.append(full_action(standing))
+        notes.append(status.action(full_action(standing), standing))
     run_id = refusal.run_id if refusal else standing and standing.evidence_run
     return [
         Cell(site, href=links.get(run_id or "", "")),
@@ -75,11 +75,10 @@ def _row(state: State, site: str, held: list[str], history: History, links: dict
 
 
 def _trend(history: History, metric: str, days: Axis, terms: Terms) -> Chart:
-    place = 1 + list(figures.IDEAL).index(metric)
-    points = [
-        dict(zip(("estimate", "low", "high"), point[place], strict=True), day=point[0])  # type: ignore[call-overload]
-        for point in history.points
-    ]
+    series = (
+        (day, intercept if metric == "intercept" else slope) for day, intercept, slope in history.points
+    )
+    points = [{"day": day, "estimate": value, "low": low, "high": high} for day, (value, low, high) in series]
     values = [point["estimate"] for point in points if point["estimate"] is not None]
     chart = figures.trend_chart(metric, terms.tolerance, days, values)
     figures.add_series(chart, points)

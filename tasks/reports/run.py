@@ -81,10 +81,9 @@ def _whole_card(run: Run, whole: Group) -> Card | None:
     if size["suppressed"]:
         return None
     found = [line["text"] for line in whole.shown("findings")]
-    expected = size["n"] * (whole.value("mean_risk") or 0)
     seen = (
         f"Patients: {whole.count(size['n'])}. Events: {whole.count(size['events'])}, "
-        f"where {whole.count(expected)} were predicted. An average can hide a site that is off."
+        f"where {whole.count(whole.expected)} were predicted. An average can hide a site that is off."
     )
     entries: list[tuple[str, Blocks | str]] = [
         ("What was seen", seen),
@@ -92,7 +91,7 @@ def _whole_card(run: Run, whole: Group) -> Card | None:
         ("Per 1,000 patients", brief.for_patients(whole)),
     ]
     held = status.statuses(verdict, findings=bool(found))
-    return Card("All sites together, each under its latest version", status.badges(held), [Facts(entries)])
+    return Card("All sites together", status.badges(held), [Facts(entries)])
 
 
 def _across(run: Run, judged: list[Site]) -> Section | None:
@@ -105,7 +104,7 @@ def _across(run: Run, judged: list[Site]) -> Section | None:
 
 def _together(whole: Group | None) -> Section | None:
     sections = performance_sections(whole) if whole else []
-    guide = "The patients of every site in this run, each scored by that site's latest version."
+    guide = "The patients of every site in this run, each scored by the version that was judged there."
     return Section("All sites together", guide, sections) if sections else None
 
 

@@ -89,7 +89,10 @@ class Site:
         entries: list[tuple[str, Blocks | str]] = [
             ("Why it was refused", it.refused and [Items(it.refused)]),
             ("What was seen", self._seen()),
-            ("What was done", [Text(it.action), *(release if awaiting else [])]),
+            (
+                "What was done",
+                [Text(status.action(it.action, self.standing)), *(release if awaiting else [])],
+            ),
             ("Per 1,000 patients", self._for_patients()),
             ("The real threshold", applied),
             ("Findings", brief.findings(it.findings)),
@@ -109,8 +112,15 @@ class Site:
         seen = brief.evidence(self.line | {"stratified": stratified})
         if it.judged != it.in_use and not (it.update and it.in_use == it.model):
             verdict = it.verdict.replace("_", " ")
-            return [Text(f"This is about {it.judged}, which is not in use. Its verdict: {verdict}."), *seen]
+            return [*self._in_use_seen(), Text(f"The corrected version, not yet in use: {verdict}."), *seen]
         return seen
+
+    def _in_use_seen(self) -> Blocks:
+        group = self.group(self.result.in_use)
+        if group is None or group.size["suppressed"]:
+            return []
+        size = group.size
+        return [Text(f"The version in use: {brief.counts(size['events'], size['n'], group.expected)}")]
 
     def _for_patients(self) -> Blocks:
         it = self.result
@@ -172,7 +182,7 @@ class Site:
         return Section(
             "Before and after the update",
             "A new version is cross-validated on the patients since the change, so its intercept is near 0 "
-            "by construction. Only later patients test it. A provisional one is re-estimated as events double.",
+            "by construction. Only later patients test it. A provisional one is refitted as events double.",
             [
                 Figures(
                     [figures.calibration_chart(g, f"{role}: {g.model}", x) for role, g in groups.items()]

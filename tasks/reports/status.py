@@ -1,5 +1,6 @@
 """Whether a site's score can be trusted, as a badge and as an answer."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -69,6 +70,13 @@ def answer(held: Sequence[str]) -> str:
     # Findings qualify an `ok`. They cannot earn a yes where there are too few events for one.
     unsure = held[0] == "findings" and "ok" not in held
     return STATUSES[held[-1] if unsure else held[0]].answer
+
+
+def action(text: str, standing: Standing | None) -> str:
+    """What was done. "No change is needed" is true of a waiting version, and misleads about the site."""
+    if standing and standing.latest != standing.in_use:
+        return re.sub(r"^No change[^.]*\. ", "", text)
+    return text
 
 
 def rank(held: Sequence[str]) -> list[int]:

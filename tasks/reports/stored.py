@@ -120,6 +120,10 @@ class Group:
         return self.metrics["intercept"]
 
     @property
+    def expected(self) -> float:
+        return float(self.size["n"] * self.metrics["mean_risk"]["estimate"])
+
+    @property
     def count(self) -> Form:
         return rounded if self.site == ALL and self.stored.hides_a_site else count
 
