@@ -50,6 +50,13 @@ class Items(Block):
 
 
 @dataclass
+class Links(Block):
+    """Each is an address, its text, and a remark. Lighter than a table, for lists that grow every night."""
+
+    entries: Sequence[tuple[str, str, str]]
+
+
+@dataclass
 class Table(Block):
     """`words` and `sites` are set flush left, and `sites` becomes a list on a phone."""
 

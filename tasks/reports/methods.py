@@ -9,7 +9,18 @@ from tasks.audit.evidence import Line
 from tasks.reports import brief, figures
 from tasks.reports.blocks import Blocks, Cell, Facts, Fold, Items, Row, Section, Table, Text
 from tasks.reports.metrics import metric_of
-from tasks.reports.numbers import FEW, count, estimate, four, percent, plain, rounded, significant, span
+from tasks.reports.numbers import (
+    FEW,
+    count,
+    estimate,
+    four,
+    percent,
+    plain,
+    rounded,
+    significant,
+    span,
+    three,
+)
 from tasks.reports.sites import Run
 from tasks.reports.stored import ALL, Terms
 from tasks.results.store import SMALLEST_GROUP
@@ -118,7 +129,7 @@ def across_sites(sites: Sequence[tuple[Cell, dict[str, Line]]], pooled: list[Lin
             count(line["sites"]),
             estimate(line),
             span(line["prediction_low"], line["prediction_high"]) or "too few sites",
-            plain(line["i2"], percent),
+            plain(line["i2"], "{:.0%}".format),
         ]
         for line in pooled
     ]
@@ -145,7 +156,7 @@ def _odds_ratio(line: Line) -> Cell:
     """Only the run that fits a model stores intervals for it."""
     if line["term"] == "intercept":
         return Cell()
-    return estimate(line | {"estimate": math.exp(min(line["estimate"], 700))}, significant)
+    return estimate(line | {"estimate": math.exp(min(line["estimate"], 700))}, three)
 
 
 def model_section(run: Run) -> Section | None:

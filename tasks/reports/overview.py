@@ -4,7 +4,7 @@ from itertools import groupby
 
 from expectations.plan import load_plan
 from tasks.reports import brief, figures, status
-from tasks.reports.blocks import Cell, Figures, Fold, Page, Row, Section, Table, Text, first_few
+from tasks.reports.blocks import Cell, Figures, Fold, Links, Page, Row, Section, Text, first_few
 from tasks.reports.chart import Axis, Chart, date_axis
 from tasks.reports.digest import Digest, History, current_digest
 from tasks.reports.methods import across_sites, terms_of
@@ -13,7 +13,7 @@ from tasks.reports.stored import Terms
 from tasks.workspace.chain import current_state, number_of
 from tasks.workspace.headlines import full_action
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import WHOLE_FILE, State
+from tasks.workspace.manifest import WHOLE_FILE, Standing, State
 
 MOST_OPEN = 6
 RECENT_RECORDS = 15
@@ -55,7 +55,14 @@ def _held(state: State, site: str, history: History) -> list[str]:
         untried = "untested" if standing.latest == standing.in_use else standing.verdict
         verdict = history.verdicts.get(standing.latest, untried) if history.verdicts else standing.verdict
     findings = bool(standing and standing.findings and verdict != "untested")
-    return status.statuses(verdict, standing, refused=site in state.refusals, findings=findings)
+    off = standing is not None and _breached_since_release(standing, history)
+    return status.statuses(verdict, standing, refused=site in state.refusals, findings=findings, off=off)
+
+
+def _breached_since_release(standing: Standing, history: History) -> bool:
+    versions = standing.versions
+    later = versions[versions.index(standing.in_use) :] if standing.in_use in versions else None
+    return later is None or any(history.verdicts.get(version) == "breach" for version in later)
 
 
 def _row(state: State, site: str, held: list[str], history: History, links: dict[str, str]) -> Row:
@@ -134,15 +141,11 @@ def _when(run_id: str) -> str:
 
 
 def _records(found: Digest, links: dict[str, str]) -> Section:
-    header = ["Record", "When (UTC)", "What happened"]
-    rows = [
-        (Cell(f"{kind.capitalize()} {number_of(run_id)}", href=links[run_id]), _when(run_id), said)
+    entries = [
+        (links[run_id], f"{kind.capitalize()} {number_of(run_id)}", f"{_when(run_id)} · {said}")
         for run_id, kind, _, said in reversed(found.records)
     ]
-    months = groupby(rows[RECENT_RECORDS:], key=lambda row: row[1][:7])
-    earlier = [
-        Fold(f"Earlier, in {month}", [Table(header, list(its), style="sites")], long=True)
-        for month, its in months
-    ]
-    guide = "Every run and every person's decision, newest first."
-    return Section("Records", guide, [Table(header, rows[:RECENT_RECORDS], style="sites"), *earlier])
+    months = groupby(entries[RECENT_RECORDS:], key=lambda entry: entry[2][:7])
+    earlier = [Fold(f"Earlier, in {month}", [Links(list(its))], long=True) for month, its in months]
+    guide = "Every run and every person's decision, newest first. Times are UTC."
+    return Section("Records", guide, [Links(entries[:RECENT_RECORDS]), *earlier])

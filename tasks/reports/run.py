@@ -13,6 +13,7 @@ from tasks.workspace.chain import number_of
 from tasks.workspace.manifest import Manifest
 
 MOST_CARDS = 6
+UNTESTED = "Can the score be trusted? Not known yet: no rows were held out, so only new data can test it."
 
 
 def open_run(folder: Path, manifest: Manifest) -> Run:
@@ -39,9 +40,12 @@ def run_page(folder: Path, manifest: Manifest) -> Page:
     judged = [site for site in sites if site.group(site.result.judged)]
     whole = run.stored.groups[ALL][0] if len(judged) > 1 else None
     cards = sites if len(sites) <= MOST_CARDS else [it for it in sites[:MOST_CARDS] if _urgent(it)]
+    untested = bool(sites) and all(it.line and it.line["cohort"] == "holdout" for it in sites) and not judged
+    cards = [] if untested else cards
     opening = [
         *methods.alerts(run, [site.result.site for site in sites]),
-        *(_site_table(sites) if len(sites) > 1 else []),
+        Text(UNTESTED, "answer") if untested else None,
+        *(_site_table(sites) if len(sites) > 1 and not untested else []),
         _whole_card(run, whole) if whole and len(sites) > MOST_CARDS else None,
         *(site.card(site.anchor) for site in cards),
         _whole_card(run, whole) if whole and len(sites) <= MOST_CARDS else None,
@@ -51,11 +55,14 @@ def run_page(folder: Path, manifest: Manifest) -> Page:
         sections = [section for site in judged for section in site.sections()]
     else:
         sections = [_across(run, judged), _together(whole), _each(sites, cards)]
-    return page_of(run, _headline(manifest, sites), opening, sections)
+    headline = (
+        "The model is fitted, and has yet to meet new patients" if untested else _headline(manifest, sites)
+    )
+    return page_of(run, headline, opening, sections)
 
 
 def _urgent(site: Site) -> bool:
-    return status.badges(site.held)[0].tone == "bad"
+    return status.badges(site.held)[0].tone in ("bad", "caution")
 
 
 def _headline(manifest: Manifest, sites: list[Site]) -> str:

@@ -69,7 +69,17 @@ class Site:
         verdict = None if it.verdict == REFUSED else it.verdict
         if verdict == "breach" and it.update and it.in_use == it.model:
             verdict = "untested"
-        return status.statuses(verdict, self.standing, refused=bool(it.refused), findings=bool(it.findings))
+        flags = {"refused": bool(it.refused), "findings": bool(it.findings), "off": self._in_use_is_off()}
+        return status.statuses(verdict, self.standing, **flags)
+
+    def _in_use_is_off(self) -> bool:
+        """Only a breach replaces a first model. A correction is also replaced when it is re-estimated."""
+        it, group = self.result, self.group(self.result.in_use)
+        if it.verdict == "breach" or group is None or it.in_use not in getattr(self.standing, "versions", ()):
+            return True
+        allowed = group.terms.tolerance
+        found = ((group.value(name), ideal, getattr(allowed, name)) for name, ideal in figures.IDEAL.items())
+        return any(value is None or abs(value - ideal) > most for value, ideal, most in found)
 
     def row(self) -> Row:
         name = Cell(self.result.site, href=f"#{self.anchor}")
@@ -77,11 +87,11 @@ class Site:
 
     def card(self, anchor: str = "") -> Card:
         it, line, judged = self.result, self.line, self.group(self.result.judged)
-        awaiting, in_use = "awaiting" in self.held, self.group(it.in_use)
+        awaiting, in_use = it.model != it.in_use, self.group(it.in_use)
         applied: Blocks = []
         if judged and it.verdict in ("breach", "warning") and (it.update or not awaiting):
             applied = brief.really_applied(judged, line)
-        if awaiting and in_use and in_use is not judged:
+        if "awaiting" in self.held and in_use and in_use is not judged:
             applied = brief.really_applied(in_use)
         command = f"calwatch release {shlex.quote(it.site)}"
         release = [Text("To see the effect, and then release it:", "note"), Text(command, "command")]
@@ -107,7 +117,8 @@ class Site:
             if not (standing and standing.evidence_run):
                 return []
             last = f"Last judged in run {number_of(standing.evidence_run)}: "
-            return [Text(f"{last}{standing.verdict.replace('_', ' ')}. {standing.action}")]
+            since = standing.action if standing.verdict == "breach" else ""
+            return [Text(f"{last}{standing.verdict.replace('_', ' ')}. {since}")]
         stratified = self.line["cohort"] == "holdout" and plan.split.by in ("random", "patient")
         seen = brief.evidence(self.line | {"stratified": stratified})
         if it.judged != it.in_use and not (it.update and it.in_use == it.model):

@@ -24,6 +24,10 @@ STATUSES = {
     ),
     REFUSED: Status(Badge("Extract refused", "bad"), f"Not checked this time: {VERDICTS[REFUSED]}."),
     "warning": Status(Badge("Warning", "caution"), f"With caution: {VERDICTS['warning']}."),
+    "refined": Status(
+        Badge("Refinement awaits release", "caution"),
+        "With caution: the version in use is an earlier correction, and a newer one awaits release.",
+    ),
     "untested": Status(
         Badge("Corrected, not yet tested", "caution"),
         "Not known yet: a corrected version is in use, and has not met new patients.",
@@ -41,6 +45,7 @@ _HEADLINES = {
     "awaiting": "A correction awaits release at {}",
     REFUSED: "An extract was refused for {}",
     "warning": "The risks may be off at {}",
+    "refined": "A refined version awaits release at {}",
     "untested": "A corrected version has yet to be tested at {}",
     "silent": "No new patients have come from {}",
     "findings": "There are findings to look into at {}",
@@ -50,13 +55,22 @@ _HEADLINES = {
 
 
 def statuses(
-    verdict: str | None, standing: Standing | None = None, *, refused: bool = False, findings: bool = False
+    verdict: str | None,
+    standing: Standing | None = None,
+    *,
+    refused: bool = False,
+    findings: bool = False,
+    off: bool = True,
 ) -> list[str]:
-    """All that holds of a site, worst first."""
+    """All that holds of a site, worst first. `off`: a waiting version mends a fault in the one in use."""
     awaiting = standing is not None and standing.latest != standing.in_use
     # An `ok` is then about the waiting version, and would read as if it were about the one in use.
     held = {None if awaiting and verdict in ("ok", "too_few_events") else verdict}
-    flags = {"awaiting": awaiting, REFUSED: refused, "silent": standing and standing.silent}
+    flags = {
+        "awaiting" if off else "refined": awaiting,
+        REFUSED: refused,
+        "silent": standing and standing.silent,
+    }
     held |= {name for name, holds in flags.items() if holds}
     held |= {"findings"} if findings and verdict != "breach" else set()
     return [name for name in _ORDER if name in held]

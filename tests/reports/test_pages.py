@@ -69,7 +69,7 @@ def pages(tmp_path_factory):
         "idle": reported(root, PLAN),
         "fitted": reported(folder / "fitted", STUDY + FITTED + "split: {resamples: 5}", patients(6000)),
         "no holdout": reported(
-            folder / "whole", STUDY + FITTED + "split: {holdout: 0, resamples: 5}", patients(1200)
+            folder / "whole", STUDY + FITTED + "split: {holdout: 0, resamples: 30}", patients(900)
         ),
         "failed": reported(folder / "failed", STUDY + FITTED, patients(40)),
         "backtest": reported(folder / "replay", FEED + SCORED, drifting, kind="backtest"),
@@ -93,7 +93,7 @@ SAID = {
     "unreadable": ["could not be read", "junk.csv was refused"],
     "idle": ["Nothing new to judge", "Last judged in run 1"],
     "fitted": ["Only new data can test the level", "curve is imprecise", "Odds ratio"],
-    "no holdout": ["Corrected for optimism", "rows short"],
+    "no holdout": ["yet to meet new patients", "Corrected for optimism", "rows short"],
     "failed": ["No model could be made"],
     "backtest": ["would have updated the model at Central", "Never updating"],
     "evaluation": ["Risks are too low", "give --threshold", "The second model", "Adjusting for the base"],
