@@ -8,6 +8,7 @@ import pandas as pd
 from calcore.errors import UsageError
 from calcore.monitoring import release_impact
 from tasks.audit.lineage import standing_of
+from tasks.reports import write_overview
 from tasks.results.store import suppressed
 from tasks.run.cases import unseen_by
 from tasks.run.plan_changes import current_plan
@@ -101,7 +102,9 @@ def record_decision(
             "models": {version_id: digest(file.content) for version_id, file in shelf.versions.items()},
             "state": record.state.model_copy(update={"sites": record.state.sites | {site: after}}),
         }
-        return commit(workspace, record.model_copy(update=decided), shelf.new_files, _no_outputs)
+        manifest = commit(workspace, record.model_copy(update=decided), shelf.new_files, _no_outputs)
+        write_overview(workspace)
+        return manifest
 
 
 def _no_outputs(folder: Path, manifest: Manifest) -> None:

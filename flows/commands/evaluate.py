@@ -58,7 +58,7 @@ def evaluate(
     csv: Annotated[bool, _flag("--csv", "Write the tables as CSV, beside the Parquet.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a file of predictions: a verdict, tables and plots."""
+    """Judge a file of predictions: a verdict, a report, tables and plots."""
     from calcore.verdict import Tolerance
     from tasks.predictions.analysis import Settings, analyse
     from tasks.predictions.output import output_folder, write_output
@@ -106,7 +106,7 @@ def evaluate(
     for kind, count in left_out.items():
         if count:
             say(f"Left out: {kind}, {count:,}.")
-    say(f"The results are in {folder}.")
+    say(f"The results are in {folder}. Start with report.html.")
 
 
 def _threshold(threshold: float | None, cost_ratio: float | None) -> float | None:

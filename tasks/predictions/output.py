@@ -1,4 +1,4 @@
-"""Write an evaluation's tables and plots to a folder, replacing only what an earlier evaluation wrote."""
+"""Write an evaluation's tables, report and plots to a folder, replacing only what an earlier evaluation wrote."""
 
 import itertools
 import json
@@ -10,6 +10,7 @@ import pandas as pd
 
 from calcore.errors import UsageError
 from tasks.extracts.problems import spreadsheet_safe
+from tasks.reports import write_evaluation_report
 from tasks.results.store import Tables, read_tables, write_tables
 from tasks.workspace.files import file_digest
 
@@ -75,6 +76,7 @@ def write_output(folder: Path, tables: Tables, source: Path, *, plots: bool, csv
         write_tables(staged, tables, run_id=f"evaluate-{file_digest(source)[:12]}")
         # What is drawn and copied is what was stored, with its small groups suppressed.
         stored = read_tables(staged)
+        write_evaluation_report(staged, source.name)
         if plots:
             _draw(staged, stored)
         for title, table in stored.items() if csv else ():

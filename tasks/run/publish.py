@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from tasks.reports import write_overview, write_report
 from tasks.results.store import Tables, write_tables
 from tasks.run.draft import Draft
 from tasks.run.job import Job
@@ -38,9 +39,11 @@ def publish(job: Job, draft: Draft) -> Manifest:
     def write_outputs(folder: Path, manifest: Manifest) -> None:
         (folder / PLAN_FILE).write_bytes(job.plan_text.encode())
         write_tables(folder, ALWAYS | draft.tables, manifest.run_id)
+        write_report(folder, manifest)
 
     manifest = commit(
         workspace, draft.manifest.model_copy(update={"state": state}), draft.files, write_outputs
     )
     prune_cache(workspace, state)
+    write_overview(workspace)
     return manifest
