@@ -1,6 +1,8 @@
 """What the report adds to a run, and what the overview costs as the record grows."""
 
 import json
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -16,6 +18,16 @@ from tasks.workspace.layout import Workspace
 from tests.pipeline.helpers import SCORED, STUDY, patients, run
 
 SECONDS = {1: 2, 36: 8, 200: 20}
+# In a new process that has loaded a run's steps, so that importing the pages and compiling them is counted.
+COLD = """
+import sys, time, pathlib, flows.order
+from tasks.workspace.chain import Workspace, read_manifest
+workspace = Workspace(pathlib.Path(sys.argv[1]))
+manifest, started = read_manifest(workspace, sys.argv[2]), time.perf_counter()
+from tasks.reports import write_report
+write_report(workspace.runs / manifest.run_id, manifest)
+print(time.perf_counter() - started)
+"""
 
 
 def _aged(workspace: Workspace, records: int) -> None:
@@ -49,8 +61,8 @@ def _figures(root: Path, sites: int) -> Iterator[Figure]:
     rows = pd.concat(patients(1500, number, site=f"Site {number}") for number in range(sites))
     manifest, workspace = run(root, STUDY + SCORED, rows), Workspace(root)
     folder = workspace.runs / manifest.run_id
-    # Once only, so that the first figure includes importing the pages and compiling their template.
-    cost = call_cost(lambda: write_report(folder, manifest), repeats=1)
+    cold = subprocess.check_output([sys.executable, "-c", COLD, str(root), manifest.run_id])
+    cost = Cost(float(cold), call_cost(lambda: write_report(folder, manifest), repeats=1).peak_mb)
     size = (folder / REPORT).stat().st_size / 1e6
     met = cost.seconds < SECONDS[sites] and (sites > 1 or size < 1)
     yield Figure(f"report, sites: {sites} ({size:.2f} MB)", cost, target=f"{SECONDS[sites]} s", met=met)

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 from scipy.special import expit, logit
 
 from tasks.releases import record_decision
-from tasks.reports import write_evaluation_report, write_overview, write_report
+from tasks.reports import write_overview
 from tasks.reports.chart import round_axis
 from tasks.reports.digest import CACHE
 from tasks.workspace.layout import Workspace
@@ -30,11 +30,7 @@ QUIET = (
 
 def reported(root, *args, **options):
     manifest = run(root, *args, **options)
-    folder = root / "runs" / manifest.run_id
-    if not (folder / "report.html").exists():
-        write_report(folder, manifest)
-    overview(root)
-    return folder / "report.html", manifest
+    return root / "runs" / manifest.run_id / "report.html", manifest
 
 
 def overview(root):
@@ -77,7 +73,6 @@ def pages(tmp_path_factory):
     risks = drifting.rename(columns={"usual_risk": "risk", "major_event_30d": "outcome"})
     source, out = saved(risks, folder / "risks.csv"), folder / "evaluation"
     calwatch("evaluate", source, "--no-plots", "--adjust-prevalence", "--compare", "risk", "--out", out)
-    write_evaluation_report(out, source.name)
     paths = {name: path for name, (path, _) in made.items()}
     return paths | {"overview": root / "index.html", "evaluation": out / "report.html"}, made["network"][1]
 
