@@ -30,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in COMMANDS:
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)
 
 
 def main() -> None:

@@ -82,7 +82,7 @@ def verify(
     elif result.faults:
         say("\n".join(["The record is NOT intact:", *(f"  {fault}" for fault in result.faults)]), "red")
     else:
-        say(f"The record is intact: {result.records:,} records, {result.files:,} files.", "green")
+        say(f"The record is intact. Records: {result.records:,}. Files: {result.files:,}.", "green")
         if result.head:
             say(f"Head: {result.head}\nKeep that elsewhere. `verify --expect HEAD` then shows any rewriting.")
         if result.unused_models:

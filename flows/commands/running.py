@@ -1,12 +1,16 @@
 """What the commands that start a flow share: a Prefect server, and progress."""
 
+import errno
 import logging
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from flows.commands.terminal import say
+
+NEARLY_FULL_BYTES = 8_000_000
 
 
 class _Progress(logging.Handler):
@@ -20,14 +24,28 @@ class _Progress(logging.Handler):
 @contextmanager
 def connected(workspace: Path, *, progress: bool = True) -> Iterator[None]:
     """Have a Prefect server ready for flows. The slow imports happen while it starts."""
-    from flows.server import prefect_session
+    from flows.server import ServerError, http_cause, prefect_session
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     say("Starting", "dim", stderr=True)
     with prefect_session(workspace) as session:
-        import flows.pipeline  # noqa: F401
+        import httpx
 
-        session.wait()
+        import flows.pipeline  # noqa: F401
+        from tasks.workspace.layout import unwritable
+
         if progress:
             logging.getLogger("prefect.flow_runs").addHandler(_Progress())
-        yield
+        try:
+            session.wait()
+            yield
+        except (ServerError, httpx.HTTPError) as error:
+            # Prefect's database is in the workspace, and is the first thing to find the disk full.
+            if session.local and shutil.disk_usage(workspace).free < NEARLY_FULL_BYTES:
+                raise unwritable(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), workspace)) from None
+            if isinstance(error, ServerError):
+                raise
+            raise ServerError(
+                f"Prefect's server failed ({http_cause(error)}). `calwatch history` shows whether the run "
+                "was recorded, and it is safe to run again."
+            ) from None

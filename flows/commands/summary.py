@@ -77,11 +77,8 @@ def show_refusals(workspace: Path, manifest: Manifest) -> None:
 
 
 def _verdict(verdict: str) -> str:
-    return (
-        "TOO FEW EVENTS to judge"
-        if verdict == "too_few_events"
-        else f"{verdict.upper()}, {VERDICTS[verdict]}"
-    )
+    short = {"too_few_events": "TOO FEW EVENTS to judge", "refused": "its extract was REFUSED"}
+    return short.get(verdict, f"{verdict.upper()}, {VERDICTS[verdict]}")
 
 
 def _at_most(lines: list[str], most: int) -> list[str]:
