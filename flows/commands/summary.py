@@ -95,13 +95,15 @@ def _show_sites(sites: list[SiteResult], evidence: dict[str, str]) -> None:
     ranked = sorted(sites, key=lambda site: (list(VERDICTS).index(site.verdict), site.model == site.in_use))
     groups = [(story, [site.site for site in same]) for story, same in groupby(ranked, told)]
     for (verdict, pending, lines), names in groups[:MOST_LINES]:
-        untested = verdict == "too_few_events" and not lines[1] and not pending
-        headline = ("NOTHING YET to judge the model on" if untested else _verdict(verdict)) + (
-            "; a new version is NOT YET IN USE" if pending else ""
-        )
+        if pending and verdict in ("ok", "too_few_events"):  # that is the waiting version's verdict
+            headline = f"a NEW VERSION AWAITS RELEASE (its own verdict: {verdict.replace('_', ' ')})"
+        elif verdict == "too_few_events" and not lines[1]:
+            headline = "NOTHING YET to judge the model on"
+        else:
+            headline = _verdict(verdict) + ("; a new version is NOT YET IN USE" if pending else "")
         say(
             f"\n{'Site' if len(names) == 1 else 'Sites'} {', '.join(names)}: {headline}",
-            STYLES.get(verdict, "bold"),
+            STYLES.get("warning" if pending and verdict != "breach" else verdict, "bold"),
         )
         for line in filter(None, lines):
             say(f"  {line}")

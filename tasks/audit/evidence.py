@@ -118,6 +118,10 @@ def challenger_lines(folder: Path) -> list[str]:
             name, form = shown[line["metric"]]
             figure = f"{name} {line['estimate']:{form}} ({line['main']:{form}})"
             parts.setdefault((line["site"], line["challenger"]), []).append(figure)
+    fits = {line["candidate"]: line["deviance"] for line in stored_lines(folder, "training_fit")}
+    for (_, name), figures in parts.items():
+        if fits.get(name) is not None:
+            figures.append(f"deviance on the training rows {fits[name]:,.0f} ({fits['main']:,.0f})")
     return [
         f"{site}, challenger {name} (and the model): {', '.join(it)}" for (site, name), it in parts.items()
     ]

@@ -1,4 +1,4 @@
-"""Write an evaluation's tables, report and plots to a folder, replacing only what an earlier evaluation wrote."""
+"""Write an evaluation to a folder, replacing only what an earlier evaluation wrote."""
 
 import itertools
 import json

@@ -13,7 +13,7 @@ from tasks.reports.stored import Terms
 from tasks.workspace.chain import current_state, number_of
 from tasks.workspace.headlines import full_action
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import WHOLE_FILE, Standing, State
+from tasks.workspace.manifest import WHOLE_FILE, State
 
 MOST_OPEN = 6
 RECENT_RECORDS = 15
@@ -22,7 +22,7 @@ RECENT_RECORDS = 15
 def overview_page(workspace: Workspace) -> Page:
     found, state = current_digest(workspace), current_state(workspace)
     names = sorted({*state.sites, *state.refusals} - {WHOLE_FILE})
-    held = {site: _held(state, site, found.sites.get(site, History())) for site in names}
+    held = {site: status.of_site(state.sites.get(site), refused=site in state.refusals) for site in names}
     held = dict(sorted(held.items(), key=lambda item: status.rank(item[1])))
     links = {run_id: f"runs/{run_id}/{name}" for run_id, _, name, _ in found.records}
     unread = state.refusals.get(WHOLE_FILE)
@@ -48,30 +48,13 @@ def overview_page(workspace: Workspace) -> Page:
     return Page(title, byline, headline, opening, [*sections, _records(found, links)], "In detail")
 
 
-def _held(state: State, site: str, history: History) -> list[str]:
-    standing, verdict = state.sites.get(site), None
-    if standing:
-        # After a release or a rollback, the standing verdict is about another version.
-        untried = "untested" if standing.latest == standing.in_use else standing.verdict
-        verdict = history.verdicts.get(standing.latest, untried) if history.verdicts else standing.verdict
-    findings = bool(standing and standing.findings and verdict != "untested")
-    off = standing is not None and _breached_since_release(standing, history)
-    return status.statuses(verdict, standing, refused=site in state.refusals, findings=findings, off=off)
-
-
-def _breached_since_release(standing: Standing, history: History) -> bool:
-    versions = standing.versions
-    later = versions[versions.index(standing.in_use) :] if standing.in_use in versions else None
-    return later is None or any(history.verdicts.get(version) == "breach" for version in later)
-
-
 def _row(state: State, site: str, held: list[str], history: History, links: dict[str, str]) -> Row:
     standing, refusal = state.sites.get(site), state.refusals.get(site)
     notes = refusal.reasons[:1] if refusal else []
     if "ok" in held and history.last.get("verdict") == "ok":
         notes.append(brief.not_excluded(history.last))
     if standing and held != ["ok"]:
-        notes.append(status.action(full_action(standing), standing))
+        notes.append(full_action(standing))
     run_id = refusal.run_id if refusal else standing and standing.evidence_run
     return [
         Cell(site, href=links.get(run_id or "", "")),

@@ -66,20 +66,7 @@ class Site:
     @cached_property
     def held(self) -> list[str]:
         it = self.result
-        verdict = None if it.verdict == REFUSED else it.verdict
-        if verdict == "breach" and it.update and it.in_use == it.model:
-            verdict = "untested"
-        flags = {"refused": bool(it.refused), "findings": bool(it.findings), "off": self._in_use_is_off()}
-        return status.statuses(verdict, self.standing, **flags)
-
-    def _in_use_is_off(self) -> bool:
-        """Only a breach replaces a first model. A correction is also replaced when it is re-estimated."""
-        it, group = self.result, self.group(self.result.in_use)
-        if it.verdict == "breach" or group is None or it.in_use not in getattr(self.standing, "versions", ()):
-            return True
-        allowed = group.terms.tolerance
-        found = ((group.value(name), ideal, getattr(allowed, name)) for name, ideal in figures.IDEAL.items())
-        return any(value is None or abs(value - ideal) > most for value, ideal, most in found)
+        return status.of_site(self.standing, refused=bool(it.refused), with_verdict=it.verdict != REFUSED)
 
     def row(self) -> Row:
         name = Cell(self.result.site, href=f"#{self.anchor}")
@@ -101,7 +88,7 @@ class Site:
             ("What was seen", self._seen()),
             (
                 "What was done",
-                [Text(status.action(it.action, self.standing)), *(release if awaiting else [])],
+                [Text(it.action), *(release if awaiting else [])],
             ),
             ("Per 1,000 patients", self._for_patients()),
             ("The real threshold", applied),

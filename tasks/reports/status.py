@@ -1,8 +1,8 @@
 """Whether a site's score can be trusted, as a badge and as an answer."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from tasks.reports.blocks import Badge
@@ -54,26 +54,27 @@ _HEADLINES = {
 }
 
 
-def statuses(
-    verdict: str | None,
-    standing: Standing | None = None,
-    *,
-    refused: bool = False,
-    findings: bool = False,
-    off: bool = True,
-) -> list[str]:
-    """All that holds of a site, worst first. `off`: a waiting version mends a fault in the one in use."""
-    awaiting = standing is not None and standing.latest != standing.in_use
-    # An `ok` is then about the waiting version, and would read as if it were about the one in use.
-    held = {None if awaiting and verdict in ("ok", "too_few_events") else verdict}
-    flags = {
-        "awaiting" if off else "refined": awaiting,
-        REFUSED: refused,
-        "silent": standing and standing.silent,
-    }
-    held |= {name for name, holds in flags.items() if holds}
-    held |= {"findings"} if findings and verdict != "breach" else set()
+def statuses(verdict: str | None, *, findings: bool, others: Iterable[str] = ()) -> list[str]:
+    """All that holds, worst first."""
+    held = {verdict, *others, "findings" if findings and verdict not in ("breach", "untested") else None}
     return [name for name in _ORDER if name in held]
+
+
+def of_site(standing: Standing | None, *, refused: bool, with_verdict: bool = True) -> list[str]:
+    others = [REFUSED] * refused
+    if standing is None:
+        return others
+    verdict: str | None = standing.verdict
+    if standing.latest != standing.in_use:
+        # A correction is also replaced when it is re-estimated, which is no sign that it is off.
+        replaced = [standing.in_use, *dropwhile(standing.in_use.__ne__, standing.versions)]
+        others.append("awaiting" if set(replaced) & set(standing.breached) else "refined")
+        if verdict in ("ok", "too_few_events"):  # of the waiting version, and would read as of the one in use
+            verdict = None
+    elif standing.judged != standing.latest:  # since a release or a rollback
+        verdict = "breach" if standing.latest in standing.breached else "untested"
+    others += ["silent"] * standing.silent
+    return statuses(verdict if with_verdict else None, findings=bool(standing.findings), others=others)
 
 
 def badges(held: Iterable[str]) -> list[Badge]:
@@ -84,13 +85,6 @@ def answer(held: Sequence[str]) -> str:
     # Findings qualify an `ok`. They cannot earn a yes where there are too few events for one.
     unsure = held[0] == "findings" and "ok" not in held
     return STATUSES[held[-1] if unsure else held[0]].answer
-
-
-def action(text: str, standing: Standing | None) -> str:
-    """What was done. "No change is needed" is true of a waiting version, and misleads about the site."""
-    if standing and standing.latest != standing.in_use:
-        return re.sub(r"^No change[^.]*\. ", "", text)
-    return text
 
 
 def rank(held: Sequence[str]) -> list[int]:

@@ -23,6 +23,12 @@ NO_UPDATE = {
     "too_few_events": "No change; more outcomes are needed.",
 }
 
+# "No change is needed" would be true of the waiting version, and mislead about the site.
+HOLDS_UP = {
+    "ok": "The latest version holds up on new patients.",
+    "too_few_events": "The latest version needs more outcomes to be judged.",
+}
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -116,7 +122,9 @@ def finished_draft(
 
 def _after(standing: Standing, judged: Judged, run_id: str) -> Standing:
     decision, findings = judged.decided.decision, judged.findings
-    action = NO_UPDATE.get(decision.verdict, "No update yet.")
+    waiting = HOLDS_UP if standing.latest != standing.in_use else {}
+    action = (NO_UPDATE | waiting).get(decision.verdict, "No update yet.")
+    breached = [*standing.breached, *[standing.latest] * (decision.verdict == "breach")]
     changes: dict[str, object] = {}
     if judged.updated:
         model = judged.updated.model
@@ -134,6 +142,8 @@ def _after(standing: Standing, judged: Judged, run_id: str) -> Standing:
         update=changes
         | {
             "verdict": decision.verdict,
+            "judged": standing.latest,
+            "breached": list(dict.fromkeys(breached)),
             "action": action,
             "findings": dict(
                 zip(findings["kind"] + "/" + findings["subgroup"], findings["text"], strict=True)
@@ -169,10 +179,8 @@ def _results(intake: Intake, standings: dict[str, Standing], judged: dict[str, J
         if standing is None or (site in refused and now is None):
             verdict, action = REFUSED, "Nothing was changed. Mend the extract and run it again."
         else:
-            verdict, action = (
-                standing.verdict,
-                None if now else "Nothing new to judge; the last verdict stands.",
-            )
+            stands = f"Nothing new to judge; the last verdict, on {standing.judged}, stands."
+            verdict, action = standing.verdict, None if now else stands
         results.append(
             SiteResult(
                 site=site,

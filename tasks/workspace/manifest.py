@@ -36,6 +36,8 @@ class Standing(Stored):
     ledger: str | None = None  # the cached ledger's file
     one_look: bool = True  # until rows count that came after the site's first extract
     verdict: str = "too_few_events"
+    judged: str | None = None  # the version that the verdict is about
+    breached: list[str] = []  # every version that has breached here
     action: str = ""
     findings: dict[str, str] = {}
     evidence_run: str | None = None

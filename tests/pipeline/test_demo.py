@@ -42,6 +42,8 @@ def test_the_challengers_earn_nothing(demo):
     root, runs, _ = demo
     inflated = table(root, runs[0], "challengers", challenger="inflated").set_index("metric")
     month = table(root, runs[0], "challengers", challenger="with_month").set_index("metric")
+    deviance = table(root, runs[0], "training_fit").set_index("candidate")["deviance"]
+    assert deviance["with_month"] < deviance["main"]
     for same in ("auc", "slope"):
         assert inflated.at[same, "estimate"] == pytest.approx(inflated.at[same, "main"], abs=1e-6)
     assert inflated.at["net_benefit", "estimate"] < inflated.at["net_benefit", "main"]
