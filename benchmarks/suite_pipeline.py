@@ -87,7 +87,8 @@ def _runs(folder: Path) -> Iterator[Figure]:
     yield faster(
         "The same with `serve` up", _best(_served(folder, extract, attempt) for attempt in range(3)), empty, 2
     )
-    million = _run(folder, "million", _extract(folder, 1_000_000))
+    extract = _extract(folder, 1_000_000)
+    million = _best(_run(folder, f"million-{attempt}", extract) for attempt in range(3))
     yield faster("`run`, a million rows; peer: our 9,000", million, small, 1 / 2)
     largest = _run(folder, "largest", _extract(folder, 10_000_000))
     met = largest.seconds <= 12 * million.seconds and largest.peak_mb <= 6_000
@@ -156,7 +157,7 @@ def _pad(workspace: Workspace, records: int) -> None:
 
 
 def _network(folder: Path) -> Iterator[Figure]:
-    """200 sites of 25 patients a night. Tonight's extract brings one more night whose outcomes are due."""
+    """200 sites of 25 patients a night. Tonight's rolling window brings one more night that is due."""
     costs = {}
     for days in (30, 5 * 365):
         start, rng = TONIGHT - timedelta(days=days + 44), np.random.default_rng(days)

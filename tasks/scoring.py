@@ -1,11 +1,14 @@
 """Apply each site's version in use to new rows."""
 
+import codecs
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from calcore.errors import UsageError
 from calcore.tally import lowest_treated
@@ -98,4 +101,6 @@ def _write(table: pd.DataFrame, path: Path) -> None:
     texts = {
         name: table[name].map(spreadsheet_safe, na_action="ignore") for name in ("site", "id", "not_scored")
     }
-    table.assign(**texts).to_csv(path, index=False, encoding="utf-8-sig")
+    with path.open("wb") as file:
+        file.write(codecs.BOM_UTF8)  # or Excel would not read it as UTF-8
+        pyarrow.csv.write_csv(pa.Table.from_pandas(table.assign(**texts), preserve_index=False), file)

@@ -9,6 +9,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.logging import get_run_logger
 from prefect.task_runners import TaskRunner
+from threadpoolctl import threadpool_limits
 
 from tasks.failures import guarded
 from tasks.workspace.layout import Workspace
@@ -50,19 +51,17 @@ class PrefectSteps:
     def each(
         self, step: Callable[[Item], Result], items: Sequence[Item], names: Sequence[str]
     ) -> list[Result]:
-        task = _task(step.__name__)
-        futures = [
-            self.runner.submit(
-                task,
-                {
-                    "workspace": Sealed(self.workspace),
-                    "call": Sealed(functools.partial(step, item)),
-                    "title": f"{step.__name__} {name}",
-                },
-            )
+        calls = (
+            {
+                "workspace": Sealed(self.workspace),
+                "call": Sealed(functools.partial(step, item)),
+                "title": f"{step.__name__} {name}",
+            }
             for item, name in zip(items, names, strict=True)
-        ]
-        return [future.result().content for future in futures]
+        )
+        with threadpool_limits(1):  # BLAS's own threads would only fight the sites'
+            futures = [self.runner.submit(_task(step.__name__), call) for call in calls]
+            return [future.result().content for future in futures]
 
     def say(self, message: str) -> None:
         get_run_logger().info("%s", message, extra={"progress": True})

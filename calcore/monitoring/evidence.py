@@ -78,8 +78,11 @@ def accumulate(
     after = log_ratio.cumsum(axis=-1)
     before = after - log_ratio
     log_gap = np.log(np.minimum(np.diff(nights, prepend=past.night), YEAR))
-    log_r = after + np.logaddexp(past.log_r[..., None], np.logaddexp.accumulate(log_gap - before, axis=-1))
-    strength = np.logaddexp.reduce(log_r + _LOG_WEIGHTS, axis=1)
+    starts = log_gap - before
+    starts[..., 0] = np.logaddexp(past.log_r, starts[..., 0])
+    log_r = after + np.logaddexp.accumulate(starts, axis=-1)
+    largest = log_r.max(axis=1)
+    strength = largest + np.log(np.exp(log_r + _LOG_WEIGHTS - largest[:, None]).sum(axis=1))
 
     # The largest term of that sum, gaps aside, dates the change.
     best = np.maximum(past.best_log_ratio[..., None], np.maximum.accumulate(-before, axis=-1))

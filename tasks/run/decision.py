@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from calcore.monitoring import Decision, Provisional, Rows, SiteState, monitor_subgroups, step
 from tasks.extracts.dates import day_number
@@ -28,20 +29,20 @@ class Decided:
 
 def decide(case: Case) -> Decided:
     equation, version = case.latest.equation, case.latest.version
-    provisional = None
+    watched, provisional = _rows(case, case.watched), None
     if version.provisional_base and version.since and case.fitted.any():
         base = np.array(version.provisional_base)
         provisional = Provisional(base, _rows(case, case.fitted), day_number(version.since))
     _, decision = step(
         SiteState.start(equation.coefficients, provisional=provisional),
-        _rows(case, case.watched),
+        watched,
         monitoring_rules(case.plan, equation),
         one_look=case.one_look,
         rng=site_rng(case.plan, case.site),
     )
     decision = _held_if_incomplete(case, decision)
     tables = {"sites": _evidence(case, decision)} | _shifts(case, decision)
-    findings = None if case.one_look else _subgroup_findings(case)
+    findings = None if case.one_look else _subgroup_findings(case, watched)
     return Decided(
         decision, findings, labelled(tables, site=case.site, model=case.latest.id, cohort=case.cohort)
     )
@@ -88,19 +89,14 @@ def _evidence(case: Case, decision: Decision) -> pd.DataFrame:
     return table.astype(dict.fromkeys(words, "str") | dict.fromkeys(numbers, "float64"))
 
 
-def _subgroup_findings(case: Case) -> pd.DataFrame:
-    rows = case.take(case.watched)
-    found = (
-        monitor_subgroups(
-            rows["_outcome"],
-            case.latest.equation.risk(rows),
-            rows["_night"],
-            case.subgroups(rows),
-            tolerance=case.tolerance,
-            false_alarm=case.plan.monitoring.false_alarm,
-        )
-        if len(rows) and case.plan.subgroups
-        else []
+def _subgroup_findings(case: Case, watched: Rows) -> pd.DataFrame:
+    found = monitor_subgroups(
+        watched.outcome,
+        expit(watched.design @ case.latest.equation.coefficients),
+        watched.night,
+        case.subgroups(case.take(case.watched)),
+        tolerance=case.tolerance,
+        false_alarm=case.plan.monitoring.false_alarm,
     )
     lines = [("subgroup", it.subgroup, it.text, it.result.look.n, it.result.look.events) for it in found]
     return pd.DataFrame(lines, columns=["kind", "subgroup", "text", "n", "events"])

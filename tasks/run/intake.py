@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -147,7 +148,8 @@ def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:
 
 
 def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:
-    kept = ledger[ledger["_kept"]]
+    nights = np.sort(ledger["_night"].to_numpy()[ledger["_kept"]])[-HISTORY_ROWS:]
+    kept = ledger[ledger["_kept"] & (ledger["_night"] >= nights.min(initial=np.iinfo(np.int32).max))]
     keys = pa.table({"night": kept["_night"], "id": kept["_id"]})
     latest = pc.select_k_unstable(keys, HISTORY_ROWS, [("night", "descending"), ("id", "descending")])
     return kept.take(latest.to_numpy()[::-1]).reset_index(drop=True)

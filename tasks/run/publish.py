@@ -10,7 +10,7 @@ from tasks.run.draft import Draft
 from tasks.run.job import Job
 from tasks.run.plan_changes import PLAN_FILE
 from tasks.workspace.chain import commit
-from tasks.workspace.ledgers import cache_ledger, prune_cache
+from tasks.workspace.ledgers import cache_ledgers, prune_cache
 from tasks.workspace.manifest import Manifest
 
 
@@ -31,8 +31,8 @@ ALWAYS: Tables = {
 def publish(job: Job, draft: Draft) -> Manifest:
     workspace, state = job.workspace, draft.manifest.state
     cached = {
-        site: state.sites[site].model_copy(update={"ledger": cache_ledger(workspace, ledger)})
-        for site, ledger in draft.ledgers.items()
+        site: state.sites[site].model_copy(update={"ledger": name})
+        for site, name in cache_ledgers(workspace, draft.ledgers).items()
     }
     state = state.model_copy(update={"sites": state.sites | cached})
 

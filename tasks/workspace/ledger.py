@@ -42,8 +42,13 @@ def positions(ids: "pd.Series[str]", among: "pd.Series[str]") -> NDArray[np.int6
 
 def counted(ledger: pd.DataFrame) -> pd.DataFrame:
     """The presentations that count: usable, and with an outcome that was due when it was sent."""
-    counts = ledger["_kept"] & ledger["_due"]
-    return ledger if counts.all() else ledger[counts].reset_index(drop=True)
+    counts = _counts(ledger)
+    first = int(counts.sum())
+    return (ledger.iloc[:first] if counts[:first].all() else ledger[counts]).reset_index(drop=True)
+
+
+def _counts(ledger: pd.DataFrame) -> NDArray[np.bool_]:
+    return np.asarray(ledger["_kept"] & ledger["_due"])
 
 
 def trusted(ledger: pd.DataFrame, doubts: Sequence[Doubt]) -> pd.DataFrame:
@@ -108,9 +113,9 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
     old = after.iloc[positions(before["_id"], after["_id"])]  # the known presentations, as they are now
     differs = np.zeros(len(before), dtype=bool)
     for name in entries.columns.difference(["_id", "_stamp", "_due", *([] if dated else ["_night"])]):
-        was, now = before[name].reset_index(drop=True), old[name].reset_index(drop=True)
-        differs |= ((was != now) & (was.notna() | now.notna())).to_numpy()
-    counted_before, counts_now = ((rows["_kept"] & rows["_due"]).to_numpy() for rows in (before, old))
+        first, second = before[name].reset_index(drop=True), old[name].reset_index(drop=True)
+        differs |= ((first != second) & (first.notna() | second.notna())).to_numpy()
+    counted_before, counts_now = _counts(before), _counts(old)
     moved = differs | (counted_before != counts_now)
     late = counted_before & counts_now & (before["_outcome"].to_numpy() != old["_outcome"].to_numpy())
 
@@ -120,8 +125,11 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
     corrected = moved[at] & ~clashing
     due = usable["_due"].to_numpy()
     night_moved = before["_night"].to_numpy() != old["_night"].to_numpy()
+    # Those that count come first, so that years of them can be handed on without a copy.
+    was, now = _counts(ledger), _counts(after)
+    parts = [ledger[was & ~touched], after[now], ledger[~was & ~touched], after[~now]]
     return Merged(
-        pd.concat([ledger[~touched], after], ignore_index=True),
+        pd.concat(parts, ignore_index=True),
         new=int((~known).sum()),
         corrected=int(corrected.sum()),
         already_known=int((~corrected & ~clashing).sum()),

@@ -1,6 +1,9 @@
 """Load sites' ledgers: from the cache where it is whole, else from the rows that the manifests name."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
 
 import pandas as pd
 import pyarrow as pa
@@ -19,19 +22,27 @@ def load_ledgers(
 ) -> dict[str, pd.DataFrame]:
     """These sites' ledgers in a state: the newest, or the one `before` a run. A new site has none."""
     known = state.sites
-    ledgers = {site: _cached(workspace, known[site].ledger) for site in sites if site in known}
+    names = {site: known[site].ledger for site in sites if site in known}
+    with ThreadPoolExecutor() as threads:  # reading and hashing leave the interpreter free
+        ledgers = dict(zip(names, threads.map(partial(_cached, workspace), names.values()), strict=True))
     lost = [site for site, ledger in ledgers.items() if ledger is None]
     found = {site: _conformed(ledger, plan) for site, ledger in ledgers.items() if ledger is not None}
     return found | (_rebuilt(workspace, before, lost, plan) if lost else {})
 
 
-def cache_ledger(workspace: Workspace, ledger: pd.DataFrame) -> str:
-    """Store a ledger for the next run. It is checked by its name when read, so it needs no care here."""
-    table, path = as_arrow(ledger), workspace.staging / "ledger"
+def cache_ledgers(workspace: Workspace, ledgers: dict[str, pd.DataFrame]) -> dict[str, str]:
+    """Store ledgers for the next run. Each is checked by its name when read, so it needs no care here."""
+    with ThreadPoolExecutor() as threads:
+        return dict(
+            zip(ledgers, threads.map(partial(_cache, workspace), count(), ledgers.values()), strict=True)
+        )
+
+
+def _cache(workspace: Workspace, number: int, ledger: pd.DataFrame) -> str:
+    table, path = as_arrow(ledger), workspace.staging / f"ledger-{number}"
     path.touch(mode=PRIVATE_FILE)
-    options = pa.ipc.IpcWriteOptions(unify_dictionaries=True)
-    with pa.ipc.new_file(str(path), table.schema, options=options) as writer:
-        writer.write_table(table)
+    with pa.ipc.new_file(str(path), table.schema) as writer:
+        writer.write_table(table.combine_chunks())  # or each night would add a batch
     return path.replace(workspace.cache / file_digest(path)).name
 
 
@@ -44,10 +55,10 @@ def prune_cache(workspace: Workspace, state: State) -> None:
 
 def _cached(workspace: Workspace, name: str | None) -> pd.DataFrame | None:
     try:
-        content = (workspace.cache / str(name)).read_bytes()
+        content = pa.memory_map(str(workspace.cache / str(name))).read_buffer()
     except FileNotFoundError:
         return None
-    return pa.ipc.open_file(content).read_pandas() if digest(content) == name else None
+    return pa.ipc.open_file(content).read_pandas(split_blocks=True) if digest(content) == name else None
 
 
 def _rebuilt(

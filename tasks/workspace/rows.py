@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 def as_arrow(rows: pd.DataFrame) -> pa.Table:
-    table = pa.Table.from_pandas(rows, preserve_index=False)
+    table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
     return table.replace_schema_metadata({"calwatch_format": str(FORMAT)})
 
 
