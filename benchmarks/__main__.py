@@ -1,6 +1,7 @@
 """Run the named suites, or all of them, and print their figures as Markdown tables."""
 
 import importlib
+import math
 import pkgutil
 import sys
 
@@ -12,7 +13,8 @@ def line(figure: Figure) -> str:
     ours, peer = figure.ours, figure.peer
     compared = f"{peer.seconds:.3g} | {peer.seconds / ours.seconds:,.2f}" if peer else " | "
     verdict = {True: "met", False: "**missed**", None: ""}[figure.met]
-    return f"| {figure.name} | {ours.seconds:.3g} | {ours.peak_mb:,.0f} | {compared} | {figure.target} | {verdict} |"
+    peak = "" if math.isnan(ours.peak_mb) else f"{ours.peak_mb:,.0f}"
+    return f"| {figure.name} | {ours.seconds:.3g} | {peak} | {compared} | {figure.target} | {verdict} |"
 
 
 def main(names: list[str]) -> None:

@@ -88,7 +88,9 @@ class Tally:
             return np.searchsorted(self.running, rank, side="right")
         # Counted on from one resample to the next, the whole batch is one sorted run.
         row = np.arange(len(self.trials))[:, None]
-        found = np.searchsorted((self.running + row * self.n).ravel(), row * self.n + np.asarray(rank), side="right")
+        found = np.searchsorted(
+            (self.running + row * self.n).ravel(), row * self.n + np.asarray(rank), side="right"
+        )
         return np.asarray(found - row * self.risk.size)
 
     def first_treated(self, threshold: ArrayLike) -> Indices:

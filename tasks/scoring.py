@@ -15,7 +15,7 @@ from calcore.tally import lowest_treated
 from tasks.extracts import DEFAULT_SITE, clean, read_extract
 from tasks.extracts.problems import spreadsheet_safe
 from tasks.run.accounting import REFUSED
-from tasks.run.intake import Intake, gate, with_known_sites
+from tasks.run.intake import Intake, gate
 from tasks.run.job import Job
 from tasks.run.plan_changes import current_plan
 from tasks.run.shelf import Shelf
@@ -44,8 +44,9 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
     if out and (out.exists() or out.suffix not in (".csv", ".parquet")):
         raise UsageError(f"--out must be a .csv or .parquet file that does not exist yet, and {out} is not.")
     raw = read_extract(path, plan)
-    cleaned = clean(raw, plan, site=site or DEFAULT_SITE, as_of=now.date(), need_outcome=False)
-    cleaned = with_known_sites(cleaned, state.sites)
+    cleaned = clean(
+        raw, plan, site=site or DEFAULT_SITE, as_of=now.date(), known_sites=state.sites, need_outcome=False
+    )
     job = Job(workspace, blank_record(0, "run", "score", None, state), plan, "")
     report, rows = gate(Intake(job, shelf), raw, cleaned, to_score=True), cleaned.rows
     rows["_status"] = rows["_status"].astype("str").mask(rows["_site"].isin(report.refused), REFUSED)

@@ -31,6 +31,7 @@ class Fault(IntEnum):
     NOT_A_DATE = 9
     AFTER_THE_EXTRACT_WAS_TAKEN = 10
     ROUNDED_BY_A_SPREADSHEET = 11
+    NAMED_BY_ONE_ROW_ONLY = 12
 
     @property
     def words(self) -> str:

@@ -1,6 +1,6 @@
 """Clean an extract by its plan. No row is dropped: each is kept, or set aside with its reason."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -20,8 +20,9 @@ from tasks.extracts.cells import Fault, Mask, Parsed, Whole, grouped
 from tasks.extracts.dates import day_number
 from tasks.extracts.duplicates import repeats_and_conflicts
 from tasks.extracts.extract import DEFAULT_SITE, RawExtract
-from tasks.extracts.identifiers import parse_ids, parse_sites, site_name
+from tasks.extracts.identifiers import parse_ids, site_name
 from tasks.extracts.reading import Reader
+from tasks.extracts.sites import NO_SITE, from_neighbours, parse_sites, site_faults
 
 KEPT, DUPLICATE, RAGGED, CONFLICT = "kept", "duplicate", "wrong number of fields", "rows disagree"
 Faults = dict[str, NDArray[np.int8]]
@@ -41,14 +42,23 @@ class Cleaned:
     """The way back to the cells as they were written."""
 
 
-def clean(raw: RawExtract, plan: Plan, *, site: str, as_of: date, need_outcome: bool = True) -> Cleaned:
+def clean(
+    raw: RawExtract,
+    plan: Plan,
+    *,
+    site: str,
+    as_of: date,
+    known_sites: Collection[str] = (),
+    need_outcome: bool = True,
+) -> Cleaned:
     """Read every row by the plan and give it a status.
 
-    `site` is for rows that name none. Without `need_outcome` the rows are only to be scored: then only
-    what the model reads is needed, nothing else excludes a row, and repeats are kept.
+    `site` is for rows that name none, and `known_sites` keep their spelling. Without `need_outcome` the
+    rows are only to be scored: then only what the model reads is needed, nothing else excludes a row,
+    and repeats are kept.
     """
     table, extract = raw.table, plan.extract
-    sites, faults = _sites(raw, plan, site_name(site), need_outcome)
+    sites, faults = _sites(raw, plan, site_name(site), known_sites, need_outcome)
     source = _Source(_readers(raw, plan, sites), faults, len(table))
     needed = _needed(plan, need_outcome)
     _check_columns(source.readers, needed)
@@ -144,30 +154,29 @@ def _settings(plan: Plan) -> dict[str, Site]:
     return {plain(name): settings for name, settings in plan.sites.items()}
 
 
-def _sites(raw: RawExtract, plan: Plan, given: str, strict: bool) -> tuple[pd.Categorical, Faults]:
+def _sites(
+    raw: RawExtract, plan: Plan, given: str, known: Collection[str], strict: bool
+) -> tuple[pd.Categorical, Faults]:
     name = plan.extract.site
+    if given != DEFAULT_SITE:
+        given = next((site for site in known if plain(site) == plain(given)), given)
     reader = Reader(raw.table, plan, _settings(plan).get(plain(given), Site()))
     codes: Whole = np.zeros(len(raw), np.int16)
     names, faults = [given], {}
     if name and (reader.has(name) or (given == DEFAULT_SITE and strict)):
         _check_columns([reader], [name, *([] if reader.has(name) else _needed(plan, strict))])
-        found, positions = parse_sites(reader.cells(name), reader.missing, name)
-        unnamed = positions < 0
+        found, positions = parse_sites(
+            reader.cells(name), reader.missing, name, known, plan.sites, strict=strict
+        )
+        unnamed = positions == NO_SITE
         if unnamed.any() and given != DEFAULT_SITE:
             positions[unnamed] = found.index(given) if given in found else len(found)
             found = found if given in found else [*found, given]
-        elif unnamed.any() and strict:
-            faults[name] = unnamed * np.int8(Fault.MISSING)
+        if strict and (positions < 0).any():
+            faults[name] = site_faults(positions)
         if found:
-            names, codes = found, _from_neighbours(positions) if strict else positions
+            names, codes = found, from_neighbours(positions) if strict else positions
     return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str")), faults
-
-
-def _from_neighbours(sites: Whole) -> Whole:
-    """Count a row without a site under that of the row above it, rather than make up a site for it."""
-    if (named := sites >= 0).all():
-        return sites
-    return sites[np.maximum.accumulate(np.where(named, np.arange(len(sites)), named.argmax()))]
 
 
 def _readers(raw: RawExtract, plan: Plan, sites: pd.Categorical) -> list[Reader]:

@@ -9,16 +9,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from calcore.errors import DataRefused
-from expectations.fields import plain
 from tasks.extracts import limits
-from tasks.extracts.cells import Cells, Fault, Whole, mask, matches
+from tasks.extracts.cells import Cells, Fault, mask, matches
 from tasks.extracts.formats.grid import NUMERIC
 
 # NA is not among them: it is as likely to be a site.
 NO_NAME = ("", "NULL", "null", "NaN", "nan", "None", "#N/A", "\\N")
 
 
-def _names(cells: Cells, missing: Collection[str]) -> pa.Array:
+def names_in(cells: Cells, missing: Collection[str]) -> pa.Array:
     text = cells.text
     missing = [code for code in missing if not NUMERIC.fullmatch(code)]  # patient 999 is a patient
     if (absent := pc.is_in(text, pa.array([*NO_NAME, *missing], text.type))).true_count:
@@ -31,7 +30,7 @@ def _names(cells: Cells, missing: Collection[str]) -> pa.Array:
 
 def parse_ids(cells: Cells, missing: Collection[str] = ()) -> tuple[pa.Array, NDArray[np.int8]]:
     """Each row's id, null where it has none, and its fault."""
-    ids = _names(cells, (*missing, "NA"))
+    ids = names_in(cells, (*missing, "NA"))
     faults = mask(ids.is_null()) * np.int8(Fault.MISSING)
     if (suspects := pc.match_substring(ids, "E+")).true_count:
         rounded = matches(ids.fill_null(""), r"\d[.,]\d+E\+\d+") & mask(suspects.fill_null(False))
@@ -39,22 +38,6 @@ def parse_ids(cells: Cells, missing: Collection[str] = ()) -> tuple[pa.Array, ND
         ids = pc.if_else(rounded, None, ids)
     in_order = len(ids) == len(cells.index) and (cells.index[1:] > cells.index[:-1]).all()
     return ids if in_order else ids.take(cells.index), faults[cells.index]
-
-
-def parse_sites(cells: Cells, missing: Collection[str], name: str) -> tuple[list[str], Whole]:
-    """The sites in order, and each row's position among them, or -1 where it names none.
-
-    Names that differ only in case are one site, which gets the commonest spelling.
-    """
-    encoded = _names(cells, missing).dictionary_encode()
-    limits.check_limit(len(encoded.dictionary), limits.MOST_SITES, f"sites in {name}")
-    written = [site_name(text) for text in encoded.dictionary.to_pylist()]
-    index = encoded.indices.fill_null(len(written)).cast(pa.int16()).to_numpy()[cells.index]
-    rows = np.bincount(index, minlength=len(written) + 1)[:-1]
-    spelling = {plain(site): site for count, site in sorted(zip(rows, written, strict=True)) if count}
-    sites = sorted(spelling.values())
-    position = {plain(site): at for at, site in enumerate(sites)}
-    return sites, np.array([*(position.get(plain(site), -1) for site in written), -1], np.int16)[index]
 
 
 def site_name(text: str) -> str:

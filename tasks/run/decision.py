@@ -108,12 +108,12 @@ def _shifts(case: Case, decision: Decision) -> Tables:
     changed = decision.change_night
     start = int(night.max(initial=0)) - RECENT_DAYS + 1 if changed is None else changed
     if case.one_look:
-        recent, earlier = case.watched, np.zeros(len(night), bool)
+        recent, earlier = case.watched if case.watched.any() else case.fitted, np.zeros(len(night), bool)
     else:
         recent, earlier = night >= start, (night < start) & (night >= start - VALIDATION_DAYS)
     own = earlier.sum() >= FEWEST_EARLIER_ROWS
     before = case.take(earlier) if own else case.reference
-    if before is None or case.cohort == "holdout" or not recent.any():
+    if before is None or not recent.any():
         return {}
     columns = [name for name in (*case.plan.risk_models, *case.plan.columns) if name in before]
     table = shifts_table(before, case.take(recent), columns)

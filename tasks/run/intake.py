@@ -1,8 +1,7 @@
 """Take extracts in, one after another: read, clean, gate, and enter in the sites' ledgers."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
@@ -11,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
-from expectations.fields import plain
 from tasks import extracts
 from tasks.extracts import DEFAULT_SITE, Cleaned, RawExtract
 from tasks.extracts.gate import GateReport
@@ -67,18 +65,9 @@ def read(job: Job, extract: Extract) -> RawExtract:
 
 def clean(intake: Intake, extract: Extract, raw: RawExtract) -> Cleaned:
     job = intake.job
-    cleaned = extracts.clean(raw, job.plan, site=extract.site or DEFAULT_SITE, as_of=extract.as_of)
-    return with_known_sites(cleaned, [*job.record.state.sites, *intake.ledgers])
-
-
-def with_known_sites(cleaned: Cleaned, known: Iterable[str]) -> Cleaned:
-    """A site that writes its name in another case tonight is still the same site."""
-    spelling, sites = {plain(name): name for name in known}, cleaned.rows["_site"]
-    names = {name: spelling.get(plain(name), name) for name in sites.cat.categories}
-    if len(set(names.values())) < len(names):
-        return cleaned
-    rows = cleaned.rows.assign(_site=sites.cat.rename_categories(names))
-    return replace(cleaned, rows=rows, notes=cleaned.notes.assign(site=cleaned.notes["site"].replace(names)))
+    known = [*job.record.state.sites, *intake.ledgers]
+    site = extract.site or DEFAULT_SITE
+    return extracts.clean(raw, job.plan, site=site, as_of=extract.as_of, known_sites=known)
 
 
 def gate(intake: Intake, raw: RawExtract, cleaned: Cleaned, *, to_score: bool = False) -> GateReport:
@@ -149,7 +138,9 @@ def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:
 
 def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:
     nights = np.sort(ledger["_night"].to_numpy()[ledger["_kept"]])[-HISTORY_ROWS:]
-    kept = ledger[ledger["_kept"] & (ledger["_night"] >= nights.min(initial=np.iinfo(np.int32).max))]
+    kept: pd.DataFrame = ledger[
+        ledger["_kept"] & (ledger["_night"] >= nights.min(initial=np.iinfo(np.int32).max))
+    ]
     keys = pa.table({"night": kept["_night"], "id": kept["_id"]})
     latest = pc.select_k_unstable(keys, HISTORY_ROWS, [("night", "descending"), ("id", "descending")])
     return kept.take(latest.to_numpy()[::-1]).reset_index(drop=True)

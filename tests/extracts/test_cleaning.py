@@ -212,6 +212,20 @@ def test_ids_stay_text(tmp_path):
     assert rows["_status"][3:].tolist() == ["kept", "id: missing", "id: rounded by a spreadsheet"]
 
 
+def test_a_stray_cell_does_not_become_a_site(tmp_path):
+    rows = patients(40).assign(site=["North"] * 20 + ["a stray cell", "Tiny"] + ["South"] * 18)
+    cleaned = from_rows(tmp_path, rows, plan(sites={"Tiny": {}})).rows
+    assert list(cleaned["_site"].cat.categories) == ["North", "South", "Tiny"]
+    assert cleaned["_status"][20:22].tolist() == ["site: named by one row only", "kept"]
+    with pytest.raises(DataRefused, match="may hold ids"):
+        from_rows(tmp_path, rows.assign(site=[f"P{number}" for number in range(40)]))
+
+
+def test_sites_of_one_patient_are_kept_where_small_sites_are_usual(tmp_path):
+    rows = patients(12).assign(site=list("AABBBCCCCDEF"))
+    assert set(from_rows(tmp_path, rows).rows["_status"]) == {"kept"}
+
+
 def test_rows_that_name_no_site(tmp_path):
     rows = patients(3).assign(site=["NA", "", "NA"])
     alone = from_rows(tmp_path, rows).rows

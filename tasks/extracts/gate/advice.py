@@ -16,6 +16,7 @@ BY_FAULT = {
     Fault.NOT_A_DATE: "State how dates are written as extract.date_format in the plan.",
     Fault.AFTER_THE_EXTRACT_WAS_TAKEN: "Check --as-of, the date in the file's name, and extract.date_format.",
     Fault.ROUNDED_BY_A_SPREADSHEET: "Export the file again, without saving it from a spreadsheet.",
+    Fault.NAMED_BY_ONE_ROW_ONLY: "Look for shifted cells. If these are real sites, list them under sites.",
 }
 
 
