@@ -11,15 +11,16 @@ from flows.commands.running import connected
 from flows.commands.terminal import say
 
 DEFAULT_FOLDER = "calwatch-demo"
+WRITTEN = "plan.yaml extracts index.html head.txt inbox runs models private prefect cache"
 
 
 def demo(
     folder: Annotated[
-        Path | None, typer.Argument(file_okay=False, help="A new or empty folder. It becomes a workspace.")
+        Path | None, typer.Argument(file_okay=False, help="The folder to make a workspace of.")
     ] = None,
 ) -> None:
     """Fit a model on synthetic patients, catch it out at a second site, and watch it for a year."""
-    folder = _empty(folder)
+    folder = _unused(folder)
     with connected(folder, progress=False):
         from flows.commands.summary import show_run
         from flows.pipeline import calibration_run
@@ -73,11 +74,11 @@ def demo(
     say(f"\nOpen {folder / 'index.html'}, or try: calwatch history --changes --workspace {folder}", "bold")
 
 
-def _empty(folder: Path | None) -> Path:
+def _unused(folder: Path | None) -> Path:
     """The demo overwrites nothing: run again with no folder named, it takes the next free name."""
     if folder is None:
         names = (Path(DEFAULT_FOLDER if number == 1 else f"{DEFAULT_FOLDER}-{number}") for number in count(1))
         return next(path for path in names if not path.exists())
-    if folder.exists() and any(folder.iterdir()):
-        raise UsageError(f"{folder} is not empty. Name a new folder for the demo.")
+    if taken := [name for name in WRITTEN.split() if (folder / name).exists()]:
+        raise UsageError(f"{folder} already holds {', '.join(taken)}. Name a new folder for the demo.")
     return folder
