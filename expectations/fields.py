@@ -57,7 +57,6 @@ Codes = Annotated[
     tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=list[Scalar | None] | Scalar | None)
 ]
 Bound = Annotated[float | None, BeforeValidator(_or_none)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Section(BaseModel):

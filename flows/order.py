@@ -5,11 +5,12 @@ from typing import ParamSpec, Protocol, TypeVar
 
 from calcore.errors import DataRefused, FitError
 from tasks.run.decision import decide
-from tasks.run.draft import Draft, Judged, failed_draft, finished_draft
+from tasks.run.draft import Draft, failed_draft, finished_draft
 from tasks.run.evaluation import evaluate, evaluate_whole
 from tasks.run.first_model import FirstModel, adopt, fit, split
 from tasks.run.intake import Intake, clean, enter, gate, read, turn_away
 from tasks.run.job import Job
+from tasks.run.judged import Judged
 from tasks.run.replay import afresh, backtest, backtest_draft, split_by_date
 from tasks.run.shelf import Shelf
 from tasks.run.standings import cases_to_judge, standings_after_intake

@@ -110,17 +110,11 @@ def version_story(workspace: Workspace, version_id: str) -> Iterator[str]:
     if lineage:
         yield f"  Descends from {' <- '.join(lineage)}"
     yield ""
-    yield from (
-        f"Made by {line}" if not place else line
-        for place, line in enumerate(
-            run_story(workspace, read_manifest(workspace, version.run_id), version.site or "")
-        )
-    )
+    made_by, *story = run_story(workspace, read_manifest(workspace, version.run_id), version.site or "")
+    yield from (f"Made by {made_by}", *story)
     for manifest in manifests(workspace):
-        decision, made = (
-            manifest.decision,
-            [it.model for it in manifest.sites if it.update and it.judged == version_id],
-        )
+        decision = manifest.decision
+        made = [it.model for it in manifest.sites if it.update and it.judged == version_id]
         if decision and version_id in (decision.version, decision.replaced):
             yield f"{manifest.today}, {manifest.run_id}: {_decision(manifest)}"
         if made:

@@ -1,10 +1,7 @@
 """The one reader: a file of any supported kind, as columns of cells with their line numbers."""
 
-import csv
 import difflib
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -128,11 +125,12 @@ def _read_grid(path: Path, request: Request) -> Grid:
             start = file.read(32)
         reader = next((reader for mark, reader in READERS.items() if start.startswith(mark)), read_delimited)
         return reader(path, request)
-    except DataRefused:
+    except (DataRefused, MemoryError):
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise DataRefused(f"The file cannot be opened: {error.strerror}.") from None
-    except (pa.ArrowException, OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, csv.Error):
+    except Exception:
+        # A damaged file can make a library raise anything, and must not stop other sites' files.
         # The libraries' own messages quote cells.
         raise DataRefused("The file is damaged or cut short. Export or copy it again.") from None
 
