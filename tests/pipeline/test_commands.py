@@ -31,7 +31,8 @@ def marked(rows):
         ["age", "sex", "ecg_ischemia", "major_event_30d", "arrived_on", "troponin_ng_l"]
     ):
         rows.loc[at, column] = f"{MARKER}{at}"
-    rows.loc[9, "site"] = f"{MARKER} site"
+    # A shifted cell. One text on several rows is taken for a small site, as docs/extracts.md says.
+    rows.loc[9, "site"] = f"{MARKER}{len(rows)}"
     rows.loc[10, "age"], rows.loc[11, "systolic_bp"] = ODD_AGE, 1000 + ODD_AGE
     return pd.concat([rows, rows.iloc[[20]].assign(age=17)])
 
