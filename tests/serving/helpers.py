@@ -51,7 +51,10 @@ def is_gone(process):
 
 
 def listening_hosts(*processes):
-    connections = [each for process in processes for each in process.net_connections("tcp")]
+    connections = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # a run's process may end while we look
+            connections += process.net_connections("tcp")
     return {each.laddr.ip for each in connections if each.status == psutil.CONN_LISTEN}
 
 
