@@ -92,6 +92,10 @@ class Outcome(Section):
     reporting_lag_days: int = Field(default=0, ge=0, le=36_500)
     """How much longer it takes until every outcome is recorded."""
 
+    @property
+    def days_until_due(self) -> int:
+        return self.follow_up_days + self.reporting_lag_days
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         _check_distinct(tuple(map(plain, self.event)), tuple(map(plain, self.no_event)))

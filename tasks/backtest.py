@@ -16,8 +16,9 @@ from calcore.monitoring import Decision, Rows, SiteState, step
 from calcore.tally import Tally
 from calcore.verdict import one_look
 from expectations.plan import Plan
-from tasks.results.store import Tables
-from tasks.rules import days_until_due, monitoring_rules
+from tasks.extracts.dates import day_of
+from tasks.results.store import Tables, column_types
+from tasks.rules import monitoring_rules
 
 EVENTS_PER_PERIOD = 75
 MOST_PERIODS = 20
@@ -25,21 +26,18 @@ MOST_PERIODS = 20
 Record = dict[str, Any]
 
 
-def _columns(text: str, numbers: str, counts: str) -> dict[str, str]:
-    kinds = {"str": text, "float64": numbers, "int64": counts}
-    return {name: kind for kind, names in kinds.items() for name in names.split()}
-
-
 _COLUMNS = {
-    "backtest_sites": _columns(
+    "backtest_sites": column_types(
         "site verdict first_warning first_breach waiting_for", "gain gain_low gain_high", "updates n events"
     ),
-    "backtest_timeline": _columns(
+    "backtest_timeline": column_types(
         "site date event moved change_date kind waiting_for", "intercept slope", "version n events"
     )
     | {"provisional": "bool"},
-    "backtest_calibration": _columns("site policy start end metric reason", "estimate low high", "n events"),
-    "backtest_benefit": _columns("site policy", "net_benefit", "admitted caught missed n events"),
+    "backtest_calibration": column_types(
+        "site policy start end metric reason", "estimate low high", "n events"
+    ),
+    "backtest_benefit": column_types("site policy", "net_benefit", "admitted caught missed n events"),
 }
 
 
@@ -95,7 +93,7 @@ def _replay(part: pd.DataFrame, equation: Equation, plan: Plan) -> tuple[Replay,
     rows = Rows(part["_outcome"], part["_night"], equation.design(part), np.arange(len(part)))
     rules = monitoring_rules(plan, equation)
     rng = np.random.default_rng(plan.split.seed)
-    delay = days_until_due(plan)
+    delay = plan.outcome.days_until_due
     original = equation.risk(part)
     state, updated = SiteState.start(equation.coefficients), original.copy()
     timeline: list[Record] = []
@@ -212,4 +210,4 @@ def _gain(replay: Replay, plan: Plan) -> Record:
 
 
 def _date(night: int) -> str:
-    return str(np.datetime64(night, "D"))
+    return day_of(night).isoformat()

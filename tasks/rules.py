@@ -12,7 +12,3 @@ def tolerance_of(plan: Plan) -> Tolerance:
 
 def monitoring_rules(plan: Plan, equation: Equation) -> Rules:
     return Rules(tolerance_of(plan), plan.monitoring.false_alarm, equation.can_refit)
-
-
-def days_until_due(plan: Plan) -> int:
-    return plan.outcome.follow_up_days + plan.outcome.reporting_lag_days

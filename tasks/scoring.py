@@ -13,6 +13,7 @@ import pyarrow.csv
 from calcore.errors import UsageError
 from calcore.tally import lowest_treated
 from tasks.extracts import DEFAULT_SITE, clean, read_extract
+from tasks.extracts.cleaning import KEPT
 from tasks.extracts.problems import spreadsheet_safe
 from tasks.run.accounting import REFUSED
 from tasks.run.intake import Intake, gate
@@ -50,7 +51,7 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
     job = Job(workspace, blank_record(0, "run", "score", None, state), plan, "")
     report, rows = gate(Intake(job, shelf), raw, cleaned, to_score=True), cleaned.rows
     rows["_status"] = rows["_status"].astype("str").mask(rows["_site"].isin(report.refused), REFUSED)
-    usable, risk = (rows["_status"] == "kept").to_numpy(), np.full(len(rows), np.nan)
+    usable, risk = (rows["_status"] == KEPT).to_numpy(), np.full(len(rows), np.nan)
     models = {name: _in_use(state, name, bool(site)) for name in rows["_site"][usable].unique()}
     for name, version_id in models.items():
         own = usable & (rows["_site"] == name).to_numpy()

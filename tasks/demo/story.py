@@ -16,6 +16,7 @@ from expectations.plan import Plan, parse_plan
 from tasks.demo.patients import as_exported, known_on, presentations
 from tasks.development import develop_model, holdout_mask
 from tasks.extracts import DEFAULT_SITE, clean, read_extract
+from tasks.extracts.cleaning import KEPT
 
 SEED = 1
 PER_DAY = 25
@@ -80,5 +81,5 @@ def _cleaned(plan: Plan, rows: pd.DataFrame, path: Path) -> pd.DataFrame:
 def _model_to_copy(plan: Plan, rows: pd.DataFrame, path: Path) -> Equation:
     """The model that the first run will fit, so that the extracts can carry an inflated copy of its risks."""
     cleaned = _cleaned(plan, rows, path)
-    kept = cleaned[cleaned["_status"] == "kept"]
+    kept = cleaned[cleaned["_status"] == KEPT]
     return develop_model(kept[~holdout_mask(kept, plan)], plan).equation

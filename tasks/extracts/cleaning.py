@@ -69,7 +69,7 @@ def clean(
     if extract.date and need_outcome:
         faults[extract.date][nights > today] = Fault.AFTER_THE_EXTRACT_WAS_TAKEN
     nights = np.nan_to_num(nights, nan=today, copy=False).astype(np.int32)
-    due = nights + plan.outcome.follow_up_days + plan.outcome.reporting_lag_days <= today
+    due = nights + plan.outcome.days_until_due <= today
     outcomes = source.values(plan.outcome.column, Reader.outcome).astype(np.float32)
     faults[plan.outcome.column][~due] = Fault.NONE  # until it is due, "pending" is as good as empty
     values: dict[str, Any] = {

@@ -39,12 +39,16 @@ def day_number(day: date) -> int:
     return day.toordinal() - EPOCH.toordinal()
 
 
+def day_of(number: int) -> date:
+    return date.fromordinal(EPOCH.toordinal() + number)
+
+
 def date_in_name(path: Path | str) -> date | None:
     """The latest date in a file's name, written year first: 2025-01-31, 2025_01_31 or 20250131."""
     pattern = r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:\d{4}|\d{6})?(?!\d)"
     days = [_day(year, month, day) for year, _, month, day in re.findall(pattern, Path(path).name)]
     latest = max((day for day in days if not np.isnan(day)), default=None)
-    return None if latest is None else date.fromordinal(EPOCH.toordinal() + int(latest))
+    return None if latest is None else day_of(int(latest))
 
 
 def parse_dates(

@@ -13,6 +13,12 @@ FORMAT = 1
 SMALLEST_GROUP = 10
 
 
+def column_types(text: str, numbers: str, counts: str = "") -> dict[str, str]:
+    """Each column's type, from three lists of names with spaces between them."""
+    kinds = {"str": text, "float64": numbers, "int64": counts}
+    return {name: kind for kind, names in kinds.items() for name in names.split()}
+
+
 def labelled(tables: Mapping[str, pd.DataFrame], **labels: str) -> Tables:
     """Put the same leading columns, such as site and model, on every table."""
     return {

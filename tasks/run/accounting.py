@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from tasks.extracts.cleaning import DUPLICATE, KEPT
 from tasks.workspace.ledger import Merged
 from tasks.workspace.manifest import RowCounts
 
@@ -27,10 +28,10 @@ class Account:
         self.read += len(rows)
         sizes = rows.groupby(["_site", "_status"], observed=True).size().reset_index()
         for site, status, count in sizes.itertuples(index=False):
-            if status == "duplicate":
+            if status == DUPLICATE:
                 self.rows[extract, site, "duplicate", "repeated in this extract"] += count
-            elif status != "kept" or site in refused:
-                self.rows[extract, site, "excluded", REFUSED if status == "kept" else status] += count
+            elif status != KEPT or site in refused:
+                self.rows[extract, site, "excluded", REFUSED if status == KEPT else status] += count
 
     def add_merged(self, extract: str, site: str, merged: Merged) -> None:
         for fate, reason, count in (

@@ -10,7 +10,7 @@ from calcore.modelling import Equation
 from calcore.verdict import Tolerance
 from expectations.plan import Plan
 from tasks.extracts.dates import day_number
-from tasks.rules import days_until_due, tolerance_of
+from tasks.rules import tolerance_of
 from tasks.run.shelf import Model, Shelf
 from tasks.workspace.ledger import counted, overdue, positions, trusted
 from tasks.workspace.manifest import Standing
@@ -106,6 +106,6 @@ def case_of(
         judged_in_use=unseen_in_use & recent,
         watched=unseen & (positions(rows["_id"], set_aside) < 0) if len(set_aside) else unseen,
         fitted=fitted,
-        overdue_nights=ledger["_night"].to_numpy()[overdue(ledger, days_until_due(plan)).to_numpy()],
+        overdue_nights=ledger["_night"].to_numpy()[overdue(ledger, plan.outcome.days_until_due).to_numpy()],
         reference=shelf.rows(reference) if reference else None,
     )

@@ -7,13 +7,12 @@ import pandas as pd
 from scipy.special import expit
 
 from calcore.monitoring import Decision, Provisional, Rows, SiteState, monitor_subgroups, step
-from tasks.extracts.dates import day_number
+from tasks.extracts.dates import day_number, day_of
 from tasks.results.sites import shifts_table
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitoring_rules
 from tasks.run.cases import VALIDATION_DAYS, Case, Mask
 from tasks.run.job import site_rng
-from tasks.workspace.ledger import day_of
 
 RECENT_DAYS = 90
 FEWEST_EARLIER_ROWS = 100

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from calcore.errors import DataRefused
 from tasks import extracts
 from tasks.extracts import DEFAULT_SITE, Cleaned, RawExtract
+from tasks.extracts.cleaning import DUPLICATE, KEPT
 from tasks.extracts.gate import GateReport
 from tasks.extracts.gate import gate as gate_extract
 from tasks.extracts.problems import write_problems
@@ -131,9 +132,9 @@ def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:
         rows = rows.assign(
             _id=pd.array(pc.binary_join_element_wise(extract.sha256[:16], lines, ":"), dtype="str")
         )
-    rows = rows[rows["_id"].notna() & (rows["_status"] != "duplicate")]
+    rows = rows[rows["_id"].notna() & (rows["_status"] != DUPLICATE)]
     order = stamp(extract.as_of, job.plan_revision, extract.arrival)
-    return rows.assign(_kept=rows["_status"] == "kept", _stamp=order).drop(columns=["_status", "_line"])
+    return rows.assign(_kept=rows["_status"] == KEPT, _stamp=order).drop(columns=["_status", "_line"])
 
 
 def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from tasks.results.store import Tables
-from tasks.rules import days_until_due
 from tasks.run.accounting import CLASH
 from tasks.run.cases import Case
 from tasks.run.first_model import FirstModel
@@ -26,7 +25,7 @@ def _ledger_table(intake: Intake) -> pd.DataFrame:
         standing = intake.job.record.state.sites.get(site)
         ledger = trusted(intake.ledgers[site], standing.doubts if standing else ())
         kept, due = ledger["_kept"].to_numpy(), ledger["_due"].to_numpy()
-        late = overdue(ledger, days_until_due(intake.job.plan)).sum()
+        late = overdue(ledger, intake.job.plan.outcome.days_until_due).sum()
         counts = (len(ledger), (kept & due).sum(), (kept & ~due).sum() - late, late)
         lines.append((site, *counts, changes["new"], changes["corrected"], changes["late_outcomes"]))
     table = pd.DataFrame(lines, columns=["site", *LEDGER_COUNTS])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from tasks.reports import write_overview, write_report
-from tasks.results.store import Tables, write_tables
+from tasks.results.store import Tables, column_types, write_tables
 from tasks.run.draft import Draft
 from tasks.run.job import Job
 from tasks.run.plan_changes import PLAN_FILE
@@ -14,17 +14,14 @@ from tasks.workspace.ledgers import cache_ledgers, prune_cache
 from tasks.workspace.manifest import Manifest
 
 
-def _empty(words: str, numbers: str, counts: str = "") -> pd.DataFrame:
-    kinds = {"str": words, "float64": numbers, "int64": counts}
-    return pd.DataFrame(
-        {name: pd.Series(dtype=kind) for kind, names in kinds.items() for name in names.split()}
-    )
+def _empty(types: dict[str, str]) -> pd.DataFrame:
+    return pd.DataFrame(columns=list(types)).astype(types)
 
 
 # Every run has these two, even a refused one, so that a query over all runs never lacks a file.
 ALWAYS: Tables = {
-    "metrics": _empty("site model cohort subgroup metric", "estimate low high", "n events"),
-    "coefficients": _empty("model term", "estimate"),
+    "metrics": _empty(column_types("site model cohort subgroup metric", "estimate low high", "n events")),
+    "coefficients": _empty(column_types("model term", "estimate")),
 }
 
 

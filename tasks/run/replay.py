@@ -10,7 +10,6 @@ from expectations.plan import PlanError
 from tasks.backtest import backtest_tables
 from tasks.extracts.dates import day_number
 from tasks.results.store import Tables, stacked
-from tasks.rules import days_until_due
 from tasks.run.draft import Draft
 from tasks.run.first_model import FirstModel, Split
 from tasks.run.intake import Intake
@@ -44,7 +43,7 @@ def split_by_date(intake: Intake) -> Split:
         if job.record.fit_until
         else np.quantile(night, 1 - share, method="lower")
     )
-    made = last + days_until_due(job.plan)  # the model could not exist until those outcomes were in
+    made = last + job.plan.outcome.days_until_due  # the model could not exist until those outcomes were in
     if last < night.min() or made >= night.max():
         raise DataRefused(
             "No rows are left to fit on, or none to replay. Give a --fit-until within the extract's dates."

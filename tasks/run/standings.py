@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from tasks.extracts.dates import day_of
 from tasks.run.cases import Case, case_of
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
-from tasks.workspace.ledger import counted, day_of
+from tasks.workspace.ledger import counted
 from tasks.workspace.manifest import Doubt, Standing
 
 

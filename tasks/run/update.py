@@ -7,12 +7,12 @@ import pandas as pd
 
 from calcore.modelling import Equation
 from calcore.monitoring import Update, release_impact
+from tasks.extracts.dates import day_of
 from tasks.results.store import Tables, labelled
 from tasks.run.cases import Case
 from tasks.run.evaluation import scored_tables, with_score
 from tasks.run.job import Job
 from tasks.run.shelf import Model, Shelf
-from tasks.workspace.ledger import day_of
 from tasks.workspace.versions import Version
 
 RUNGS = ("original", "intercept", "intercept_and_slope", "refit")

@@ -15,14 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tasks.extracts.dates import EPOCH, day_number
+from tasks.extracts.dates import day_number
 from tasks.workspace.manifest import Doubt
 
 DATE_BIT = 44
-
-
-def day_of(number: int) -> date:
-    return date.fromordinal(EPOCH.toordinal() + number)
 
 
 def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
