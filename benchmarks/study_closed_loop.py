@@ -31,10 +31,12 @@ def drifted(logit, shift, slope):
     return shift + PIVOT + slope * (logit - PIVOT)
 
 
-def simulate(rng, nights, shift=0.0, slope=1.0, start=0) -> Rows:
+def simulate(rng, nights, shift=0.0, slope=1.0, start=0, end=np.inf) -> Rows:
     night = np.arange(nights).repeat(PER_NIGHT)
     logit = rng.normal(-3.85, 1.22, night.size)
-    outcome = rng.random(night.size) < expit(np.where(night >= start, drifted(logit, shift, slope), logit))
+    outcome = rng.random(night.size) < expit(
+        np.where((night >= start) & (night < end), drifted(logit, shift, slope), logit)
+    )
     return Rows(outcome, night, np.column_stack([np.ones(night.size), logit]), np.arange(night.size))
 
 
@@ -50,8 +52,9 @@ def calwatch(rows, rng):
     state = SiteState.start(ORIGINAL)
     for first in range(0, len(rows), PER_NIGHT):
         state, decision = step(state, rows.take(slice(first, first + PER_NIGHT)), Rules(), rng=rng)
-        if decision.update:
-            yield decision.update.coefficients
+        if decision.cleared:
+            state = state.released()
+            yield state.watch.coefficients
 
 
 def never(rows, rng):
@@ -127,6 +130,30 @@ def false_breaches(runs: int, seed: int) -> str:
     return f"{np.mean([result.first_breach is not None for result in results]):.1%}"
 
 
+def unreleased(shift: float, nights: int | None, runs: int, seed: int) -> list[str]:
+    """Nobody releases anything, and a drift lasts for some nights or for good.
+
+    Of the sites that got a proposal: the share that still have one a year after the drift began, and the
+    median nights from the drift's end to the last night with a cleared proposal, a proposal, and a breach.
+    """
+    rng, lasts = np.random.default_rng(seed), []
+    for start in rng.integers(91, 182, runs):
+        end = start + (nights or YEAR)
+        rows = simulate(rng, start + YEAR, shift, start=start, end=end)
+        state, last = SiteState.start(ORIGINAL), np.full(3, np.nan)
+        for night, first in enumerate(range(0, len(rows), PER_NIGHT)):
+            state, decision = step(state, rows.take(slice(first, first + PER_NIGHT)), Rules(), rng=rng)
+            last[[decision.cleared, bool(state.proposal), state.watch.in_breach]] = night - end
+        if not np.isnan(last).any():
+            lasts.append([bool(state.proposal), *last])
+    kept, *waits = np.transpose(lasts)
+    return [
+        f"{len(lasts) / runs:.0%}",
+        f"{kept.mean():.0%}",
+        *(f"{np.median(it):.0f}" for it in waits if nights),
+    ]
+
+
 def main(runs: int = 400, seed: int = 0) -> None:
     def show(*cells):
         print("|", " | ".join(cells), "|", flush=True)
@@ -142,6 +169,11 @@ def main(runs: int = 400, seed: int = 0) -> None:
     for name, every in (("Nightly", 1), ("Every 30 days", 30)):
         show(name, *false_warnings(every, 4 * runs, seed))
     print("Years with a breach at shift 0.1, slope 0.9:", false_breaches(4 * runs, seed))
+    print("Unreleased: got a proposal; still has one; nights until uncleared, lapsed, and out of breach")
+    for shift, nights in ((1.0, 60), (0.7, 90), (0.7, None), (-0.5, None)):
+        show(
+            f"Shift {shift} for {nights or 'all'} nights", *unreleased(shift, nights, max(runs // 4, 1), seed)
+        )
     print("Median nights to a warning and to a breach")
     for shift, slope in DRIFTS:
         show(f"Shift {shift}, slope {slope}", *delays(shift, slope, 4 * runs, seed))

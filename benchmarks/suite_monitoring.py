@@ -22,7 +22,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 def decide(rows: Rows) -> object:
     """A step from a rebuilt state, with the estimates that a run then publishes."""
-    return step(SiteState.start(ORIGINAL), rows, Rules(), rng=np.random.default_rng(0))[1].intercept
+    return step(SiteState.start(ORIGINAL), rows, Rules(), rng=np.random.default_rng(0))[1].in_use.intercept
 
 
 def figures() -> Iterator[Figure]:

@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import Cost, Figure, command_cost, faster
+from benchmarks.suite_reports import pad
 from tasks.demo.patients import as_exported, known_on, presentations
-from tasks.workspace.chain import commit, next_record, read_manifest, run_ids
 from tasks.workspace.layout import Workspace
 
 CALWATCH = Path(sys.executable).with_name("calwatch")
@@ -139,21 +139,11 @@ def _commands(folder: Path) -> Iterator[Figure]:
         ):
             update = ", a second site and its update" if words[0] == "run" else ""
             yield Figure(f"`{words[0]}`, {n:,} rows{update}", command_cost([CALWATCH, *words]))
-    for command in ("models", "export"):
+    for command in ("status", "models", "export"):
         yield Figure(f"`{command}`", command_cost([CALWATCH, command, *home], repeats=3))
-    _pad(Workspace(folder / "demo"), 1_000)
+    pad(Workspace(folder / "demo"), 1_000)
     cost = command_cost([CALWATCH, "history", "--limit", "0", "--workspace", folder / "demo"], repeats=3)
     yield Figure("`history`, all of 1,000 runs", cost, target="1 s", met=cost.seconds < 1)
-
-
-def _pad(workspace: Workspace, records: int) -> None:
-    """Lengthen the chain with copies of the last run's manifest."""
-    last = read_manifest(workspace, run_ids(workspace)[-1])
-    with workspace.locked():
-        for _ in range(records - len(run_ids(workspace))):
-            begun = next_record(workspace, "run", "manual")
-            copy = last.model_copy(update={"run_id": begun.run_id, "previous": begun.previous})
-            commit(workspace, copy, {}, lambda folder, manifest: None)
 
 
 def _network(folder: Path) -> Iterator[Figure]:

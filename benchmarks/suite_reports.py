@@ -1,20 +1,18 @@
-"""What the report adds to a run, and what the overview costs as the record grows."""
+"""What the report adds to a run, and what the current pages cost as the record grows."""
 
-import json
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from datetime import date, timedelta
 from pathlib import Path
 
 import pandas as pd
 
 from benchmarks.harness import Cost, Figure, call_cost
-from tasks.reports import OVERVIEW, REPORT, write_overview, write_report
-from tasks.reports.digest import CACHE, MOST_POINTS, Digest, current_digest
-from tasks.workspace.files import digest
+from tasks.reports import OVERVIEW, REPORT, write_current_pages, write_report
+from tasks.workspace.chain import commit, next_record, read_manifest, run_ids
 from tasks.workspace.layout import Workspace
+from tasks.workspace.state import State
 from tests.pipeline.helpers import SCORED, STUDY, patients, run
 
 SECONDS = {1: 2, 36: 8, 200: 20}
@@ -25,36 +23,34 @@ from tasks.workspace.chain import Workspace, read_manifest
 workspace = Workspace(pathlib.Path(sys.argv[1]))
 manifest, started = read_manifest(workspace, sys.argv[2]), time.perf_counter()
 from tasks.reports import write_report
-write_report(workspace.runs / manifest.run_id, manifest)
+from tasks.workspace.state import State
+write_report(workspace, workspace.runs / manifest.run_id, manifest, State())
 print(time.perf_counter() - started)
 """
 
 
-def _aged(workspace: Workspace, records: int) -> None:
-    """Stand in for years of nights: empty earlier records, and the cache that they would have left."""
-    found = current_digest(workspace)
-    first = date(2022, 1, 1)
-    days = [first + timedelta(days=number) for number in range(records - 1)]
-    earlier = [(f"000000-{day:%Y%m%d}T020000Z", *found.records[-1][1:]) for day in days]
-    for run_id, *_ in earlier:
-        (workspace.runs / run_id).mkdir(exist_ok=True)
-    listed = [path.name for path in workspace.runs.glob("000000-*")]
-    by_id = {record[0]: record for record in earlier}
-    for history in found.sites.values():
-        step = max(len(days) // MOST_POINTS, 1)
-        history.points = [(day.toordinal(), *history.points[-1][1:]) for day in days[::step]]
-    aged = Digest(**dict(found) | {"records": [*(by_id[name] for name in listed), found.records[-1]]})
-    content = aged.model_dump_json().encode()
-    workspace.write(CACHE, json.dumps({"sha256": digest(content)}).encode() + b"\n" + content)
-
-
-def _overview(workspace: Workspace, records: int) -> tuple[Cost, float]:
+def pad(workspace: Workspace, records: int) -> None:
+    """Lengthen the chain with records that list the last run's sites and change nothing."""
+    last = read_manifest(workspace, run_ids(workspace)[-1])
+    idle = {"plan": last.plan, "sites": last.sites, "state_cache": last.state_cache}
     with workspace.locked():
-        _aged(workspace, records)
-        cost = call_cost(lambda: write_overview(workspace))
-    page = (workspace.root / OVERVIEW).read_bytes()
-    assert b"calwatch verify" not in page, "the cache was not used"
-    return cost, len(page) / 1e6
+        for _ in range(records - len(run_ids(workspace))):
+            commit(workspace, next_record(workspace, "backtest", "manual").but(**idle), {}, lambda *_: None)
+
+
+def _current_pages(workspace: Workspace, records: int) -> tuple[Cost, float]:
+    """Draw the overview and every site's page again, as a night that judges them all does."""
+    pad(workspace, records)
+    today = read_manifest(workspace, run_ids(workspace)[-1]).today
+
+    def draw() -> None:
+        for path in workspace.root.glob("sites/*"):
+            path.unlink()
+        write_current_pages(workspace, today)
+
+    with workspace.locked():
+        draw()
+        return call_cost(draw), (workspace.root / OVERVIEW).stat().st_size / 1e6
 
 
 def _figures(root: Path, sites: int) -> Iterator[Figure]:
@@ -62,13 +58,15 @@ def _figures(root: Path, sites: int) -> Iterator[Figure]:
     manifest, workspace = run(root, STUDY + SCORED, rows), Workspace(root)
     folder = workspace.runs / manifest.run_id
     cold = subprocess.check_output([sys.executable, "-c", COLD, str(root), manifest.run_id])
-    cost = Cost(float(cold), call_cost(lambda: write_report(folder, manifest), repeats=1).peak_mb)
+    cost = Cost(
+        float(cold), call_cost(lambda: write_report(workspace, folder, manifest, State()), repeats=1).peak_mb
+    )
     size = (folder / REPORT).stat().st_size / 1e6
     met = cost.seconds < SECONDS[sites] and (sites > 1 or size < 1)
     yield Figure(f"report, sites: {sites} ({size:.2f} MB)", cost, target=f"{SECONDS[sites]} s", met=met)
     for records in (30, 1800):
-        cost, size = _overview(workspace, records)
-        yield Figure(f"overview, sites: {sites}, runs: {records:,} ({size:.2f} MB)", cost)
+        cost, size = _current_pages(workspace, records)
+        yield Figure(f"overview ({size:.2f} MB) and site pages, sites: {sites}, records: {records:,}", cost)
 
 
 def figures() -> Iterator[Figure]:

@@ -76,6 +76,7 @@ from .monitoring import Monitoring, monitor, monitor_subgroups, release_impact
 from .pooling import pool
 from .recalibration import Intercept, Isotonic, Platt, Recalibrator, Temperature
 from .verdict import Tolerance, one_look
+from .words import Words
 
 __all__ = [
     "CalwatchError",
@@ -104,6 +105,7 @@ __all__ = [
     "Temperature",
     "Tolerance",
     "UsageError",
+    "Words",
     "adjust_prevalence",
     "auc",
     "brier_discrimination",

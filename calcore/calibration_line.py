@@ -13,6 +13,7 @@ from calcore.logistic import LogisticFit, fit_logistic
 from calcore.tally import Tally
 
 SEPARATION = "separation: the risks of events and non-events do not overlap"
+SAME_RISK = "every risk is the same"
 # Above this many distinct risks, a fit to pooled cells gives a start that saves most of the steps.
 WARM_START_ABOVE = 20_000
 
@@ -38,7 +39,7 @@ def _why_no_slope(tally: Tally) -> str | None:
     if tally.one_sided:
         return tally.one_sided
     if tally.logit[0] == tally.logit[-1]:
-        return "every risk is the same"
+        return SAME_RISK
     # The tally is sorted, so the first and last of each outcome are its lowest and highest risks.
     (low_event, high_event), (low_other, high_other) = (
         (tally.logit[present.argmax()], tally.logit[-1 - present[::-1].argmax()])

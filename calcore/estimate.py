@@ -27,6 +27,11 @@ class Estimate:
     def __repr__(self) -> str:
         return self.text(f"{self.level * 100:g}% CI ")
 
+    @property
+    def side(self) -> int:
+        """1 where the whole interval is above 0, -1 where it is below, and else 0."""
+        return 1 if (self.low or 0) > 0 else -1 if (self.high or 0) < 0 else 0
+
     def text(self, label: str = "") -> str:
         """The value and its interval, as a table's cell."""
         if self.value is None:

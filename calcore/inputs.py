@@ -125,3 +125,9 @@ def limited_logit(risk: ArrayLike) -> Floats:
     """
     kept = limited(risk)
     return np.log(kept / (1 - kept))
+
+
+def log_losses(outcome: Floats, risk: Floats) -> Floats:
+    """Minus the log of the chance that each patient's risk gave to what happened."""
+    kept = limited(risk)
+    return -np.log(np.where(outcome == 1, kept, 1 - kept))

@@ -16,7 +16,8 @@ from matplotlib.figure import Figure
 
 from calcore.errors import UsageError
 from calcore.evaluation import Evaluation
-from calcore.evaluation.findings import WHOLE, percent
+from calcore.evaluation.findings import WHOLE
+from calcore.words import percent
 
 Source = Evaluation | Mapping[str, pd.DataFrame]
 

@@ -6,13 +6,14 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from calcore.calibration_line import SEPARATION, CalibrationLine
+from calcore.calibration_line import SAME_RISK, SEPARATION, CalibrationLine
 from calcore.errors import UsageError
-from calcore.estimate import Estimate
+from calcore.estimate import Estimate, normal_quantile
 from calcore.inputs import check_fraction
 from calcore.tally import Tally
 
 Verdict = Literal["breach", "warning", "ok", "too_few_events"]
+Moved = Literal["level", "spread", "both"]
 
 # Fewer events or non-events than this can show a breach, but cannot earn an `ok`.
 FEWEST_EVENTS = 50
@@ -35,6 +36,16 @@ class Tolerance:
 DEFAULT_TOLERANCE = Tolerance()
 
 
+def _near(estimate: Estimate, ideal: float, tolerance: float) -> bool:
+    if estimate.value is None or estimate.se is None:
+        return estimate.reason == SAME_RISK  # then there is no slope to be wrong
+    return abs(estimate.value - ideal) + normal_quantile(0.9) * estimate.se <= 2 * tolerance
+
+
+def _distance(estimate: Estimate, ideal: float) -> float:
+    return abs(estimate.value - ideal) / estimate.se if estimate.value is not None and estimate.se else 0
+
+
 def _furthest(estimate: Estimate, ideal: float) -> float | None:
     if estimate.low is None or estimate.high is None:
         return None
@@ -51,8 +62,25 @@ class Look:
     expected: float
     intercept: Estimate
     slope: Estimate
-    intercept_breached: bool
+    intercept_outside: bool  # estimated to be outside tolerance
+    slope_outside: bool
+    intercept_breached: bool  # and beyond chance
     slope_breached: bool
+    near: bool  # enough events, and the 90% intervals lie within twice the tolerance
+
+    @property
+    def outside(self) -> bool:
+        return self.intercept_outside or self.slope_outside
+
+    @property
+    def fault(self) -> Moved:
+        """What is most clearly off, if anything is: the intercept (level), the slope (spread), or both."""
+        level, spread = self.intercept_breached, self.slope_breached
+        if not (level or spread):
+            level, spread = self.intercept_outside, self.slope_outside
+        if level or spread:
+            return "both" if level and spread else "level" if level else "spread"
+        return "spread" if _distance(self.slope, 1) > _distance(self.intercept, 0) else "level"
 
     @property
     def intercept_not_excluded(self) -> float | None:
@@ -77,13 +105,18 @@ def judge(tally: Tally, line: CalibrationLine, tolerance: Tolerance, alpha: floa
         slope_off = abs(line.slope.value - 1) > tolerance.slope
     intercept_breached = level_off and line.intercept_p < alpha / 2
     slope_breached = slope_off and line.slope_p < alpha / 2
+    near = (
+        rarer >= FEWEST_EVENTS
+        and _near(line.intercept, 0, tolerance.intercept)
+        and _near(line.slope, 1, tolerance.slope)
+    )
     verdict: Verdict
     if intercept_breached or slope_breached:
         verdict = "breach"
-    elif rarer < FEWEST_EVENTS:
-        verdict = "too_few_events"
+    elif rarer >= FEWEST_EVENTS and (level_off or slope_off):
+        verdict = "warning"
     else:
-        verdict = "warning" if level_off or slope_off else "ok"
+        verdict = "ok" if near else "too_few_events"
     return Look(
         verdict=verdict,
         n=tally.n,
@@ -91,8 +124,11 @@ def judge(tally: Tally, line: CalibrationLine, tolerance: Tolerance, alpha: floa
         expected=float(tally.expected),
         intercept=line.intercept,
         slope=line.slope,
+        intercept_outside=intercept_breached or abs(line.intercept.value or 0) > tolerance.intercept,
+        slope_outside=slope_breached or (line.slope.value is not None and slope_off),
         intercept_breached=intercept_breached,
         slope_breached=slope_breached,
+        near=near,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from calcore.words import Words
 from expectations.columns import Column, Extract, Outcome, Site, SiteColumn
 from expectations.encoding import as_utf8
 from expectations.fields import Name, Names, Null, Section, WrongKey, header_key, nearest
@@ -21,6 +22,7 @@ from expectations.sections import (
     Split,
     Tolerance,
     Updates,
+    Wording,
 )
 
 __all__ = ["Column", "Model", "Plan", "PlanError", "load_plan", "parse_plan"]
@@ -42,6 +44,7 @@ class Plan(Section):
     split: Split = Split()
     tolerance: Tolerance = Tolerance()
     decision: Decision
+    words: Wording = Wording()
     subgroups: Names = ()
     """Category or flag columns whose levels are also judged one by one."""
     gate: Gate = Gate()
@@ -58,6 +61,11 @@ class Plan(Section):
     @property
     def cost_ratio(self) -> float:
         return self.decision.cost_ratio or 1 / self.threshold - 1
+
+    @property
+    def said(self) -> Words:
+        """The plan's words, as sentences take them."""
+        return Words(self.words.event, self.words.treated, self.words.untreated or "")
 
     @property
     def model_columns(self) -> tuple[str, ...]:

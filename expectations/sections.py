@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from calcore.words import NEUTRAL
 from expectations.fields import Limits, Name, Names, Section, WrongKey
 
 
@@ -62,7 +63,7 @@ class Decision(Section):
     """Where patients are treated: state one of the two."""
 
     cost_ratio: float | None = Field(default=None, gt=0)
-    """How many needless admissions are as bad as one missed event."""
+    """How many needless treatments are as bad as one missed event."""
     threshold: float | None = Field(default=None, gt=0, lt=1)
     """The risk from which a patient is treated."""
 
@@ -71,11 +72,22 @@ class Decision(Section):
         if self.cost_ratio is None and self.threshold is None:
             raise WrongKey(
                 ("cost_ratio",),
-                "fill in how many needless admissions are as bad as one missed event, such as 20.",
+                "fill in how many needless treatments are as bad as one missed event, such as 20.",
             )
         if self.cost_ratio is not None and self.threshold is not None:
             raise ValueError("state cost_ratio or threshold, not both: each follows from the other.")
         return self
+
+
+class Wording(Section):
+    """What pages and messages call the outcome, and the patients on each side of the threshold."""
+
+    event: Name = NEUTRAL.event
+    """Such as `death in hospital`. It follows "cases of" and "rate of"."""
+    treated: Name = NEUTRAL.treated
+    """Such as `referred`. It follows "patients are"."""
+    untreated: Name | None = None
+    """Such as `sent home`. By default, `not` and the word for treated."""
 
 
 class Gate(Section):
@@ -103,14 +115,14 @@ class Monitoring(Section):
     false_alarm: float = Field(default=0.05, gt=0, lt=1)
     """The chance of a false signal, per site and year."""
     silent_days: int = Field(default=7, ge=1)
-    """A site that has sent nothing for this long is reported."""
+    """A site that has sent nothing for this long is stalled."""
 
 
 class Updates(Section):
     """What happens to a corrected model."""
 
     release: Literal["manual", "automatic"] = "manual"
-    """Whether a person puts a new version into use."""
+    """Whether a person puts a cleared proposal into use."""
 
 
 class Schedule(Section):

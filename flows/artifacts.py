@@ -6,15 +6,25 @@ import pandas as pd
 from prefect.artifacts import create_markdown_artifact
 
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import WHOLE, Manifest
+from tasks.workspace.manifest import Manifest
+from tasks.workspace.stored import WHOLE
 
 KEY_METRICS = ["intercept", "slope", "oe_ratio", "auc", "brier", "net_benefit"]
 
 
 def show_in_prefect(workspace: Workspace, manifest: Manifest) -> None:
+    for name, text in artifacts(workspace, manifest).items():
+        create_markdown_artifact(text, f"calwatch-{name}", f"The {name} of run {manifest.run_id}")
+
+
+def artifacts(workspace: Workspace, manifest: Manifest) -> dict[str, str]:
     folder = workspace.runs / manifest.run_id
     verdicts = pd.DataFrame(
-        [site.model_dump(include={"site", "verdict", "action", "model"}) for site in manifest.sites]
+        [
+            (it.site, it.verdict, it.in_use, it.proposal and it.proposal.version, it.action)
+            for it in manifest.sites
+        ],
+        columns=["site", "verdict", "in use", "proposal", "action"],
     )
     metrics = pd.read_parquet(folder / "metrics.parquet")
     metrics = metrics[(metrics["subgroup"] == WHOLE) & metrics["metric"].isin(KEY_METRICS)]
@@ -23,11 +33,7 @@ def show_in_prefect(workspace: Workspace, manifest: Manifest) -> None:
         "metrics": metrics[["site", "model", "cohort", "metric", "estimate", "low", "high", "n", "events"]],
         "rows": pd.read_parquet(folder / "rows.parquet").drop(columns="run_id"),
     }
-    for name, table in tables.items():
-        if len(table):
-            create_markdown_artifact(
-                _markdown(table), f"calwatch-{name}", f"The {name} of run {manifest.run_id}"
-            )
+    return {name: _markdown(table) for name, table in tables.items() if len(table)}
 
 
 def _markdown(table: pd.DataFrame) -> str:

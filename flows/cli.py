@@ -7,18 +7,20 @@ import typer
 from calcore.errors import CalwatchError, DataRefused, FitError, UsageError
 from flows.commands.audit import history, reproduce, verify
 from flows.commands.check import check
+from flows.commands.decide import reject, release, rollback
 from flows.commands.demo import demo
 from flows.commands.evaluate import evaluate
 from flows.commands.init import init
-from flows.commands.models import export, models, reject, release, rollback, score
+from flows.commands.models import export, models, score
 from flows.commands.run import accept, backtest, run
 from flows.commands.sample_size import sample_size
 from flows.commands.serve import serve
+from flows.commands.status import status
 from flows.commands.terminal import say, show_json
 
 COMMANDS = (
     *(demo, init, check, run, accept, evaluate, backtest, serve, sample_size),
-    *(models, release, reject, rollback, score, export),
+    *(status, models, release, reject, rollback, score, export),
     *(history, verify, reproduce),
 )
 
@@ -39,11 +41,11 @@ def main() -> None:
     try:
         guarded(None, app)
     except CalwatchError as error:
-        status = exit_status(error)
+        code = exit_status(error)
         say(str(error), "red", stderr=True)
         if "--json" in sys.argv:
-            show_json({"error": str(error), "status": status})
-        sys.exit(status)
+            show_json({"error": str(error), "status": code})
+        sys.exit(code)
 
 
 def exit_status(error: CalwatchError) -> int:
@@ -51,4 +53,4 @@ def exit_status(error: CalwatchError) -> int:
     from tasks.workspace.layout import WorkspaceError
 
     statuses = {UsageError: 2, DataRefused: 3, FitError: 4, WorkspaceError: 5, ServerError: 6}
-    return next((status for kind, status in statuses.items() if isinstance(error, kind)), 1)
+    return next((code for kind, code in statuses.items() if isinstance(error, kind)), 1)

@@ -12,19 +12,22 @@ from prefect.runtime import flow_run
 from expectations.plan import read_plan_text
 from flows.artifacts import show_in_prefect
 from flows.notify import notify
-from flows.order import Steps, replay, work
+from flows.order import replay, work
 from flows.runner import task_runner
+from flows.steps import Steps
 from tasks.failures import guarded
 from tasks.inbox import waiting_files
 from tasks.run.acceptance import accepting
 from tasks.run.draft import Draft
 from tasks.run.job import Job, Source, begin, clear_inbox
 from tasks.run.publish import publish
+from tasks.status import sentences, status_of
+from tasks.status.conditions import conditions
 from tasks.steps import PrefectSteps
 from tasks.workspace.chain import next_record
-from tasks.workspace.headlines import conditions
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Kind, Manifest
+from tasks.workspace.state import apply
 
 
 @flow(name="calwatch", persist_result=False)
@@ -79,7 +82,7 @@ def backtest_run(
 
     def backtest() -> Manifest:
         with home.locked():
-            record = _record(home, "backtest", "manual").model_copy(update={"fit_until": fit_until})
+            record = _record(home, "backtest", "manual").but(fit_until=fit_until)
             return _carry_out(
                 begin(home, record, read_plan_text(plan), _named([extract], site, as_of)), replay
             )
@@ -88,7 +91,7 @@ def backtest_run(
 
 
 def _record(home: Workspace, kind: Kind, trigger: str) -> Manifest:
-    return next_record(home, kind, trigger).model_copy(update={"prefect_run": flow_run.get_id()})
+    return next_record(home, kind, trigger).but(prefect_run=flow_run.get_id())
 
 
 def _named(paths: list[str], site: str | None, as_of: date | None) -> list[Source]:
@@ -112,11 +115,16 @@ def _carry_out(job: Job, order: Callable[[Job, Steps], Draft]) -> Manifest:
     steps.say("Publishing")
     manifest = steps.one(publish, job, draft)
     for site in manifest.sites:
-        get_run_logger().info("%s: %s. %s", site.site, site.verdict, site.action)
+        get_run_logger().info("%s %s", sentences.one_line(site.site, site.verdict), site.action)
     if manifest.kind == "run":
         failed = (
             {"no-model": f"No model could be made. {manifest.failure.message}"} if manifest.failure else {}
         )
-        notify(job.plan, job.workspace.root, conditions(manifest.state) | failed)
+        state = apply(job.state, manifest)
+        notify(
+            job.plan,
+            job.workspace.root,
+            conditions(state, status_of(state, job.plan, manifest.today)) | failed,
+        )
     show_in_prefect(job.workspace, manifest)
     return manifest

@@ -10,9 +10,9 @@ from scipy.special import expit
 from calcore.errors import DataRefused, UsageError
 from calcore.evaluation import compare
 from calcore.evaluation.decisions import Confusion
-from calcore.inputs import Floats
+from calcore.inputs import Floats, log_losses
 from calcore.modelling import Equation
-from calcore.monitoring import Decision, Rows, SiteState, step
+from calcore.monitoring import Decision, Monitoring, Rows, SiteState, Update, step
 from calcore.tally import Tally
 from calcore.verdict import one_look
 from expectations.plan import Plan
@@ -28,7 +28,9 @@ Record = dict[str, Any]
 
 _COLUMNS = {
     "backtest_sites": column_types(
-        "site verdict first_warning first_breach waiting_for", "gain gain_low gain_high", "updates n events"
+        "site verdict effect first_warning first_breach waiting_for",
+        "gain gain_low gain_high log_loss_change log_loss_change_low log_loss_change_high",
+        "updates n events",
     ),
     "backtest_timeline": column_types(
         "site date event moved change_date kind waiting_for", "intercept slope", "version n events"
@@ -37,7 +39,9 @@ _COLUMNS = {
     "backtest_calibration": column_types(
         "site policy start end metric reason", "estimate low high", "n events"
     ),
-    "backtest_benefit": column_types("site policy", "net_benefit", "admitted caught missed n events"),
+    "backtest_benefit": column_types(
+        "site policy", "net_benefit log_loss", "admitted caught missed n events"
+    ),
 }
 
 
@@ -55,11 +59,11 @@ class Replay:
 
 
 def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Tables:
-    """Replay kept and due rows of all sites, which `equation` never saw, releasing each version at once.
+    """Replay kept and due rows of all sites, which `equation` never saw, releasing each cleared proposal.
 
     Returns
     -------
-    backtest_sites : Each site's last verdict, and its `gain` in net benefit over never updating.
+    backtest_sites : Each site's last verdict, and the `effect` of updating, in net benefit and log loss.
     backtest_timeline : Each `warning`, `breach`, `waiting`, `update`, `reestimate` and `cleared`.
     backtest_calibration : Intercept and slope by period, for the policies `updated` and `never_updated`.
     backtest_benefit : Net benefit and its counts, for each policy.
@@ -73,13 +77,15 @@ def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Table
     summaries: dict[str, Record] = {}
     for site, part in rows.sort_values("_night", kind="stable").groupby("_site", observed=True):
         replays[str(site)], timeline, last = _replay(part, equation, plan)
-        summaries[str(site)] = _summary(timeline) | {"verdict": last.verdict, "waiting_for": last.waiting_for}
+        summaries[str(site)] = _summary(timeline) | last
         records["backtest_timeline"] += [{"site": site} | entry for entry in timeline]
     replays["all"] = _together(list(replays.values()))
     summaries["all"] = {"updates": sum(summary["updates"] for summary in summaries.values())}
     for name in sorted(replays, key=lambda name: (name != "all", name)):
         replay, label = replays[name], {"site": name}
-        records["backtest_sites"].append(label | summaries[name] | _gain(replay, plan))
+        records["backtest_sites"].append(
+            label | summaries[name] | _gain(replay, plan, summaries[name]["updates"])
+        )
         records["backtest_calibration"] += [label | entry for entry in _calibration(replay)]
         records["backtest_benefit"] += [label | entry for entry in _benefit(replay, plan.threshold)]
     return {
@@ -88,66 +94,67 @@ def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Table
     }
 
 
-def _replay(part: pd.DataFrame, equation: Equation, plan: Plan) -> tuple[Replay, list[Record], Decision]:
-    """Replay one site's rows, which are in order of night."""
+def _replay(part: pd.DataFrame, equation: Equation, plan: Plan) -> tuple[Replay, list[Record], Record]:
+    """Replay one site's rows, which are in order of night. The last value is how the site ends."""
     rows = Rows(part["_outcome"], part["_night"], equation.design(part), np.arange(len(part)))
     rules = monitoring_rules(plan, equation)
     rng = np.random.default_rng(plan.split.seed)
-    delay = plan.outcome.days_until_due
     original = equation.risk(part)
     state, updated = SiteState.start(equation.coefficients), original.copy()
     timeline: list[Record] = []
-    version, before = 0, None
+    version = 0
+    made: Record = {}
+    before: tuple[str, str | None] = ("cleared", None)
     nights, starts = np.unique(rows.night, return_index=True)
     for night, start, end in zip(nights.tolist(), starts, [*starts[1:], len(rows)], strict=True):
         state, decision = step(state, rows.take(slice(start, end)), rules, rng=rng)
-        today = night + delay
-        for entry in _news(before, decision):
-            timeline.append({"date": _date(today), "version": version + ("kind" in entry)} | entry)
-        before = None if decision.update else decision
-        if decision.update:
+        today, now = night + plan.outcome.days_until_due, _standing(decision)
+        when = {"date": _date(today), "version": version}
+        news = [now[0]] * (now[0] != before[0]) + ["waiting"] * (now[1] not in (None, before[1]))
+        timeline += [when | _evidence(decision.in_use) | {"event": it, "waiting_for": now[1]} for it in news]
+        before, made = now, _made(decision.update) if decision.update else made
+        if decision.cleared and state.proposal:
+            event = "reestimate" if state.proposal.refines else "update"
+            state, version, before = state.released(), version + 1, ("cleared", None)
+            timeline.append(
+                when | made | {"event": event, "version": version, "waiting_for": decision.waiting_for}
+            )
             # Those who came while tonight's outcomes were awaited had already been given their risks.
             later = np.searchsorted(rows.night, today, "right")
-            updated[later:] = expit(rows.design[later:] @ state.coefficients)
-            version += 1
-    return (
-        Replay(rows.outcome, rows.night, {"updated": updated, "never_updated": original}),
-        timeline,
-        decision,
-    )
+            updated[later:] = expit(rows.design[later:] @ state.watch.coefficients)
+    replay = Replay(rows.outcome, rows.night, {"updated": updated, "never_updated": original})
+    return replay, timeline, {"verdict": state.watch.verdict, "waiting_for": before[1]}
 
 
-def _signal(decision: Decision | None) -> str:
-    if decision is None or decision.change_night is None:
-        return "cleared"
-    return "breach" if decision.verdict == "breach" else "warning"
+def _standing(decision: Decision) -> tuple[str, str | None]:
+    """The signal that stands, and what an update is waiting for."""
+    found = decision.in_use
+    signal = "cleared" if found.change_night is None else found.verdict
+    if decision.cleared:
+        return signal, None
+    return signal, decision.waiting_for or ("a proposal that passes its checks" if decision.checks else None)
 
 
-def _news(before: Decision | None, now: Decision) -> list[Record]:
-    """The timeline's entries for one night; `before` is last night's decision on the same version."""
-    events = [_signal(now)] if _signal(now) != _signal(before) else []
-    if now.waiting_for and not now.update and now.waiting_for != (before and before.waiting_for):
-        events.append("waiting")
-    if not (events or now.update):
-        return []
-    evidence = {
-        "moved": now.moved,
-        "change_date": None if now.change_night is None else _date(now.change_night),
-        "waiting_for": now.waiting_for,
-        "intercept": now.intercept.value,
-        "slope": now.slope.value,
-        "n": now.look.n,
-        "events": now.look.events,
+def _evidence(found: Monitoring) -> Record:
+    return {
+        "moved": found.moved,
+        "change_date": None if found.change_night is None else _date(found.change_night),
+        "intercept": found.intercept.value,
+        "slope": found.slope.value,
+        "n": found.look.n,
+        "events": found.look.events,
         "provisional": False,
     }
-    entries = [evidence | {"event": event} for event in events]
-    if update := now.update:
-        made = {"kind": update.kind, "provisional": update.provisional, "change_date": _date(update.since)}
-        fitted_on = {"n": len(update.used), "events": update.events, "intercept": None, "slope": None}
-        entries.append(
-            evidence | made | fitted_on | {"event": "reestimate" if update.reestimate else "update"}
-        )
-    return entries
+
+
+def _made(update: Update) -> Record:
+    return {
+        "kind": update.kind,
+        "provisional": update.provisional,
+        "change_date": _date(update.since),
+        "n": len(update.used),
+        "events": update.events,
+    }
 
 
 def _summary(timeline: list[Record]) -> Record:
@@ -197,16 +204,22 @@ def _benefit(replay: Replay, threshold: float) -> list[Record]:
         figures = {
             name: float(getattr(counts, name)) for name in ("net_benefit", "admitted", "caught", "missed")
         }
-        records.append({"policy": policy} | figures | replay.size)
+        records.append(
+            {"policy": policy, "log_loss": log_losses(replay.outcome, risk).mean()} | figures | replay.size
+        )
     return records
 
 
-def _gain(replay: Replay, plan: Plan) -> Record:
+def _gain(replay: Replay, plan: Plan, updates: int) -> Record:
     risks = replay.risks["never_updated"], replay.risks["updated"]
-    gain = compare(replay.outcome, *risks, threshold=plan.threshold, rng=plan.split.seed)[
-        "net_benefit_difference"
-    ]
-    return {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high} | replay.size
+    compared = compare(replay.outcome, *risks, threshold=plan.threshold, rng=plan.split.seed)
+    gain = compared["net_benefit_difference"]
+    record = {
+        "effect": {1: "helped", -1: "harmed", 0: "unclear"}[gain.side] if updates else "none"
+    } | replay.size
+    for name, it in (("gain", gain), ("log_loss_change", compared["log_loss_difference"])):
+        record |= {name: it.value, f"{name}_low": it.low, f"{name}_high": it.high}
+    return record
 
 
 def _date(night: int) -> str:

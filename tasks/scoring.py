@@ -16,14 +16,14 @@ from tasks.extracts import DEFAULT_SITE, clean, read_extract
 from tasks.extracts.cleaning import KEPT
 from tasks.extracts.problems import spreadsheet_safe
 from tasks.run.accounting import REFUSED
-from tasks.run.intake import Intake, gate
+from tasks.run.intake import gate
 from tasks.run.job import Job
-from tasks.run.plan_changes import current_plan
-from tasks.run.shelf import Shelf
-from tasks.workspace.chain import blank_record, current_state
+from tasks.run.received import Intake
+from tasks.workspace.chain import blank_record
 from tasks.workspace.files import PRIVATE_FILE
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import State
+from tasks.workspace.plans import current_plan
+from tasks.workspace.state import State, current_state
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Scored:
 
 def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Path | None) -> Scored:
     """Write one line for every row read: its risk and decision, or the reason that it has none."""
-    state, shelf, now = current_state(workspace), Shelf(workspace), datetime.now().astimezone()
+    state, now = current_state(workspace), datetime.now().astimezone()
     plan = current_plan(workspace, state)
     if out and (out.exists() or out.suffix not in (".csv", ".parquet")):
         raise UsageError(f"--out must be a .csv or .parquet file that does not exist yet, and {out} is not.")
@@ -48,14 +48,14 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
     cleaned = clean(
         raw, plan, site=site or DEFAULT_SITE, as_of=now.date(), known_sites=state.sites, need_outcome=False
     )
-    job = Job(workspace, blank_record(0, "run", "score", None, state), plan, "")
-    report, rows = gate(Intake(job, shelf), raw, cleaned, to_score=True), cleaned.rows
+    intake = Intake.empty(Job(workspace, blank_record(0, "run", "score", None), state, plan, ""))
+    report, rows = gate(intake, raw, cleaned, to_score=True), cleaned.rows
     rows["_status"] = rows["_status"].astype("str").mask(rows["_site"].isin(report.refused), REFUSED)
     usable, risk = (rows["_status"] == KEPT).to_numpy(), np.full(len(rows), np.nan)
     models = {name: _in_use(state, name, bool(site)) for name in rows["_site"][usable].unique()}
     for name, version_id in models.items():
         own = usable & (rows["_site"] == name).to_numpy()
-        risk[own] = shelf.model(version_id).equation.risk(rows[own])
+        risk[own] = intake.shelf.model(version_id).equation.risk(rows[own])
     admitted = pd.Series(risk >= lowest_treated(plan.threshold), dtype="boolean").mask(~usable)
     table = pd.DataFrame(
         {

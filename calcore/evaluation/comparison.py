@@ -16,26 +16,28 @@ from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Seed, gener
 from calcore.evaluation.scores import delong, placements
 from calcore.evaluation.subgroups import Subgroups, subgroup_rows
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
-from calcore.inputs import Floats, check_predictions
+from calcore.inputs import Floats, check_predictions, log_losses
 from calcore.tally import Tally, lowest_treated
+from calcore.words import NEUTRAL, Words
 
 PRICE = "admissions_per_extra_event"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Printed):
-    """Model B less model A. B is better where AUC and net benefit rise and the Brier score falls."""
+    """Model B less model A. B is better where AUC and net benefit rise and the two scores fall."""
 
     n: int
     events: int
     threshold: float | None
     level: float
+    words: Words
     metrics: Mapping[str, Estimate]
     subgroups: Mapping[str, "Comparison"] = field(default_factory=dict)
 
     @property
     def cost_ratio(self) -> float | None:
-        """How many needless admissions one event caught is worth, as the threshold implies."""
+        """How many needless treatments one event caught is worth, as the threshold implies."""
         return None if self.threshold is None else (1 - self.threshold) / self.threshold
 
     @property
@@ -50,18 +52,20 @@ class Comparison(Printed):
         return estimates_frame(self.metrics)
 
     def page(self) -> Page:
-        lines = [f"Model B less model A, on {self.n:,} patients with {self.events:,} events."]
+        lines = [f"Model B less model A, on {self.n:,} patients with {self.words.count(self.events)}."]
         if self.cost_ratio is not None:
-            admitted, caught = (self[name].value or 0 for name in ("extra_admissions", "extra_caught"))
-            trade = f"B changes admissions by {admitted:+,.0f} and events caught by {caught:+,.0f}"
+            treated, caught = (self[name].value or 0 for name in ("extra_admissions", "extra_caught"))
+            trade = (
+                f"B changes the patients {self.words.treated} by {treated:+,.0f}, "
+                f"and the {self.words.cases} caught by {caught:+,.0f}"
+            )
             if (price := self[PRICE].value) is not None:
                 trade += (
-                    f": {brief(price)} admissions for each, against a cost ratio of {brief(self.cost_ratio)}"
+                    f": {brief(price)} patients for each, against a cost ratio of {brief(self.cost_ratio)}"
                 )
-            gain = self["net_benefit_difference"].value or 0
-            lines.append(
-                f"{trade}. Its net benefit is {'higher' if gain > 0 else 'lower' if gain else 'the same'}."
-            )
+            said = {1: "Its net benefit is higher", -1: "Its net benefit is lower"}
+            unsure = "There is no clear difference in net benefit"
+            lines.append(f"{trade}. {said.get(self['net_benefit_difference'].side, unsure)}.")
         columns = {f"all ({self.level * 100:g}% interval)": self.metrics}
         for name, group in self.subgroups.items():
             columns[name + (" (imprecise)" if group.imprecise else "")] = group.metrics
@@ -104,7 +108,7 @@ def _trade(outcome: Floats, change: Floats, threshold: float, options: Options, 
         for name, value in values.items()
     }
     if not 0 < values[PRICE][0] < np.inf:
-        reason = "no trade: neither model both admits more and catches more"
+        reason = "neither model both treats more and catches more"
         found[PRICE] = Estimate(value=None, level=options.level, reason=reason)
     elif options.resamples and (found["extra_caught"].low or 0) * (found["extra_caught"].high or 0) <= 0:
         # The extra events could be none, and the ratio has no bound.
@@ -114,9 +118,11 @@ def _trade(outcome: Floats, change: Floats, threshold: float, options: Options, 
 
 def _compare(outcome: Floats, risk_a: Floats, risk_b: Floats, options: Options, rng: Seed) -> Comparison:
     squared_errors = (outcome - risk_b) ** 2 - (outcome - risk_a) ** 2
+    losses, ones = log_losses(outcome, risk_b) - log_losses(outcome, risk_a), np.ones(outcome.size)
     metrics = {
         "auc_difference": _auc_difference(outcome, risk_a, risk_b, options.level),
-        "brier_difference": mean_estimate(squared_errors, np.ones(outcome.size), options.level),
+        "brier_difference": mean_estimate(squared_errors, ones, options.level),
+        "log_loss_difference": mean_estimate(losses, ones, options.level),
     }
     if options.threshold is not None:
         cut = lowest_treated(options.threshold)
@@ -126,6 +132,7 @@ def _compare(outcome: Floats, risk_a: Floats, risk_b: Floats, options: Options, 
         events=int(outcome.sum()),
         threshold=options.threshold,
         level=options.level,
+        words=options.words,
         metrics=metrics,
     )
 
@@ -140,12 +147,13 @@ def compare(
     resamples: int = RESAMPLES,
     rng: Seed = None,
     subgroups: Subgroups | None = None,
+    words: Words = NEUTRAL,
 ) -> Comparison:
-    """Paired differences, B less A, in AUC and Brier score, and at a threshold in who is admitted.
+    """Paired differences, B less A, in AUC, Brier score and log loss, and in who is treated.
 
     Notes
     -----
-    The intervals are DeLong's for AUC, normal for the Brier score, and a paired bootstrap for the rest.
+    The intervals are DeLong's for AUC, normal for the two scores, and a paired bootstrap for the rest.
 
     Examples
     --------
@@ -153,7 +161,7 @@ def compare(
     >>> comparison["admissions_per_extra_event"].value
     2.0
     """
-    options, rng = Options(threshold=threshold, level=level, resamples=resamples), generator(rng)
+    options, rng = Options(threshold=threshold, level=level, resamples=resamples, words=words), generator(rng)
     (outcome, risk_a), (_, risk_b) = check_predictions(outcome, risk_a), check_predictions(outcome, risk_b)
     if not outcome.size:
         raise InvalidPredictions("There are no patients to compare the models on.")

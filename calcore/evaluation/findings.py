@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from calcore.estimate import brief
 from calcore.evaluation.decisions import Confusion
 from calcore.evaluation.sample import Sample
 from calcore.evaluation.tables import is_imprecise
 from calcore.inputs import limited_logit
 from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
+from calcore.words import percent, subgroup_in_words
 
 WHOLE = "all"
 # Stricter than 95%, because the curve is read again after every run.
@@ -28,24 +28,21 @@ class Finding:
     events: int
 
 
-def percent(share: float) -> str:
-    return f"{brief(100 * share)}%"
-
-
 def fault_in_words(look: Look) -> str:
-    """What a breach consists of."""
+    """What a breach consists of. It gives no count: those stand in one table, where they may be rounded."""
     faults = []
     if look.intercept_breached:
-        fault = f"risks are too {'low' if look.events > look.expected else 'high'}"
-        fault += f", with {look.events:,} events where {look.expected:,.0f} were expected"
         faults.append(
-            fault + ("" if look.intercept.value is None else f" (intercept {look.intercept.value:.2f})")
+            f"risks are too {'low' if look.events > look.expected else 'high'}"
+            + ("" if look.intercept.value is None else f" (intercept {look.intercept.value:.2f})")
         )
     if look.slope_breached and (slope := look.slope.value) is not None:
         if (look.slope.low or 0) <= 0:
             faults.append(f"a higher risk does not go with more events (slope {slope:.2f})")
         else:
-            faults.append(f"risks are too {'extreme' if slope < 1 else 'close together'} (slope {slope:.2f})")
+            faults.append(
+                f"risks are too {'far apart' if slope < 1 else 'close together'} (slope {slope:.2f})"
+            )
     elif look.slope_breached:
         faults.append("the risks separate events from non-events completely, which suggests a leaked outcome")
     return ", and ".join(faults)
@@ -54,7 +51,7 @@ def fault_in_words(look: Look) -> str:
 def subgroup_finding(name: str, look: Look) -> list[Finding]:
     if look.verdict != "breach":
         return []
-    text = f"Among the {look.n:,} patients with {name}, {fault_in_words(look)}."
+    text = f"Where {subgroup_in_words(name)}, {fault_in_words(look)}."
     return [Finding(kind="subgroup", subgroup=name, text=text, n=look.n, events=look.events)]
 
 
@@ -66,10 +63,11 @@ def curve_finding(sample: Sample, tolerance: Tolerance) -> list[Finding]:
     observed, low, high = (float(part[0]) for part in sample.lowess.band(np.array([threshold]), CURVE_LEVEL))
     if low <= threshold <= high or np.ptp(limited_logit([observed, threshold])) <= tolerance.intercept:
         return []
-    effect = "too few" if observed > threshold else "too many"
+    effect, words = "too few" if observed > threshold else "too many", sample.options.words
     text = (
-        f"Of patients whose risk is near the threshold of {percent(threshold)}, {percent(observed)} had the "
-        f"event, which is beyond chance. So {effect} patients are treated."
+        f"Among patients whose risk is near the threshold of {percent(threshold)}, "
+        f"the rate of {words.event} was "
+        f"{percent(observed)}, which is beyond chance. So {effect} patients are {words.treated}."
     )
     return [Finding(kind="curve", text=text, n=tally.n, events=int(tally.observed))]
 
@@ -88,6 +86,7 @@ def net_benefit_finding(sample: Sample) -> list[Finding]:
     certain = gain + reach < 0
     if gain > 0 or not (certain or min(tally.observed, tally.n - tally.observed) >= FEWEST_EVENTS):
         return []
-    text = f"At the threshold of {percent(threshold)}, following the model is no better than treating {rule}"
+    text = f"At the threshold of {percent(threshold)}, following the model is no better than "
+    text += f"if {rule} were {sample.options.words.treated}"
     text += "." if certain or reach == 0 else ", though chance could explain this."
     return [Finding(kind="net_benefit", text=text, n=tally.n, events=int(tally.observed))]

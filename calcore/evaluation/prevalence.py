@@ -7,12 +7,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calcore.errors import FitError
-from calcore.evaluation.findings import fault_in_words, percent
+from calcore.evaluation.findings import fault_in_words
 from calcore.evaluation.printing import Page, Printed, metric_rows
 from calcore.evaluation.result import Evaluation
 from calcore.evaluation.whole import evaluate
 from calcore.inputs import check_fraction, limited_logit
 from calcore.recalibration import Intercept
+from calcore.words import percent
 
 DEEPER = "The fault is deeper than the base rate: after adjustment,"
 

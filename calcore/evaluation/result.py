@@ -7,10 +7,11 @@ import pandas as pd
 
 from calcore.errors import UsageError
 from calcore.estimate import Estimate
-from calcore.evaluation.findings import Finding, fault_in_words, percent
+from calcore.evaluation.findings import Finding, fault_in_words
 from calcore.evaluation.printing import Page, Printed, estimates_frame, metric_rows
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
-from calcore.verdict import FEWEST_EVENTS, Look, Tolerance, Verdict
+from calcore.verdict import Look, Tolerance, Verdict
+from calcore.words import Words, capital, percent
 
 
 def verdict_in_words(look: Look) -> str:
@@ -18,7 +19,7 @@ def verdict_in_words(look: Look) -> str:
     if look.verdict == "breach":
         return f"{fault_in_words(look)}."
     if look.verdict == "too_few_events":
-        return f"no fault is shown, but a judgement needs {FEWEST_EVENTS} events and as many non-events."
+        return "no fault is shown, but there are too few events to show that the risks are close to right."
     if look.verdict == "warning":
         return "the intercept or the slope is outside tolerance, but chance could explain it."
     text = f"within tolerance. The data cannot exclude an intercept off by {look.intercept_not_excluded:.2f}"
@@ -47,6 +48,7 @@ class Evaluation(Printed):
     tolerance: Tolerance
     threshold: float | None
     level: float
+    words: Words
     limited: int
     imprecise: bool
     metrics: Mapping[str, Estimate]
@@ -87,13 +89,14 @@ class Evaluation(Printed):
         """The verdict, the counts, the findings and any cautions, as sentences."""
         lines = [
             f"Verdict: {self.verdict}: {verdict_in_words(self.look)}",
-            f"{self.n:,} patients; {self.events:,} events, where {self.look.expected:,.1f} were expected.",
+            f"{capital(self.words.against(self.events, self.n, self.look.expected))}.",
         ]
         if self.threshold is not None:
-            counts = "{admitted:,} admitted, {caught:,} events caught, {missed:,} missed".format(
-                **self.counts
+            treated, caught, missed = (self.counts[name] for name in ("admitted", "caught", "missed"))
+            lines.append(
+                f"At a threshold of {percent(self.threshold)}: {treated:,} {self.words.treated}, "
+                f"{self.words.count(caught)} caught, {missed:,} missed."
             )
-            lines.append(f"At a threshold of {percent(self.threshold)}: {counts}.")
         lines += [f"Finding: {finding.text}" for finding in self.findings]
         if self.imprecise:
             lines.append(f"The curve is imprecise under {EVENTS_FOR_A_CURVE} events or non-events.")

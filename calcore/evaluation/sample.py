@@ -16,6 +16,7 @@ from calcore.evaluation.intervals import percentile_estimate
 from calcore.evaluation.lowess import Lowess
 from calcore.inputs import Floats, check_fraction
 from calcore.tally import Indices, Tally
+from calcore.words import NEUTRAL, Words
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 Estimates = dict[str, Estimate]
@@ -43,6 +44,7 @@ class Options:
     bins: int = 10
     training: bool = False
     smallest_group: int = 1
+    words: Words = NEUTRAL
 
     def __post_init__(self) -> None:
         check_fraction(self.level, "level")

@@ -3,17 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from calcore.evaluation import calibration, decisions, scores, tables
 from calcore.evaluation.disclosure import revealing_gaps
 from calcore.evaluation.findings import curve_finding, net_benefit_finding, subgroup_finding
 from calcore.evaluation.result import Evaluation
-from calcore.evaluation.sample import RESAMPLES, Options, Sample, Seed, generator
+from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Sample, Seed, generator
 from calcore.evaluation.subgroups import Subgroups, subgroup_rows
 from calcore.inputs import Floats, check_predictions, check_thresholds
 from calcore.tally import Tally
 from calcore.verdict import DEFAULT_TOLERANCE, Tolerance, judge
+from calcore.words import NEUTRAL, Words
 
 ALPHA = 0.05
 FAMILIES = (
@@ -27,6 +29,15 @@ FAMILIES = (
     scores.overall,
     scores.brier_parts,
 )
+
+
+def _agreeing(curve: pd.DataFrame, threshold: float | None, metrics: Estimates) -> pd.DataFrame:
+    """The decision curve with, at the threshold, the metrics' own intervals: one figure has one interval."""
+    at = np.flatnonzero(curve["threshold"].to_numpy() == threshold)
+    for suffix in ("", "_all") if at.size else ():
+        if (benefit := metrics[f"net_benefit{suffix}"]).low is not None:
+            curve.at[at[0], f"low{suffix}"], curve.at[at[0], f"high{suffix}"] = benefit.low, benefit.high
+    return curve
 
 
 def _evaluate(sample: Sample, tolerance: Tolerance, alpha: float, strata: Floats | None) -> Evaluation:
@@ -48,6 +59,7 @@ def _evaluate(sample: Sample, tolerance: Tolerance, alpha: float, strata: Floats
         tolerance=tolerance,
         threshold=threshold,
         level=sample.level,
+        words=sample.options.words,
         limited=int(tally.trials[ends] @ np.isin(tally.risk[ends], (0, 1))),
         imprecise=tables.is_imprecise(sample),
         metrics=metrics,
@@ -57,7 +69,7 @@ def _evaluate(sample: Sample, tolerance: Tolerance, alpha: float, strata: Floats
         curve=tables.curve_table(sample),
         bins=tables.bins_table(sample),
         roc=tables.roc_table(sample),
-        decision_curve=tables.decision_table(sample),
+        decision_curve=_agreeing(tables.decision_table(sample), threshold, metrics),
         distribution=tables.distribution_table(sample),
         strata=tables.strata_table(sample, strata),
     )
@@ -78,6 +90,7 @@ def evaluate(
     strata: ArrayLike | None = None,
     training: bool = False,
     smallest_group: int = 1,
+    words: Words = NEUTRAL,
 ) -> Evaluation:
     """Measure calibration, discrimination and clinical use, each with its interval, and give a verdict.
 
@@ -98,6 +111,8 @@ def evaluate(
         The model was fitted on these rows, which costs Hosmer-Lemeshow two degrees of freedom.
     smallest_group
         For publishing: tables merge neighbouring risks until no row or step holds fewer patients.
+    words
+        What the sentences call the event and the action.
 
     Examples
     --------
@@ -114,6 +129,7 @@ def evaluate(
         bins=bins,
         training=training,
         smallest_group=smallest_group,
+        words=words,
     )
     outcome, risk = check_predictions(outcome, risk)
     rows, rng = subgroup_rows(subgroups, outcome.size), generator(rng)

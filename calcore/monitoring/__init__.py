@@ -2,15 +2,17 @@
 
 from calcore.monitoring.impact import ReleaseImpact, release_impact
 from calcore.monitoring.ladder import fit_ladder
+from calcore.monitoring.proposal import Proposal, Provisional
 from calcore.monitoring.rows import Rows
-from calcore.monitoring.site import Decision, Provisional, SiteState, step
+from calcore.monitoring.site import Decision, SiteState, review, step
 from calcore.monitoring.subgroups import SubgroupFinding, monitor_subgroups
 from calcore.monitoring.updates import Update
-from calcore.monitoring.watch import Monitoring, Rules, monitor
+from calcore.monitoring.watch import Monitoring, Rules, Watch, monitor
 
 __all__ = [
     "Decision",
     "Monitoring",
+    "Proposal",
     "Provisional",
     "ReleaseImpact",
     "Rows",
@@ -18,9 +20,11 @@ __all__ = [
     "SiteState",
     "SubgroupFinding",
     "Update",
+    "Watch",
     "fit_ladder",
     "monitor",
     "monitor_subgroups",
     "release_impact",
+    "review",
     "step",
 ]

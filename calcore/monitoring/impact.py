@@ -26,7 +26,7 @@ class Side:
 
 @dataclass(frozen=True, kw_only=True)
 class ReleaseImpact:
-    """Net changes per 1,000 patients, which are negative where the new version admits more."""
+    """Net changes per 1,000 patients, which are negative where the new version treats more."""
 
     n: int
     events: int
@@ -54,9 +54,9 @@ class ReleaseImpact:
 def release_impact(
     outcome: ArrayLike, risk_in_use: ArrayLike, risk_new: ArrayLike, *, threshold: float
 ) -> ReleaseImpact:
-    """Count who would be sent home by the new version, and how many of them had the event.
+    """Count who would go untreated under the new version, and how many of them had the event.
 
-    An O:E below 1 above the threshold alone suggests that admission prevents events. The model may then
+    An O:E below 1 above the threshold alone suggests that treatment prevents events. The model may then
     be right, and the release harmful. For rows that fitted the new version, pass cross-validated risks.
 
     Notes

@@ -12,6 +12,7 @@ from calcore.inputs import check_predictions
 from calcore.monitoring.rows import whole_nights
 from calcore.monitoring.watch import Monitoring, Rules, monitor
 from calcore.verdict import DEFAULT_TOLERANCE, Tolerance
+from calcore.words import subgroup_in_words
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,8 +29,8 @@ class SubgroupFinding:
         if self.result.moved != "spread":
             faults.append("too low" if look.events > look.expected else "too high")
         if self.result.moved != "level":
-            faults.append("too extreme" if (look.slope.value or 0) < 1 else "too close together")
-        return f"For {self.subgroup}, risks are {' and '.join(faults)}."
+            faults.append("too far apart" if (look.slope.value or 0) < 1 else "too close together")
+        return f"Where {subgroup_in_words(self.subgroup)}, risks are {' and '.join(faults)}."
 
 
 def monitor_subgroups(
@@ -53,7 +54,7 @@ def monitor_subgroups(
     >>> risk = rng.uniform(0.02, 0.2, 10_000)
     >>> outcome = rng.random(10_000) < np.where(sex == "F", 1.7 * risk, risk)
     >>> [finding.text for finding in monitor_subgroups(outcome, risk, night, {"sex": sex})]
-    ['For sex=F, risks are too low.']
+    ['Where sex is F, risks are too low.']
     """
     outcome, risk = check_predictions(outcome, risk)
     night, rules = whole_nights(night), Rules(tolerance, false_alarm)

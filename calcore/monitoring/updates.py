@@ -16,10 +16,10 @@ from calcore.monitoring.ladder import (
     fit_ladder,
 )
 from calcore.monitoring.rows import Rows
-from calcore.monitoring.watch import Rules, outside
-from calcore.verdict import Look, Tolerance
+from calcore.monitoring.watch import Rules
+from calcore.verdict import Look
 
-Occasion = Literal["breach", "one_look", "reestimate"]
+Occasion = Literal["breach", "one_look", "refinement"]
 
 EVENTS_FOR_FINAL = 200
 
@@ -30,11 +30,10 @@ class Update:
 
     Attributes
     ----------
-    parent_coefficients : Where the ladder started: the breached model, also for later re-estimates.
+    parent_coefficients : Where the ladder started: the breached model, also for a refinement.
     used : The `index` of the rows that fitted it. It must never be judged on them.
     since : The first night of those rows.
-    provisional : Made on under 200 events, and so re-estimated when they have doubled.
-    reestimate : It replaces a provisional version, and no new breach caused it.
+    provisional : Made on under 200 events, and so open to refinement once it is in use.
     deviances : Of the original model and of each rung that was fitted.
     cross_validated_risk : For each row of `used`, from a fit without that row.
     """
@@ -46,7 +45,6 @@ class Update:
     since: int
     events: int
     provisional: bool
-    reestimate: bool
     deviances: dict[str, float]
     cross_validated_risk: Floats = field(repr=False)
 
@@ -58,14 +56,14 @@ def propose_update(
     if rows.scarcer < EVENTS_FOR_INTERCEPT:
         return None, _more_events(rows, EVENTS_FOR_INTERCEPT, "an update")
     ladder = fit_ladder(rows, coefficients, can_refit=rules.can_refit)
-    kind = _needed(ladder, look, rules.tolerance, occasion)
+    kind = _needed(ladder, look, occasion)
     obstacle = _obstacle(ladder, kind)
     if obstacle:
         return None, obstacle
     waiting_for = None
     if kind != "intercept" and rows.scarcer < EVENTS_FOR_SLOPE:
         waiting_for = _more_events(rows, EVENTS_FOR_SLOPE, "a new slope")
-        bridges = occasion == "reestimate" or (occasion == "breach" and look.intercept_breached)
+        bridges = occasion == "refinement" or (occasion == "breach" and look.intercept_breached)
         if not bridges or _obstacle(ladder, "intercept"):
             return None, waiting_for
         kind = "intercept"
@@ -78,20 +76,18 @@ def propose_update(
         since=int(rows.night.min()),
         events=rows.events,
         provisional=rows.scarcer < EVENTS_FOR_FINAL,
-        reestimate=occasion == "reestimate",
         deviances=ladder.deviances,
         cross_validated_risk=cross_validated_risk(rows, coefficients, rung, rng),
     )
     return update, waiting_for
 
 
-def _needed(ladder: Ladder, look: Look, tolerance: Tolerance, occasion: Occasion) -> Kind:
+def _needed(ladder: Ladder, look: Look, occasion: Occasion) -> Kind:
     if "intercept_and_slope" not in ladder.rungs or (occasion == "one_look" and not look.slope_breached):
         return "intercept"
     kind = ladder.closed_test()
-    level_outside, _ = outside(look, tolerance)
     # A test over many terms can miss a wrong slope, and then a new intercept would mend nothing.
-    slope_at_fault = look.slope_breached or (occasion == "breach" and not level_outside)
+    slope_at_fault = look.slope_breached or (occasion == "breach" and not look.intercept_outside)
     return "intercept_and_slope" if kind == "intercept" and slope_at_fault else kind
 
 

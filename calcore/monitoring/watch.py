@@ -1,8 +1,7 @@
 """Turn the evidence on one fixed model into a verdict, on all rows at once or night by night."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +10,9 @@ from scipy.special import expit
 from calcore.errors import InvalidPredictions
 from calcore.estimate import Estimate
 from calcore.inputs import Floats, check_fraction, check_predictions, limited_logit
-from calcore.monitoring.evidence import BREACH, WARNING, Evidence, Trace, accumulate, signal_level
+from calcore.monitoring.evidence import BREACH, WARNING, Evidence, accumulate, signal_level
 from calcore.monitoring.rows import Rows, appended, joined
-from calcore.verdict import DEFAULT_TOLERANCE, FEWEST_EVENTS, Look, Tolerance, Verdict, one_look
-
-Moved = Literal["level", "spread", "both"]
+from calcore.verdict import DEFAULT_TOLERANCE, Look, Moved, Tolerance, Verdict, one_look
 
 # A signal stands until its evidence has fallen tenfold, so that it does not flicker.
 _FALL_TO_CLEAR = float(np.log(10))
@@ -37,71 +34,88 @@ class Rules:
         check_fraction(self.false_alarm, "false_alarm")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Watch:
-    """One model's record at one site: the rows that it has met, and the evidence from them."""
+    """One model's record at one site: the rows that it has met, and the evidence from them.
+
+    Attributes
+    ----------
+    once : The rows are held out, or a site's first extract. They are judged by one look, not as a series.
+    breached_once : That look found a breach. It stands for as long as the estimate is outside tolerance.
+    start : The first night of the evidence, where an earlier fault has ended.
+    peak : The most evidence that the standing warning has had, and its night.
+    """
 
     coefficients: Floats
     rules: Rules
+    once: bool = False
+    breached_once: bool = False
     parts: tuple[Rows, ...] = ()
     n: int = 0
     events: int = 0
-    evidence: Evidence | None = None
-    strength: tuple[float, float] = (-np.inf, -np.inf)
-    warning: bool = False
-    beyond_half: bool = False
-    change_night: int | None = None
     first_warning: int | None = None
     first_breach: int | None = None
     last_look: float = -np.inf
+    start: int | None = None
+    evidence: Evidence | None = None
+    strength: tuple[float, float] = (-np.inf, -np.inf)
+    peak: tuple[float, int] | None = None
+    beyond_half: bool = False
+    change_night: int | None = None
 
     def extended(self, rows: Rows, rules: Rules) -> "Watch":
         """Meet more rows. The result depends only on all the rows met, not on how they were batched."""
         late = self.evidence is not None and len(rows) > 0 and rows.night.min() <= self.evidence.night
         if late or (self.parts and rules != self.rules):
-            return Watch(self.coefficients, rules).extended(joined([*self.parts, rows]), rules)
+            blank = Watch(self.coefficients, rules, self.once, self.breached_once)
+            return blank.extended(joined([*self.parts, rows]), rules)
         if not len(rows):
             return replace(self, rules=rules)
+        parts, n, events = appended(self.parts, rows), self.n + len(rows), self.events + rows.events
+        grown = replace(self, rules=rules, parts=parts, n=n, events=events)
+        if self.once:
+            return grown
+        grown = grown._signalled(rows)
+        while grown.evidence is None:  # a fault has ended
+            grown = grown._signalled(grown.rows_since(grown.start))
+        return grown
+
+    def _signalled(self, rows: Rows) -> "Watch":
+        """Raise and clear the signals through the new nights, or stop where a fault turns out to be over."""
         logit = rows.design @ self.coefficients
         if np.isnan(logit).any():
             raise InvalidPredictions("Some rows have no risk, because a term of the model is missing.")
         order = slice(None) if (np.diff(rows.night) >= 0).all() else rows.night.argsort(kind="stable")
-        night, logit = rows.night[order], logit[order].clip(-_LOGIT_LIMIT, _LOGIT_LIMIT)
-        trace = accumulate(self.evidence, rows.outcome[order], logit, night, rules.tolerance)
-        grown = replace(
-            self,
-            rules=rules,
-            parts=appended(self.parts, rows),
-            n=self.n + len(rows),
-            events=self.events + rows.events,
-            evidence=trace.last,
-            strength=tuple(trace.strength[:, -1].tolist()),
-        )
-        return grown._signalled(trace)
-
-    def _signalled(self, trace: Trace) -> "Watch":
-        """Raise and clear the signals through the new nights."""
+        logit = logit[order].clip(-_LOGIT_LIMIT, _LOGIT_LIMIT)
+        trace = accumulate(self.evidence, rows.outcome[order], logit, rows.night[order], self.rules.tolerance)
+        grown = replace(self, evidence=trace.last, strength=tuple(trace.strength[:, -1].tolist()))
         level = signal_level(self.rules.false_alarm)
         if not self.warning and trace.strength[WARNING].max() < level:
-            return self
-        warning, beyond_half, looked = self.warning, self.beyond_half, self.last_look
+            return grown
+        peak, beyond_half, looked = self.peak, self.beyond_half, self.last_look
         first_warning, first_breach = self.first_warning, self.first_breach
         nights = zip(trace.nights.tolist(), trace.strength.T.tolist(), trace.change.T.tolist(), strict=True)
         for night, strength, change in nights:
-            warning = strength[WARNING] >= level - _FALL_TO_CLEAR * warning
+            if peak and peak[0] - strength[WARNING] >= level:
+                # The nights since the peak speak for the model as strongly as a signal speaks against it.
+                grown = replace(grown, start=peak[1] + 1, evidence=None)
+                peak, beyond_half = None, False
+                break
+            warning = strength[WARNING] >= level - _FALL_TO_CLEAR * bool(peak)
+            peak = max(peak or (-np.inf, night), (strength[WARNING], night)) if warning else None
             beyond_half = warning and strength[BREACH] >= level - _FALL_TO_CLEAR * beyond_half
             if warning and first_warning is None:
                 first_warning = night
             due = night - looked >= _GROWTH_BETWEEN_LOOKS * (night - change[BREACH])
             if beyond_half and first_breach is None and due:
-                looked, rows = night, self.rows_since(change[BREACH])
-                if any(outside(self.look(rows.take(rows.night <= night)), self.rules.tolerance)):
+                looked, since = night, self.rows_since(change[BREACH])
+                if self.look(since.take(since.night <= night)).outside:
                     first_breach = night
         return replace(
-            self,
-            warning=warning,
+            grown,
+            peak=peak,
             beyond_half=beyond_half,
-            change_night=change[BREACH if beyond_half else WARNING] if warning else None,
+            change_night=change[BREACH if beyond_half else WARNING] if peak else None,
             first_warning=first_warning,
             first_breach=first_breach,
             last_look=looked,
@@ -110,62 +124,96 @@ class Watch:
     def rows_since(self, night: int | None) -> Rows:
         if not self.parts:
             return Rows([], [], np.empty((0, len(self.coefficients))), np.empty(0, dtype=int))
-        if night is None:
-            return joined(self.parts)
-        return joined([part.since(night) for part in self.parts])
+        return joined(self.parts if night is None else [part.since(night) for part in self.parts])
 
     def look(self, rows: Rows) -> Look:
         return one_look(rows.outcome, expit(rows.design @ self.coefficients), tolerance=self.rules.tolerance)
 
+    @property
+    def warning(self) -> bool:
+        return self.peak is not None
+
+    @property
+    def rows_since_change(self) -> Rows:
+        """The rows that the verdict's figures are of: all of the evidence, unless a signal dates a change."""
+        return self.rows_since(self.start if self.change_night is None else self.change_night)
+
     @cached_property
     def since_change(self) -> Look:
-        return self.look(self.rows_since(self.change_night))
+        return self.look(self.rows_since_change)
+
+    @property
+    def in_breach(self) -> bool:
+        if self.once:
+            return self.since_change.verdict == "breach"
+        shown = (self.beyond_half and self.first_breach is not None) or (
+            self.breached_once and self.start is None
+        )
+        return shown and self.since_change.outside
 
     @property
     def verdict(self) -> Verdict:
-        breached = self.beyond_half and self.first_breach is not None
-        if breached and any(outside(self.since_change, self.rules.tolerance)):
+        if self.once:
+            return self.since_change.verdict
+        if self.in_breach:
             return "breach"
-        if min(self.events, self.n - self.events) < FEWEST_EVENTS:
-            return "too_few_events"
-        return "warning" if self.warning else "ok"
+        return "warning" if self.warning else "ok" if self.since_change.near else "too_few_events"
 
 
-def outside(look: Look, tolerance: Tolerance) -> tuple[bool, bool]:
-    """Whether the intercept, and the slope, is estimated to be outside tolerance."""
-    return (
-        look.intercept_breached or abs(look.intercept.value or 0) > tolerance.intercept,
-        look.slope_breached or (look.slope.value is not None and abs(look.slope.value - 1) > tolerance.slope),
-    )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Monitoring:
-    """Tonight's verdict on a model, and how it came about.
+    """Tonight's verdict on a model, and how it came about. Estimates are made on first use."""
 
-    Attributes
-    ----------
-    verdict : Tonight's. A signal whose evidence has fallen back is over.
-    n, events : All the rows that the model has met.
-    first_warning, first_breach : The first night of each signal, even one that is over, or None.
-    change_night : The likeliest first night of the drift, while a signal stands.
-    warning_evidence, breach_evidence : The log of the evidence; it signals at `signal_level`.
-    """
+    _watch: Watch
 
-    verdict: Verdict
-    n: int
-    events: int
-    first_warning: int | None
-    first_breach: int | None
-    change_night: int | None
-    warning_evidence: float
-    breach_evidence: float
-    signal_level: float
-    _watch: Watch = field(repr=False)
+    def __repr__(self) -> str:
+        names = ("verdict", "n", "events", "first_warning", "first_breach", "change_night")
+        return f"Monitoring({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    @property
+    def verdict(self) -> Verdict:
+        """Tonight's. A signal whose evidence has fallen back is over."""
+        return self._watch.verdict
+
+    @property
+    def n(self) -> int:
+        """All the rows that the model has met."""
+        return self._watch.n
+
+    @property
+    def events(self) -> int:
+        return self._watch.events
+
+    @property
+    def first_warning(self) -> int | None:
+        """The first night of a warning, even one that is over."""
+        return self._watch.first_warning
+
+    @property
+    def first_breach(self) -> int | None:
+        return self._watch.first_breach
+
+    @property
+    def change_night(self) -> int | None:
+        """The likeliest first night of the drift, while a signal stands."""
+        return self._watch.change_night
+
+    @property
+    def warning_evidence(self) -> float:
+        """The log of the evidence, which signals at `signal_level`."""
+        return self._watch.strength[WARNING]
+
+    @property
+    def breach_evidence(self) -> float:
+        return self._watch.strength[BREACH]
+
+    @property
+    def signal_level(self) -> float:
+        return signal_level(self._watch.rules.false_alarm)
 
     @property
     def look(self) -> Look:
-        """The fit to the rows since the change, or to all where there is none. Made on first use.
+        """The fit to the rows since the change, or to all where there is none.
 
         Its own verdict is that of a single look, and is not safe to read nightly.
         """
@@ -184,34 +232,7 @@ class Monitoring:
     @property
     def moved(self) -> Moved | None:
         """What the standing signal is about: the intercept (level), the slope (spread), or both."""
-        if self.change_night is None and self.verdict not in ("warning", "breach"):
-            return None
-        look = self.look
-        level, spread = look.intercept_breached, look.slope_breached
-        if not (level or spread) and (self.verdict == "breach" or self.change_night is None):
-            level, spread = outside(look, self._watch.rules.tolerance)
-        if level or spread:
-            return "both" if level and spread else "level" if level else "spread"
-        return "spread" if _distance(look.slope, 1) > _distance(look.intercept, 0) else "level"
-
-
-def _distance(estimate: Estimate, ideal: float) -> float:
-    return abs(estimate.value - ideal) / estimate.se if estimate.value is not None and estimate.se else 0
-
-
-def reading(watch: Watch) -> Monitoring:
-    return Monitoring(
-        verdict=watch.verdict,
-        n=watch.n,
-        events=watch.events,
-        first_warning=watch.first_warning,
-        first_breach=watch.first_breach,
-        change_night=watch.change_night,
-        warning_evidence=watch.strength[WARNING],
-        breach_evidence=watch.strength[BREACH],
-        signal_level=signal_level(watch.rules.false_alarm),
-        _watch=watch,
-    )
+        return self.look.fault if self.verdict in ("warning", "breach") else None
 
 
 def monitor(
@@ -250,4 +271,4 @@ def monitor(
     outcome, risk = check_predictions(outcome, risk)
     rules = Rules(tolerance, false_alarm)
     rows = Rows(outcome, night, limited_logit(risk)[:, None], np.arange(len(risk)))
-    return reading(Watch(np.ones(1), rules).extended(rows, rules))
+    return Monitoring(Watch(np.ones(1), rules).extended(rows, rules))

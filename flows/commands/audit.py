@@ -19,12 +19,14 @@ def history(
     ] = None,
     site: Annotated[str | None, typer.Option(help="Only this site.")] = None,
     verdict: Annotated[
-        Literal["breach", "warning", "ok", "too_few_events", "refused"] | None,
-        typer.Option(help="Only this verdict."),
+        Literal["breach", "stalled", "warning", "ok", "too_few_events", "refused"] | None,
+        typer.Option(help="Only this verdict, or the runs that refused an extract."),
     ] = None,
     since: Day = None,
     until: Day = None,
-    changes: Annotated[bool, typer.Option("--changes", help="Only updates and people's decisions.")] = False,
+    changes: Annotated[
+        bool, typer.Option("--changes", help="Only new versions, releases and people's decisions.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=0, help="How many of the newest to list; 0 for all.")] = 50,
     workspace: WorkspaceDir = DEFAULT_WORKSPACE,
     as_json: AsJson = False,
@@ -93,7 +95,8 @@ def verify(
 
 def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Compute a run again from what was stored, and compare."""
-    from flows.order import PlainSteps, replay, work
+    from flows.order import replay, work
+    from flows.steps import PlainSteps
     from tasks.audit.reproduce import differences, job_of
     from tasks.run.job import package_versions
     from tasks.workspace.chain import find_run, read_manifest
@@ -113,9 +116,11 @@ def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_jso
     elif found:
         say("\n  ".join([f"Run {manifest.run_id} does NOT reproduce:", *found, *upgraded]), "red")
     else:
-        say(
-            f"Run {manifest.run_id} reproduces: its counts, verdicts, models and tables agree.",
-            "green",
-        )
+        agreed = "its counts, verdicts, models and tables agree"
+        if manifest.format == 1:
+            agreed = (
+                "its counts, first model and metrics agree. Its verdicts and updates followed older rules"
+            )
+        say(f"Run {manifest.run_id} reproduces: {agreed}.", "green")
     if found:
         raise typer.Exit(DOES_NOT_HOLD)

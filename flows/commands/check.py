@@ -26,15 +26,16 @@ def check(
     """Clean and gate an extract, without recording a run."""
     from expectations.plan import read_plan_text
     from flows.commands.summary import REFUSED, refusals, show_refusals
-    from flows.order import PlainSteps, take_in
+    from flows.order import take_in
+    from flows.steps import PlainSteps
     from tasks.run.job import Source, trial
-    from tasks.workspace.headlines import rows_line
+    from tasks.status.sentences import rows_line
     from tasks.workspace.layout import Workspace
 
     source = Source(extract, site, iso_date(as_of, "--as-of"))
     job = trial(Workspace(workspace), read_plan_text(plan), source)
     intake = take_in(job, PlainSteps())
-    record = job.record.model_copy(update={"extracts": intake.extracts, "rows": intake.account.counts()})
+    record = job.record.but(extracts=intake.extracts, rows=intake.account.counts())
     warnings = [f"{name}: {text}" for name, _, text in intake.notes]
     reasons = intake.account.table().groupby(["fate", "reason"], as_index=False)[["rows"]].sum()
     if as_json:

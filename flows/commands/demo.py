@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from calcore.errors import UsageError
+from flows.commands.decide import release
 from flows.commands.running import connected
 from flows.commands.terminal import say
 
 DEFAULT_FOLDER = "calwatch-demo"
-WRITTEN = "plan.yaml extracts index.html head.txt inbox runs models private prefect cache"
+WRITTEN = "plan.yaml extracts index.html head.txt inbox runs models sites private prefect cache"
 
 
 def demo(
@@ -26,7 +27,7 @@ def demo(
         from flows.pipeline import calibration_run
         from tasks.audit.evidence import challenger_lines
         from tasks.demo.story import write_story
-        from tasks.releases import impact_lines, impact_of_release, record_decision
+        from tasks.status import sentences
         from tasks.workspace.layout import Workspace
         from tasks.workspace.manifest import Manifest
 
@@ -48,16 +49,8 @@ def demo(
         say("\n2. Riverside takes the model up. There, it doubles the true risk.", "bold")
         manifest = run(story.second_site)
         show_run(folder, manifest)
-        say("\nWhat releasing the new version would change:")
-        say(
-            "\n".join(
-                f"  {line}" for line in impact_lines(impact_of_release(home, manifest.state, "Riverside"))
-            )
-        )
-        released = record_decision(
-            home, "release", "Riverside", by="demo", reason="Shows how a release is recorded."
-        )
-        say(released.state.sites["Riverside"].action)
+        say("\nA clinical lead looks at what that would change, and releases it.\n")
+        release(["Riverside"], reason="Shows how a release is recorded.", by="demo", workspace=folder)
 
         say(
             "\n3. Three sites send monthly extracts. From 1 April, Hillcrest's events nearly double.",
@@ -66,12 +59,13 @@ def demo(
         for extract in story.year:
             manifest = run(extract)
             verdicts = (
-                f"{it.site} {it.verdict.replace('_', ' ')}{' -> ' + str(it.model) if it.update else ''}"
+                f"{it.site} {sentences.VERDICTS[it.verdict].label.lower()}"
+                + (f", {sentences.named(str(it.model))} proposed" if it.update else "")
                 for it in manifest.sites
             )
-            say(f"  {manifest.extracts[0].as_of}  " + "".join(f"{text:<36}" for text in verdicts).rstrip())
+            say(f"  {manifest.data_date}  " + "".join(f"{text:<40}" for text in verdicts).rstrip())
         show_run(folder, manifest)
-    say(f"\nOpen {folder / 'index.html'}, or try: calwatch history --changes --workspace {folder}", "bold")
+    say(f"\nOpen {folder / 'index.html'}, or try: {sentences.command(folder, 'status')}", "bold")
 
 
 def _unused(folder: Path | None) -> Path:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from calcore.errors import UsageError
+from calcore.words import NEUTRAL, Words
 from flows.commands.options import AsJson
 from flows.commands.terminal import STYLES, say, show_json, show_table
 
@@ -47,6 +48,9 @@ def evaluate(
     encoding: Annotated[str | None, _option("The text's encoding.", "NAME")] = None,
     decimal: Annotated[Literal[".", ","] | None, _option("The decimal mark: . or ,", "MARK")] = None,
     tolerance: Annotated[tuple[float, float], _option("For the verdict.", "INTERCEPT SLOPE")] = (0.2, 0.2),
+    words: Annotated[
+        tuple[str, str, str], _option("What the sentences call them.", "EVENT TREATED UNTREATED")
+    ] = (NEUTRAL.event, NEUTRAL.treated, NEUTRAL.untreated),
     level: Annotated[float, _option("The confidence level.", "SHARE")] = 0.95,
     resamples: Annotated[int, _option("The bootstrap's size; 0 turns it off.", "N")] = 1000,
     seed: Annotated[int, _option("The bootstrap's seed.", "N", min=0)] = 0,
@@ -82,6 +86,7 @@ def evaluate(
     settings = Settings(
         threshold=_threshold(threshold, cost_ratio),
         tolerance=Tolerance(*tolerance),
+        words=Words(*words),
         level=level,
         resamples=resamples,
         bins=bins,

@@ -17,7 +17,7 @@ def init(
     output: Annotated[Path, typer.Option("--output", "-o", help="The plan to write.")] = Path("plan.yaml"),
     outcome: Annotated[str | None, typer.Option(help="The column that holds the outcome.")] = None,
     cost_ratio: Annotated[
-        float | None, typer.Option(help="How many needless admissions are as bad as one missed event.")
+        float | None, typer.Option(help="How many needless treatments are as bad as one missed event.")
     ] = None,
     sheet: Annotated[str | None, typer.Option(help="A workbook's sheet. By default the largest.")] = None,
     encoding: Annotated[str | None, typer.Option(help="A text file's encoding, if it is unusual.")] = None,

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 import getpass
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +36,10 @@ Person = Annotated[str | None, typer.Option(help="Who decided. By default, this 
 
 def person(by: str | None) -> str:
     return by or getpass.getuser()
+
+
+def today() -> date:
+    return datetime.now().astimezone().date()
 
 
 def iso_date(text: str | None, option: str) -> date | None:

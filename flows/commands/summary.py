@@ -1,14 +1,20 @@
 """How a run ends in the terminal: verdict and action first, then its exit status."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
 import typer
 
+from calcore.words import plural
 from flows.commands.terminal import STYLES, say, show_json, show_table
-from tasks.audit.evidence import evidence_lines, fit_lines, note_lines, stored_lines
-from tasks.workspace.headlines import VERDICTS, rows_line
-from tasks.workspace.manifest import Manifest, SiteResult
+from tasks.audit.evidence import Line, fit_lines, note_lines, stored_lines
+from tasks.status import sentences
+from tasks.workspace.chain import number_of
+from tasks.workspace.facts import SiteStatus
+from tasks.workspace.layout import Workspace
+from tasks.workspace.manifest import Manifest
+from tasks.workspace.state import State, current_state
 
 REFUSED, FIT_FAILED = 3, 4
 MOST_LINES, MOST_FINDINGS = 10, 2
@@ -17,7 +23,7 @@ MOST_LINES, MOST_FINDINGS = 10, 2
 def finish(workspace: Path, manifest: Manifest, as_json: bool) -> None:
     folder = workspace.resolve() / "runs" / manifest.run_id
     if as_json:
-        fields = manifest.model_dump(mode="json", include={"rows", "sites", "overall", "failure"})
+        fields = manifest.model_dump(mode="json", include={"rows", "sites", "overall", "failure", "decision"})
         if manifest.kind == "backtest":
             fields |= {
                 name: stored_lines(folder, f"backtest_{name}") for name in ("sites", "timeline", "benefit")
@@ -47,9 +53,14 @@ def show_run(workspace: Path, manifest: Manifest) -> None:
     folder = workspace / "runs" / manifest.run_id
     if manifest.kind == "backtest":
         _show_backtest(folder)
-    _show_sites(manifest.sites, evidence_lines(folder))
-    if manifest.overall and sum(bool(site.judged) for site in manifest.sites) > 1:
-        say(f"\nAll sites together: {_verdict(manifest.overall)}", STYLES.get(manifest.overall, "bold"))
+    if manifest.decision:
+        say(f"{sentences.decided(manifest.decision)}. Recorded as {manifest.run_id}.", "bold")
+    show_sites(
+        workspace, current_state(Workspace(workspace), through=number_of(manifest.run_id)), manifest.sites
+    )
+    if manifest.overall and len(manifest.judgements) > 1:
+        together = sentences.one_line(f"These {len(manifest.judgements):,} sites together", manifest.overall)
+        say(f"\n{together}", STYLES.get(manifest.overall, "bold"))
     say()
     for line in fit_lines(folder):
         say(line)
@@ -57,9 +68,8 @@ def show_run(workspace: Path, manifest: Manifest) -> None:
     notes = [*(f"The plan changed: {change}" for change in changes), *note_lines(folder)]
     for line in _at_most(notes, MOST_LINES):
         say(line, "yellow")
-    say(rows_line(manifest.rows))
-    if any(site.model != site.in_use for site in manifest.sites):
-        say(f"To see what a new version would change: calwatch release SITE --workspace {workspace}")
+    if manifest.extracts:
+        say(sentences.rows_line(manifest.rows))
     say(f"Report: {folder / 'report.html'}")
 
 
@@ -72,68 +82,68 @@ def show_refusals(workspace: Path, manifest: Manifest) -> None:
         if extract.refused and extract.problems_file:
             say(f"The rows at fault, with their lines: {workspace / extract.problems_file}", stderr=True)
         if extract.refused and not extract.unreadable and manifest.kind == "run" and manifest.prefect_run:
-            command = f"calwatch accept {manifest.run_id} --workspace {workspace} --reason TEXT"
+            command = sentences.accept_command(workspace, manifest.run_id)
             say(f"If the data is right as it is: {command}", stderr=True)
-
-
-def _verdict(verdict: str) -> str:
-    short = {"too_few_events": "TOO FEW EVENTS to judge", "refused": "its extract was REFUSED"}
-    return short.get(verdict, f"{verdict.upper()}, {VERDICTS[verdict]}")
 
 
 def _at_most(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most else [*lines[:most], f"And {len(lines) - most} more in the report."]
 
 
-def _show_sites(sites: list[SiteResult], evidence: dict[str, str]) -> None:
+def show_sites(workspace: Path, state: State, sites: Sequence[SiteStatus], most: int = MOST_LINES) -> None:
     """Worst first. Sites of which there is the same to say are told together."""
 
-    def told(site: SiteResult) -> tuple[str, bool, list[str]]:
-        findings = _at_most([f"Finding: {text}" for text in site.findings], MOST_FINDINGS)
-        return site.verdict, site.model != site.in_use, [site.action, evidence.get(site.site, ""), *findings]
+    def told(site: SiteStatus) -> tuple[str, list[str]]:
+        lines = [site.action, *_at_most([f"Finding: {text}" for text in site.findings], MOST_FINDINGS)]
+        if site.in_use:
+            lines[:0] = [sentences.scored_by(site), sentences.estimates(state.sites[site.site].evidence)]
+        if site.proposal:
+            lines.append(
+                f"To see what it would change: {sentences.command(workspace, 'release', about=site.site)}"
+            )
+        return site.verdict, lines
 
-    ranked = sorted(sites, key=lambda site: (list(VERDICTS).index(site.verdict), site.model == site.in_use))
+    ranked = sorted(sites, key=sentences.rank)
     groups = [(story, [site.site for site in same]) for story, same in groupby(ranked, told)]
-    for (verdict, pending, lines), names in groups[:MOST_LINES]:
-        if pending and verdict in ("ok", "too_few_events"):  # that is the waiting version's verdict
-            headline = f"a NEW VERSION AWAITS RELEASE (its own verdict: {verdict.replace('_', ' ')})"
-        elif verdict == "too_few_events" and not lines[1]:
-            headline = "NOTHING YET to judge the model on"
-        else:
-            headline = _verdict(verdict) + ("; a new version is NOT YET IN USE" if pending else "")
-        say(
-            f"\n{'Site' if len(names) == 1 else 'Sites'} {', '.join(names)}: {headline}",
-            STYLES.get("warning" if pending and verdict != "breach" else verdict, "bold"),
-        )
+    for (verdict, lines), names in groups[:most]:
+        said = sentences.VERDICTS[verdict]
+        title = f"{'Site' if len(names) == 1 else 'Sites'} {', '.join(names)}"
+        say(f"\n{title}: {said.label.upper()}, {said.meaning}", STYLES.get(verdict, "bold"))
         for line in filter(None, lines):
             say(f"  {line}")
-    for verdict, rest in groupby(groups[MOST_LINES:], lambda group: group[0][0]):
+    for verdict, rest in groupby(groups[most:], lambda group: group[0][0]):
         others = ", ".join(name for _, names in rest for name in names)
-        say(f"\nAlso {verdict.replace('_', ' ')}: {others}", STYLES.get(verdict))
+        say(f"\nAlso {sentences.VERDICTS[verdict].label.lower()}: {others}", STYLES.get(verdict))
 
 
 def _show_backtest(folder: Path) -> None:
     sites = stored_lines(folder, "backtest_sites")
     signalled = [line for line in sites if line["site"] == "all" or line["first_warning"]]
 
-    def gain(line: dict[str, float | None]) -> str:
-        value, low, high = (line[name] for name in ("gain", "gain_low", "gain_high"))
-        if value is None or low is None or high is None:
+    def change(line: Line, name: str, scale: int, form: str) -> str:
+        value, low, high = (line[name + end] for end in ("", "_low", "_high"))
+        if not line["updates"] or low is None:
             return ""
-        return f"{1000 * value:+.2f} ({1000 * low:+.2f} to {1000 * high:+.2f})"
+        return f"{scale * value:{form}} ({scale * low:{form}} to {scale * high:{form}})"
 
     if sites:
-        say(f"\nOf {len(sites) - 1} sites replayed, {len(signalled) - 1} would have had a warning.", "bold")
+        say(f"\n{sentences.EFFECTS[sites[0]['effect']]}.", "bold")
+        say(f"Of {plural(len(sites) - 1, 'site')} replayed, {len(signalled) - 1} would have had a warning.")
         show_table(
             [
                 "Site",
                 "First warning",
                 "First breach",
                 "Updates",
-                "Net benefit per 1,000, over never updating",
+                "Change in net benefit per 1,000",
+                "Change in log loss",
             ],
             (
-                [it["site"], it["first_warning"], it["first_breach"], it["updates"], gain(it)]
+                [
+                    *(it[name] for name in ("site", "first_warning", "first_breach", "updates")),
+                    change(it, "gain", 1000, "+z.2f"),
+                    change(it, "log_loss_change", 1, "+z.4f"),
+                ]
                 for it in signalled
             ),
         )

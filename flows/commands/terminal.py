@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.console import Console
 
-STYLES = {"breach": "bold red", "refused": "bold red", "warning": "bold yellow", "ok": "green"}
+STYLES = {
+    "breach": "bold red",
+    "refused": "bold red",
+    "stalled": "bold yellow",
+    "warning": "bold yellow",
+    "ok": "green",
+}
 
 
 def _console(*, stderr: bool = False) -> "Console":

@@ -1,28 +1,21 @@
-"""The evidence behind a run's verdicts, in words, from its stored tables."""
+"""A run's rules and stored tables, in words, for those who read the technical detail."""
 
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
+from calcore.words import plural
 from expectations.plan import Plan
+from tasks.workspace.facts import Evidence
 
 Line = dict[str, Any]
-MOVED = {
-    "level": "the level of risk",
-    "spread": "the spread of risks",
-    "both": "the level and the spread of risks",
-}
 
 
 def stored_lines(folder: Path, table: str) -> list[Line]:
+    import pyarrow.parquet as pq  # slow to load, and listing the history needs no table
+
     path = folder / f"{table}.parquet"
     lines: list[Line] = pq.ParquetFile(path).read().to_pylist() if path.exists() else []
     return lines
-
-
-def evidence_lines(folder: Path) -> dict[str, str]:
-    return {line["site"]: text for line in stored_lines(folder, "sites") if (text := _evidence(line))}
 
 
 def note_lines(folder: Path) -> list[str]:
@@ -32,59 +25,38 @@ def note_lines(folder: Path) -> list[str]:
     ]
 
 
-def _evidence(line: Line) -> str:
-    if line["suppressed"]:
-        return "Fewer than 10 patients, so no figures are shown."
-    if not line["n"]:
-        return ""
-    since = (
-        f"Since {line['change_date']}, when {MOVED[line['moved']]} most likely changed: "
-        if line["change_date"]
-        else ""
-    )
-    estimates = [
-        f" {name.capitalize()} {line[name]:.2f} "
-        f"({line[f'{name}_low']:.2f} to {line[f'{name}_high']:.2f}; ideal {ideal})."
-        for name, ideal in (("intercept", 0), ("slope", 1))
-        if line[f"{name}_low"] is not None
-    ]
-    counts = (
-        f"{line['events']:,} events in {line['n']:,} patients, where {line['expected']:,.0f} were predicted."
-    )
-    return since + counts + "".join(estimates)
-
-
-def rule_lines(folder: Path, plan: Plan) -> dict[str, str]:
-    """The rule that each verdict was reached by, with the plan's own numbers."""
-    agreed = plan.tolerance
-    tolerance = f"tolerance (intercept within {agreed.intercept:g} of 0, slope within {agreed.slope:g} of 1)"
-    one_look = f"One look. A breach is outside {tolerance} and beyond chance, with 5% shared between the two."
-    nightly = (
-        f"Nightly evidence, with false signals under {plan.monitoring.false_alarm:.1%} a year. "
-        f"A breach is shown to be off by over half the {tolerance}, and estimated outside it."
+def rule_line(evidence: Evidence, plan: Plan) -> str:
+    """The rule that a verdict was reached by, with the plan's own numbers."""
+    allowed = plan.tolerance
+    tolerance = (
+        f"tolerance (intercept within {allowed.intercept:g} of 0, slope within {allowed.slope:g} of 1)"
     )
     return {
-        line["site"]: one_look if line["rule"] == "one_look" else nightly + _strength(line)
-        for line in stored_lines(folder, "sites")
-    }
+        "one_look": (
+            f"One look. A breach is outside {tolerance} and beyond chance, with 5% shared between the two."
+        ),
+        "first_look_stands": f"The first look found a breach, and the estimate is still outside {tolerance}.",
+        "nightly": (
+            f"Nightly evidence, with false signals under {plan.monitoring.false_alarm:.1%} a year. "
+            f"A breach is shown to be off by over half the {tolerance}, and estimated outside it."
+        ),
+    }[evidence.rule]
+
+
+def strength_line(it: Evidence) -> str:
+    """How far the nightly evidence has come, for an auditor."""
+    if it.signal_level is None:
+        return ""
+    firsts = {"warning": it.first_warning, "breach": it.first_breach}
+    return (
+        f"On a scale where {it.signal_level:.1f} is a signal, "
+        f"the evidence is {it.warning_evidence:.1f} for a "
+        f"warning and {it.breach_evidence:.1f} for a breach."
+    ) + "".join(f" First {name} on {day}." for name, day in firsts.items() if day)
 
 
 def update_lines(folder: Path) -> dict[str, str]:
     return {line["site"]: _update(line) for line in stored_lines(folder, "updates")}
-
-
-def _strength(line: Line) -> str:
-    if line["signal_level"] is None:
-        return ""
-    firsts = "".join(
-        f" First {name} on {line[f'first_{name}']}."
-        for name in ("warning", "breach")
-        if line[f"first_{name}"]
-    )
-    return (
-        f" The log evidence is {line['warning_evidence']:.1f} for a warning and "
-        f"{line['breach_evidence']:.1f} for a breach; each signals at {line['signal_level']:.1f}.{firsts}"
-    )
 
 
 def _update(line: Line) -> str:
@@ -95,7 +67,8 @@ def _update(line: Line) -> str:
         f"{name.replace('_', ' ')} {value:,.1f}" for name, value in rungs.items() if value is not None
     )
     return (
-        f"{line['model']} from {line['parent']}, on {line['n']:,} patients with {line['events']:,} events "
+        f"{line['model']} from {line['parent']}, "
+        f"on {plural(line['n'], 'patient')} with {plural(line['events'], 'event')} "
         f"since {line['since']}. The lightest update that the data supports, by deviance: {deviances}."
     )
 

@@ -4,28 +4,35 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from calcore.words import capital, plural
+from expectations.plan import parse_plan
+from tasks.audit.evidence import note_lines, rule_line, strength_line, update_lines
 from tasks.audit.lineage import known_version
-from tasks.workspace.chain import current_state, manifests, read_manifest
-from tasks.workspace.headlines import REFUSED, VERDICTS, rows_line
+from tasks.status import sentences
+from tasks.workspace.chain import manifests, read_manifest
+from tasks.workspace.facts import SiteResult
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import Manifest, SiteResult
+from tasks.workspace.manifest import Manifest
+from tasks.workspace.plans import stored_plan_text
+from tasks.workspace.state import current_state
 from tasks.workspace.versions import read_version
-
-DECIDED = {"release": "released", "reject": "rejected", "rollback": "rolled back to"}
 
 
 @dataclass(frozen=True)
 class Filter:
     site: str | None = None
-    verdict: str | None = None
+    verdict: str | None = None  # or `refused`, for the records that refused an extract
     since: date | None = None
     until: date | None = None
-    changes: bool = False  # only records that made a version, or that a person decided
+    changes: bool = False  # only records that made or released a version, or that a person decided
 
     def sites_of(self, manifest: Manifest) -> list[SiteResult]:
-        """Those that the run itself judged or refused; the others only repeat an earlier verdict."""
-        sites = (it for it in manifest.sites if it.judged or it.refused)
-        return [it for it in sites if self.site in (None, it.site) and self.verdict in (None, it.verdict)]
+        refusals = manifest.refusals
+
+        def has_verdict(it: SiteResult) -> bool:
+            return it.site in refusals if self.verdict == "refused" else self.verdict in (None, it.verdict)
+
+        return [it for it in manifest.sites if self.site in (None, it.site) and has_verdict(it)]
 
     def admits(self, manifest: Manifest) -> bool:
         sites, decision = self.sites_of(manifest), manifest.decision
@@ -33,14 +40,10 @@ class Filter:
         if self.until and manifest.today > self.until:
             return False
         if self.changes:
-            return decided or any(site.update for site in sites)
-        unfiltered = self.site is None and self.verdict is None
-        return (
-            unfiltered
-            or decided
-            or bool(sites)
-            or (self.site is None and self.verdict == REFUSED and manifest.refused)
-        )
+            found = (manifest.judgements.get(it.site) for it in sites)
+            return decided or any(it and (it.update or it.released) for it in found)
+        refused = self.verdict == "refused" and manifest.refused
+        return decided or bool(sites) or (self.site is None and (self.verdict is None or refused))
 
 
 def matching(workspace: Workspace, wanted: Filter) -> Iterator[Manifest]:
@@ -54,55 +57,62 @@ def matching(workspace: Workspace, wanted: Filter) -> Iterator[Manifest]:
 
 def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
     """A record in one line."""
-    parts = [_decision(manifest)] if manifest.decision else []
-    for verdict in VERDICTS:
-        names = [site.site for site in sites if site.verdict == verdict]
-        if names:
-            parts.append(f"{verdict}: {', '.join(names) if len(names) <= 3 else f'{len(names)} sites'}")
-    if updated := [f"{site.site} {site.model}" for site in sites if site.update]:
-        parts.append(f"updated: {', '.join(updated) if len(updated) <= 3 else f'{len(updated)} sites'}")
+    decision, found = manifest.decision, manifest.judgements
+    parts = [f"{sentences.decided(decision)}: {decision.reason.rstrip('.')}"] if decision else []
+    if manifest.data_date:
+        parts.append(f"data of {manifest.data_date}")
+    if manifest.kind == "run" and not (found or manifest.refused or manifest.failure):
+        parts.append("nothing new")
+    listed = {
+        it.label.lower(): [site.site for site in sites if site.verdict == name]
+        for name, it in sentences.VERDICTS.items()
+    }
+    listed["refused"] = [it.site for it in sites if it.site in manifest.refusals]
+    made = {it.site: f"{sentences.named(str(it.model))} at {it.site}" for it in sites if it.in_use}
+    released = [name for name in made if name in found and found[name].released]
+    listed["proposed"] = [made[it.site] for it in sites if it.update and it.site not in released]
+    listed["released by the plan"] = [made[name] for name in released]
+    parts += [
+        f"{label}: {', '.join(names) if len(names) <= 3 else f'{len(names)} sites'}"
+        for label, names in listed.items()
+        if names
+    ]
     if any(extract.unreadable for extract in manifest.extracts):
         parts.append("a file could not be read")
-    if silent := sum(standing.silent for standing in manifest.state.sites.values()) * (
-        manifest.kind == "run"
-    ):
-        parts.append(f"{silent} silent")
     if manifest.failure:
         parts.append("no model could be made")
     if manifest.plan and manifest.plan.changes:
         parts.append("the plan changed")
-    return "; ".join(parts) or ("nothing new" if manifest.kind == "run" else manifest.extracts[0].name)
+    return "; ".join(parts)
 
 
 def run_story(workspace: Workspace, manifest: Manifest, site: str | None = None) -> Iterator[str]:
-    from tasks.audit.evidence import note_lines
-
     when = f"{manifest.at:%Y-%m-%d %H:%M} UTC"
     yield f"{manifest.run_id}: {manifest.kind} at {when}, by {manifest.user} ({manifest.trigger})"
     if manifest.decision:
-        yield f"  {_decision(manifest)}"
+        yield f"  {sentences.decided(manifest.decision)}: {manifest.decision.reason}"
     if manifest.plan:
         yield f"  Plan: {manifest.plan.name}, SHA-256 {manifest.plan.sha256[:12]}, seed {manifest.plan.seed}"
         yield from (f"  Plan changed: {change}" for change in manifest.plan.changes)
-        for extract in manifest.extracts:
-            yield f"  Extract: {extract.name}, as of {extract.as_of}, SHA-256 {extract.sha256[:12]}"
-            yield from (
-                f"    Refused {name}: {' '.join(reasons)}" for name, reasons in extract.refused.items()
-            )
-        yield f"  {rows_line(manifest.rows)}"
+    for extract in manifest.extracts:
+        yield f"  Extract: {extract.name}, as of {extract.as_of}, SHA-256 {extract.sha256[:12]}"
+        yield from (f"    Refused {name}: {' '.join(reasons)}" for name, reasons in extract.refused.items())
+    if manifest.extracts:
+        yield f"  {sentences.rows_line(manifest.rows)}"
         yield from (f"  Note: {note}" for note in note_lines(workspace.runs / manifest.run_id))
     if manifest.failure:
         yield f"  No model was made. {manifest.failure.message}"
     yield from _site_stories(workspace, manifest, site)
 
 
-def version_story(workspace: Workspace, version_id: str) -> Iterator[str]:
-    version = known_version(workspace, current_state(workspace), version_id)
+def version_story(workspace: Workspace, name: str) -> Iterator[str]:
+    state = current_state(workspace)
+    version_id = known_version(state, name)
+    version = read_version(workspace, version_id).version
     yield f"{version_id}: {version.description}, for {version.site or 'every site'}"
     if version.n:
-        yield f"  Fitted on {version.n:,} patients with {version.events:,} events" + (
-            f", from {version.since}" if version.since else ""
-        )
+        since = f", from {version.since}" if version.since else ""
+        yield f"  Fitted on {plural(version.n, 'patient')} with {plural(version.events, 'event')}{since}"
     lineage, parent = [], version.parent
     while parent:
         lineage.append(parent)
@@ -112,46 +122,33 @@ def version_story(workspace: Workspace, version_id: str) -> Iterator[str]:
     yield ""
     made_by, *story = run_story(workspace, read_manifest(workspace, version.run_id), version.site or "")
     yield from (f"Made by {made_by}", *story)
-    for manifest in manifests(workspace):
-        decision = manifest.decision
-        made = [it.model for it in manifest.sites if it.update and it.judged == version_id]
-        if decision and version_id in (decision.version, decision.replaced):
-            yield f"{manifest.today}, {manifest.run_id}: {_decision(manifest)}"
-        if made:
-            yield f"{manifest.today}, {manifest.run_id}: succeeded by {', '.join(map(str, made))}"
-
-
-def _decision(manifest: Manifest) -> str:
-    decision = manifest.decision
-    assert decision is not None
-    what = (
-        f"{DECIDED[manifest.kind]} {decision.version}"
-        if decision.version
-        else f"accepted what {decision.refused_run} refused"
-    )
-    return f"{decision.by} {what} at {', '.join(decision.sites)}: {decision.reason}"
+    entries = [(it, site) for site, record in state.sites.items() for it in record.log]
+    for entry, site in sorted(entries, key=lambda pair: pair[0].run_id):
+        if version_id in (entry.version, entry.replaced):
+            reason = f" Reason: {entry.reason}" if entry.reason else ""
+            yield f"{entry.on}, {entry.run_id}, {site}: {sentences.happened(entry)}{reason}"
 
 
 def _site_stories(workspace: Workspace, manifest: Manifest, only: str | None) -> Iterator[str]:
-    from expectations.plan import load_plan
-    from tasks.audit.evidence import evidence_lines, rule_lines, update_lines
-
     sites = [site for site in manifest.sites if only in (None, site.site)]
     if not sites:
         return
-    folder = workspace.runs / manifest.run_id
-    evidence, rules, updates = (
-        evidence_lines(folder),
-        rule_lines(folder, load_plan(folder / "plan.yaml")),
-        update_lines(folder),
-    )
+    plan = parse_plan(stored_plan_text(workspace, manifest.run_id))
+    updates = update_lines(workspace.runs / manifest.run_id)
     for site in sites:
-        yield f"\n{site.site}: {site.verdict}" + (f", under {site.judged}" if site.judged else "")
-        told = {
-            "Evidence": evidence.get(site.site),
-            "Rule": rules.get(site.site),
-            "Decision": site.action,
-            "Update": updates.get(site.site),
-        }
-        yield from (f"  {label}: {text}" for label, text in told.items() if text)
+        yield f"\n{sentences.one_line(site.site, site.verdict)}"
+        told = {"In use": site.in_use, "Evidence": site.evidence}
+        if found := manifest.judgements.get(site.site):
+            evidence = found.evidence
+            seen = sentences.seen(evidence, plan.said, dated=bool(plan.extract.date))
+            # After an automatic release, the evidence that led to it is no longer the status.
+            label = (
+                "Evidence"
+                if evidence.model == site.in_use
+                else f"{capital(sentences.named(evidence.model))} before it"
+            )
+            told[label] = f"{told.get(label) or seen} {sentences.estimates(evidence)}"
+            told["Rule"] = f"{rule_line(evidence, plan)} {strength_line(evidence)}"
+        told |= {"Decision": site.action, "Update": updates.get(site.site)}
+        yield from (f"  {label}: {text.strip()}" for label, text in told.items() if text)
         yield from (f"  Finding: {text}" for text in site.findings)

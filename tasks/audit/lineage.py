@@ -2,36 +2,38 @@
 
 from calcore.errors import UsageError
 from expectations.fields import nearest
-from tasks.workspace.chain import current_state
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import Standing, State
-from tasks.workspace.versions import Version, read_version
+from tasks.workspace.state import SiteRecord, State, current_state
+from tasks.workspace.versions import is_called, read_version
 
 
-def standing_of(state: State, site: str) -> Standing:
+def site_record(state: State, site: str) -> SiteRecord:
     if site not in state.sites:
         raise UsageError(f"This workspace has no site {site}. {nearest(site, state.sites)}")
     return state.sites[site]
 
 
-def known_version(workspace: Workspace, state: State, version_id: str) -> Version:
-    """A version that a committed run made, and not one that an interrupted run left behind."""
-    if version_id != state.first_model and not any(version_id in it.versions for it in state.sites.values()):
-        raise UsageError(f"There is no model version {version_id} here. `calwatch models` lists them.")
-    return read_version(workspace, version_id).version
+def known_version(state: State, name: str) -> str:
+    """The id of a version that a committed run made, and not one that an interrupted run left behind."""
+    found = [version for version in state.versions if is_called(version, name)]
+    if not found:
+        raise UsageError(f"There is no model version {name} here. {nearest(name, state.versions[-20:])}")
+    if len(found) > 1:  # format 1 numbered each site's versions apart
+        raise UsageError(f"Several versions have that number. Name one of {', '.join(found)}.")
+    return found[0]
 
 
 def version_lines(workspace: Workspace, only: str | None) -> list[dict[str, object]]:
     state = current_state(workspace)
     lines: list[dict[str, object]] = []
-    for site, standing in ({only: standing_of(state, only)} if only else state.sites).items():
-        for version_id in (str(state.first_model), *standing.versions):
+    for site, record in ({only: site_record(state, only)} if only else state.sites).items():
+        for version_id in (str(state.first_model), *record.versions):
             version = read_version(workspace, version_id).version
             lines.append(
                 {
                     "site": site,
                     "model": version_id,
-                    "status": _status(standing, version_id),
+                    "status": _fate(record, version_id),
                     "kind": version.description,
                     "parent": version.parent,
                     "events": version.events or None,
@@ -41,9 +43,12 @@ def version_lines(workspace: Workspace, only: str | None) -> list[dict[str, obje
     return lines
 
 
-def _status(standing: Standing, version_id: str) -> str:
-    if version_id == standing.in_use:
+def _fate(site: SiteRecord, version_id: str) -> str:
+    if version_id == site.in_use:
         return "in use"
-    if version_id == standing.latest:
+    if site.proposal and version_id == site.proposal.version:
         return "awaits release"
-    return "withdrawn" if version_id in standing.withdrawn else "superseded"
+    last = next(entry for entry in reversed(site.log) if version_id in (entry.version, entry.replaced))
+    return {"lapsed": "lapsed", "rejected": "withdrawn", "rolled back": "withdrawn"}.get(
+        last.what, "superseded"
+    )

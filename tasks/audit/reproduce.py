@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,48 +11,67 @@ from expectations.plan import parse_plan
 from tasks.results.store import labelled, read_tables, suppressed
 from tasks.run.draft import Draft
 from tasks.run.job import Job, check_kept
-from tasks.run.plan_changes import stored_plan_path
-from tasks.workspace.chain import number_of, read_manifest, run_ids
+from tasks.workspace.chain import number_of
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import Manifest, State
+from tasks.workspace.manifest import FORMAT, Manifest
+from tasks.workspace.plans import stored_plan_text
+from tasks.workspace.state import current_state
 
 # Another machine's BLAS rounds otherwise; a changed row or rule moves far more than this.
 TOLERANCE = 1e-6
+ASKED = ("run_id", "kind", "at", "today", "user", "trigger", "previous", "plan", "fit_until", "decision")
+# A record in format 1 reached its verdicts and updates by other rules. These tables rest on neither.
+UNDER_ANY_RULES = ("rows", "cleaning", "ledger", "coefficients", "metrics")
 
 
 def job_of(workspace: Workspace, manifest: Manifest) -> Job:
-    """The job as it began: the same plan, files, dates and seed, on the state before it."""
+    """The job as it began: the same plan, files, dates, seed and decision, on the state before it."""
     if manifest.plan is None:
         raise UsageError(
-            f"{manifest.run_id} is a person's decision ({manifest.kind}), which computes nothing."
+            f"{manifest.run_id} is a person's decision ({manifest.kind}) in format 1, which computed nothing."
         )
     check_kept(workspace, manifest.extracts)
-    earlier = [run_id for run_id in run_ids(workspace) if number_of(run_id) < number_of(manifest.run_id)]
-    state = read_manifest(workspace, earlier[-1]).state if earlier else State()
-    text = Path(stored_plan_path(workspace, manifest.run_id)).read_bytes().decode()
-    asked = [it.model_copy(update={"refused": {}, "rows_file": None}) for it in manifest.extracts]
-    record = manifest.model_copy(update={"state": state, "extracts": asked, "sites": [], "failure": None})
-    return Job(workspace, record, parse_plan(text), text, lists_problems=False)
+    text = stored_plan_text(workspace, manifest.run_id)
+    asked = [it.but(refused={}, rows_file=None) for it in manifest.extracts]
+    record = Manifest(**{name: getattr(manifest, name) for name in ASKED}, extracts=asked)
+    state = current_state(workspace, through=number_of(manifest.run_id) - 1)
+    return Job(workspace, record, state, parse_plan(text), text, lists_problems=False)
 
 
 def differences(workspace: Workspace, recorded: Manifest, again: Draft) -> list[str]:
     """All that came out otherwise. A version is named by its bytes, so it is compared by its numbers."""
+    current = recorded.format == FORMAT
     found = [
         f"{name} differs"
-        for name in ("rows", "sites", "overall", "failure")
+        for name in (("rows", "sites", "overall", "failure") if current else ("rows", "failure"))
         if _unnamed(repr(getattr(recorded, name))) != _unnamed(repr(getattr(again.manifest, name)))
     ]
     stored = read_tables(workspace.runs / recorded.run_id)
     fresh = {
         name: suppressed(table) for name, table in labelled(again.tables, run_id=recorded.run_id).items()
     }
-    for name in sorted(stored | fresh):
+    for name in sorted(stored | fresh) if current else UNDER_ANY_RULES:
         was, now = stored.get(name, pd.DataFrame()), fresh.get(name, pd.DataFrame())
+        if not current and "model" in was and "model" in now:
+            was, now = _of_versions_in_use(was, now, recorded)
         if len(was) != len(now):
             found.append(f"{name}.parquet has {len(was):,} rows, and now {len(now):,}")
         elif len(was) and (columns := list(_differing_columns(was, now))):
             found.append(f"{name}.parquet differs in {', '.join(columns)}")
     return found
+
+
+def _of_versions_in_use(was: pd.DataFrame, now: pd.DataFrame, recorded: Manifest) -> tuple[pd.DataFrame, ...]:
+    """The rows that both sets of rules give: the first version's terms, and each site's version in use."""
+    wanted = {(site, _unnamed(it.evidence.model)) for site, it in recorded.judgements.items()}
+
+    def kept(table: pd.DataFrame) -> pd.DataFrame:
+        models = table["model"].map(_unnamed)
+        if "site" not in table:
+            return table[models == "v1"]
+        return table[[key in wanted for key in zip(table["site"], models, strict=True)]]
+
+    return kept(was), kept(now)
 
 
 def _unnamed(text: str) -> str:

@@ -23,6 +23,7 @@ model:
   predictors: [age, sex, systolic_bp, heart_rate, troponin_ng_l, diabetes, current_smoker, prior_mi, ecg_ischemia]
 split: {holdout: 0.35, seed: 1}
 decision: {cost_ratio: 40}  # one missed event weighs as much as 40 needless admissions
+words: {event: heart attack, treated: admitted, untreated: sent home}
 subgroups: [sex, diabetes]
 monitoring: {silent_days: 45}  # these sites send an extract a month
 challengers:

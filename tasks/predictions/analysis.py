@@ -21,6 +21,7 @@ from calcore.evaluation.classes import TOP_CLASS
 from calcore.evaluation.findings import WHOLE
 from calcore.evaluation.result import verdict_in_words
 from calcore.verdict import Tolerance
+from calcore.words import Words
 from tasks.predictions.reading import Predictions
 from tasks.results.evaluation import by_subgroup, metrics_table, published
 from tasks.results.store import SMALLEST_GROUP, Tables, labelled
@@ -32,6 +33,7 @@ class Settings:
 
     threshold: float | None
     tolerance: Tolerance
+    words: Words
     level: float
     resamples: int
     bins: int
@@ -78,7 +80,9 @@ class Analysis:
             "limited": evaluation.limited,
         }
         reason = verdict_in_words(look) if look.n >= SMALLEST_GROUP else ""
-        table = pd.DataFrame([{"verdict": look.verdict, "reason": reason, **counts, **numbers}])
+        moved = look.fault if look.n >= SMALLEST_GROUP and look.verdict in ("breach", "warning") else None
+        words = {"verdict": look.verdict, "reason": reason, "moved": moved, **vars(evaluation.words)}
+        table = pd.DataFrame([words | counts | numbers])
         return table.astype(dict.fromkeys(numbers, "float64"))
 
     def as_json(self) -> dict[str, Any]:
@@ -149,7 +153,7 @@ def _with_top_class(group: Evaluation, top: Evaluation) -> Evaluation:
 def analyse(predictions: Predictions, settings: Settings) -> Analysis:
     outcome, risk, groups = predictions.outcome, predictions.risk, predictions.subgroups
     options: dict[str, Any] = {"level": settings.level, "resamples": settings.resamples, "rng": settings.seed}
-    options |= {"threshold": settings.threshold, "subgroups": groups}
+    options |= {"threshold": settings.threshold, "subgroups": groups, "words": settings.words}
     comparison = (
         None if predictions.other_risk is None else compare(outcome, risk, predictions.other_risk, **options)
     )

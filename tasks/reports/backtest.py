@@ -1,10 +1,10 @@
 """A backtest's report: when monitoring would have spoken, and what updating would have gained."""
 
 from datetime import date
-from pathlib import Path
 
-from tasks.audit.evidence import MOVED, Line
-from tasks.reports import brief, figures, methods, status
+from calcore.words import capital, plural
+from tasks.audit.evidence import Line
+from tasks.reports import brief, figures, methods
 from tasks.reports.blocks import (
     Blocks,
     Card,
@@ -20,19 +20,19 @@ from tasks.reports.blocks import (
     first_few,
 )
 from tasks.reports.chart import Chart, date_axis
-from tasks.reports.numbers import count, estimate, in_words, per_1000, plural, rounded
-from tasks.reports.performance import COUNTS
-from tasks.reports.run import open_run, page_of
-from tasks.reports.stored import ALL, Stored
-from tasks.workspace.manifest import Manifest
+from tasks.reports.numbers import count, estimate, four, in_words, places, rounded
+from tasks.reports.record import Run
+from tasks.reports.run import BACK, page_of
+from tasks.reports.stored import ALL, COUNTS, Stored
+from tasks.status import sentences
 from tasks.workspace.versions import KINDS
 
-POLICIES = {"never_updated": "Never updating", "updated": "Updating"}
-MARKS = {"warning": "warning", "breach": "breach", "update": "update", "reestimate": "update"}
+POLICIES = {"never_updated": "The first version", "updated": "Updated versions"}
+MARKS = {"warning": "warning", "breach": "breach", "update": "Update", "reestimate": "Update"}
+EVENTS = {"reestimate": "Refinement", "cleared": "Signal ends"}
 
 
-def backtest_page(folder: Path, manifest: Manifest) -> Page:
-    run = open_run(folder, manifest)
+def backtest_page(run: Run) -> Page:
     stored, alerts = run.stored, methods.alerts(run)
     sites = [line for line in stored.lines("backtest_sites") if line["site"] != ALL]
     if not sites:
@@ -40,65 +40,95 @@ def backtest_page(folder: Path, manifest: Manifest) -> Page:
     sites.sort(
         key=lambda line: (-(line["updates"] or 0), not line["first_breach"], not line["first_warning"])
     )
-    updated = sum(bool(line["updates"]) for line in sites)
+    (whole,), updated = stored.of_site("backtest_sites", ALL), sum(bool(line["updates"]) for line in sites)
     where = f"{updated:,} of {plural(len(sites), 'site')}" if len(sites) > 1 else sites[0]["site"]
-    headline = f"Nightly monitoring would have updated the model at {where}"
     rows: list[Row] = [
         [
             Cell(line["site"], href=f"#site-{number}"),
-            Cell(badges=status.badges([line["verdict"]])),
+            Cell(badges=[brief.badge(line["verdict"])]),
             _story(line),
         ]
         for number, line in enumerate(sites)
     ]
     folds = [
         Fold(
-            it["site"], _site(stored, it), f"site-{number}", long=True, open=number < max(min(updated, 3), 1)
+            it["site"],
+            [*_site(stored, it), BACK if len(sites) > 1 else None],
+            f"site-{number}",
+            [brief.badge(it["verdict"])],
+            long=True,
+            open=bool(it["first_breach"]) or len(sites) == 1,
         )
         for number, it in enumerate(sites)
     ]
+    done = f"That would have updated the model at {where}." if updated else "No update would have been made."
     opening = [
         *alerts,
         Text(
-            "Past patients were replayed night by night, with each update released at once. No model changed."
+            f"Past patients were replayed night by night, and each proposal was released once cleared. {done}"
         ),
-        Card("Beside never updating", [], _effect(stored, stored.of_site("backtest_sites", ALL)[0])),
-        *first_few(["Site", "At the end", "What would have happened"], rows, "sites"),
+        Card("Beside never updating", [], _effect(stored, whole)),
+        *first_few(["Site", "Verdict on the last version", "What would have happened"], rows, "sites"),
+        Text("This is only a replay. The versions that score today's patients are as they were.", "note"),
     ]
     guide = "The intercept and slope should stay in the shaded tolerance. Only open sites are printed."
-    never = "Nightly monitoring would never have updated the model"
-    return page_of(run, headline if updated else never, opening, [Section("Each site", guide, folds)])
+    return page_of(run, sentences.EFFECTS[whole["effect"]], opening, [Section("Each site", guide, folds)])
+
+
+def _spoken(text: str) -> str:
+    return sentences.day(date.fromisoformat(text))
 
 
 def _story(line: Line) -> str:
     if line["suppressed"]:
-        return brief.TOO_SMALL
-    parts = [f"First {name} on {day}." for name in ("warning", "breach") if (day := line[f"first_{name}"])]
-    parts += [f"{plural(line['updates'], 'update')}."] if line["updates"] else []
+        return sentences.TOO_SMALL
+    days = {line["first_warning"]: "warning", line["first_breach"]: "breach"}
+    parts = [f"First {name} on {_spoken(day)}." for day, name in days.items() if day]
+    parts += [f"{plural(line['updates'], 'update')}. {sentences.EFFECTS[line['effect']]}."] * bool(
+        line["updates"]
+    )
+    parts += ["It had ended by the last night."] * bool(
+        parts and line["verdict"] not in MARKS and not line["updates"]
+    )
     parts += [f"Waiting for {line['waiting_for']}."] if line["waiting_for"] else []
     return " ".join(parts) or "No signal."
 
 
 def _effect(stored: Stored, line: Line) -> Blocks:
     if line["suppressed"]:
-        return [Text(brief.TOO_SMALL)]
-    policies = {it["policy"]: it for it in stored.of_site("backtest_benefit", line["site"])}
-    rows = [
-        (Cell(label), [policies[name][it] / line["n"] for it in COUNTS]) for name, label in POLICIES.items()
-    ]
-    gain = in_words(estimate(line, per_1000, "gain", "gain_"))
-    unsure = line["gain_low"] is None or line["gain_low"] <= 0 <= line["gain_high"]
-    told = rounded if line["site"] == ALL and stored.hides_a_site else count
-    benefit = (
-        f"Updating changes net benefit by {gain} events per 1,000 patients, after allowing for needless "
-        f"admissions.{' Chance could explain that.' if unsure else ''}"
+        return [Text(sentences.TOO_SMALL)]
+    policies, words = (
+        {it["policy"]: it for it in stored.of_site("backtest_benefit", line["site"])},
+        stored.terms.words,
     )
+    shown = POLICIES if line["updates"] else dict(list(POLICIES.items())[:1])
+    rows = [(Cell(label), [policies[name][it] / line["n"] for it in COUNTS]) for name, label in shown.items()]
+    told = rounded if line["site"] == ALL and stored.hides_a_site else count
+    gain = in_words(estimate(line, lambda it: places(2, "+")(1000 * it), "gain", "gain_"))
+    loss = in_words(estimate(line, places(4, "+"), "log_loss_change", "log_loss_change_"))
+    was, now = (four(policies[name]["log_loss"]) for name in POLICIES)
+    benefit = (
+        f"Were the decisions better? {_judged(line, 'gain', 1)} Updating changes net benefit by {gain} "
+        f"{words.cases} per 1,000 patients, after allowing for those {words.treated} needlessly."
+    )
+    closer = (
+        f"Were the risks closer to what happened? {_judged(line, 'log_loss_change', -1)} "
+        f"Log loss, where lower is better, goes from {was} to {now}: a change of {loss}."
+    )
+    caption = f"On the same patients: {told(line['n'])}, with {told(line['events'])} {words.cases}"
     entries: list[tuple[str, Blocks | str]] = [
-        ("Replayed", f"Patients: {told(line['n'])}. Events: {told(line['events'])}."),
-        ("Per 1,000 patients", brief.per_thousand(rows)),
-        ("Net benefit", benefit if line["updates"] else "The same, as no update was made."),
+        ("Net benefit", benefit if line["updates"] else ""),
+        ("Log loss", closer if line["updates"] else ""),
+        ("Per 1,000 patients", brief.per_thousand(rows, words, caption)),
     ]
     return [Facts(entries)]
+
+
+def _judged(line: Line, name: str, better: int) -> str:
+    low, high = line[f"{name}_low"], line[f"{name}_high"]
+    if low is None or low <= 0 <= high:
+        return "There is no clear difference."
+    return "Yes." if low * better > 0 else "No, they were worse."
 
 
 def _day(text: str) -> int:
@@ -117,9 +147,10 @@ def _trend(stored: Stored, site: str, metric: str, periods: list[Line]) -> Chart
     ]
     values = [it["estimate"] for it in points]
     chart = figures.trend_chart(metric, stored.terms.tolerance, date_axis(min(days), max(days)), values)
-    for policy, label in POLICIES.items():
+    updated = any(entry["kind"] for entry in timeline)
+    for policy, label in list(POLICIES.items())[: 1 + updated]:
         series = [it for it in points if it["policy"] == policy]
-        figures.add_series(chart, series, "" if policy == "updated" else "rival", label)
+        figures.add_series(chart, series, "rival" if updated and policy != "updated" else "", label)
     for entry in timeline:
         if entry["event"] in MARKS:
             figures.add_mark(chart, _day(entry["date"]), MARKS[entry["event"]])
@@ -128,14 +159,14 @@ def _trend(stored: Stored, site: str, metric: str, periods: list[Line]) -> Chart
 
 def _entry(entry: Line) -> Row:
     if entry["kind"]:
-        text = f"{KINDS[entry['kind']].capitalize()}{', provisional' if entry['provisional'] else ''}."
+        text = f"{capital(KINDS[entry['kind']])}{', on few events so far' if entry['provisional'] else ''}."
     elif entry["event"] == "waiting":
         text = f"For {entry['waiting_for']}."
     elif entry["change_date"]:
-        text = f"{MOVED[entry['moved']].capitalize()} most likely changed on {entry['change_date']}."
+        text = f"{capital(sentences.MOVED[entry['moved']])} changed on about {_spoken(entry['change_date'])}."
     else:
         text = "The evidence of a change fell back."
-    return [entry["date"], entry["event"].replace("reestimate", "re-estimate").capitalize(), text]
+    return [_spoken(entry["date"]), EVENTS.get(entry["event"]) or capital(entry["event"]), text]
 
 
 def _site(stored: Stored, line: Line) -> Blocks:
@@ -145,5 +176,5 @@ def _site(stored: Stored, line: Line) -> Blocks:
     return [
         *_effect(stored, line),
         periods and Figures([_trend(stored, site, metric, periods) for metric in figures.IDEAL]),
-        timeline and Table(["Night", "Event", "Detail"], timeline, style="sites"),
+        timeline and Table(["Night", "What", "Detail"], timeline, style="sites"),
     ]

@@ -65,6 +65,11 @@ class Table(Block):
     caption: str = ""
     style: Literal["numbers", "words", "sites", "large", "forest"] = "numbers"
 
+    @property
+    def stacks(self) -> bool:
+        """Whether it is too wide for a phone, where each row then becomes a list under its first cell."""
+        return self.style == "numbers" and len(self.header) > 3
+
 
 @dataclass
 class Facts(Block):
@@ -111,12 +116,14 @@ class Card(Block):
 @dataclass
 class Page:
     title: str
+    subject: str  # the plan's name, or the file's
     byline: str
     headline: str
     brief: Blocks
     sections: Sequence[Section | None]
     sections_title: str = "Technical report"
     home: str = ""  # the link to the overview
+    stamp: str = ""  # a hash of what a current page was drawn from
 
     def html(self) -> bytes:
         sections = [section for section in self.sections if section]

@@ -1,44 +1,68 @@
-"""All that the overview needs of past records, kept in a cache so that each record is read once."""
+"""All that the current pages need of past records, kept in a cache so that each record is read once."""
 
-from datetime import date
+from functools import cached_property
+from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
-from tasks.audit.evidence import Line, stored_lines
+from calcore.words import capital
+from tasks.audit.evidence import Line
 from tasks.audit.history import gist
 from tasks.reports import REPORT
-from tasks.reports.figures import IDEAL
-from tasks.workspace.chain import MANIFEST, read_manifest, run_ids
+from tasks.status import sentences
+from tasks.workspace.chain import MANIFEST, number_of, read_manifest, run_ids
+from tasks.workspace.facts import Evidence, Judgement
 from tasks.workspace.files import digest, file_digest
 from tasks.workspace.layout import Workspace, WorkspaceError
 from tasks.workspace.manifest import Manifest
 
 CACHE = "cache/overview.json"
-FORMAT = 1
+FORMAT = 2
 MOST_POINTS = 40
 MOST_MARKS = 40
 
 Figure = tuple[float | None, float | None, float | None]  # estimate, low and high
 
 
-class History(BaseModel):
-    """One site's evidence over time. Days are as `date.toordinal` gives them."""
+class Point(NamedTuple):
+    day: int  # as `date.toordinal` gives it
+    model: str
+    intercept: Figure
+    slope: Figure
 
-    points: list[tuple[int, Figure, Figure]] = []  # day, intercept and slope
-    marks: list[tuple[int, str]] = []
-    verdicts: dict[str, str] = {}  # the last on each version
-    last: Line = {}  # the newest row of `sites`
-    metrics: dict[str, dict[str, Line]] = {}  # the newest intercept and slope of each version
+    def line(self, metric: str) -> Line:
+        return dict(zip(("estimate", "low", "high"), getattr(self, metric), strict=True), day=self.day)
+
+
+class History(BaseModel):
+    """One site's evidence over time."""
+
+    in_use: list[Point] = []
+    proposed: list[Point] = []
+    marks: list[tuple[int, str]] = []  # where a warning or a breach began
+    verdict: str = ""
+
+
+class Entry(NamedTuple):
+    run_id: str
+    kind: str
+    page: str  # its path within the workspace, or nothing for a decision in format 1
+    gist: str
+
+    @property
+    def title(self) -> str:
+        return f"{capital(self.kind)} {number_of(self.run_id)}"
 
 
 class Digest(BaseModel):
     format: int = FORMAT
     head: str = ""  # the SHA-256 of the last manifest read, which vouches for all before it
-    records: list[tuple[str, str, str, str]] = []  # id, kind, the file to link to, and gist
+    records: list[Entry] = []
     sites: dict[str, History] = {}
-    pooled: list[Line] = []
+
+    @cached_property
+    def by_id(self) -> dict[str, Entry]:
+        return {entry.run_id: entry for entry in self.records}
 
 
 def current_digest(workspace: Workspace) -> Digest:
@@ -47,14 +71,14 @@ def current_digest(workspace: Workspace) -> Digest:
     unread = known[len(found.records) :]
     for run_id in unread:
         try:
-            _add(found, workspace, read_manifest(workspace, run_id))
-        except (WorkspaceError, OSError, pa.ArrowException):
-            found.records.append((run_id, "damaged", MANIFEST, "It cannot be read. Run calwatch verify."))
+            _add(found, read_manifest(workspace, run_id))
+        except WorkspaceError:
+            told = f"It cannot be read. Run {sentences.command(workspace.root, 'verify')}"
+            found.records.append(Entry(run_id, "damaged record", "", told))
             whole = False
     if unread and whole:
         found.head = file_digest(workspace.runs / known[-1] / MANIFEST)
         content = found.model_dump_json().encode()
-        (workspace.root / CACHE).parent.mkdir(exist_ok=True)
         workspace.write(CACHE, f'{{"sha256":"{digest(content)}"}}\n'.encode() + content)
     return found
 
@@ -64,50 +88,48 @@ def _cached(workspace: Workspace, known: list[str]) -> Digest | None:
     try:
         seal, _, content = (workspace.root / CACHE).read_bytes().partition(b"\n")
         found = Digest.model_validate_json(content)
-        read = [record[0] for record in found.records]
+        read = [record.run_id for record in found.records]
         sound = digest(content).encode() in seal and found.format == FORMAT and read == known[: len(read)]
         return found if sound and found.head == file_digest(workspace.runs / read[-1] / MANIFEST) else None
     except (OSError, ValidationError):
         return None
 
 
-def _add(found: Digest, workspace: Workspace, manifest: Manifest) -> None:
-    folder = workspace.runs / manifest.run_id
-    results = {result.site: result for result in manifest.sites}
-    lines = stored_lines(folder, "sites")
-    for line in lines:
-        history = found.sites.setdefault(line["site"], History())
-        _add_evidence(history, line, updated=bool(results[line["site"]].update))
-    if lines:
-        wanted = [("subgroup", "=", "all"), ("metric", "in", list(IDEAL)), ("site", "!=", "all")]
-        columns = ["site", "model", "metric", "estimate", "low", "high", "reason", "suppressed"]
-        for line in pq.read_table(folder / "metrics.parquet", columns=columns, filters=wanted).to_pylist():
-            site, model, metric = (line.pop(name) for name in columns[:3])
-            found.sites[site].metrics.setdefault(model, {})[metric] = line
-        found.pooled = stored_lines(folder, "pooled") or found.pooled
-    link = REPORT if REPORT in manifest.outputs else MANIFEST
-    said = gist(manifest, manifest.sites).replace("too_few_events", "too few events")
-    found.records.append((manifest.run_id, manifest.kind, link, said))
+def _add(found: Digest, manifest: Manifest) -> None:
+    for site, judgement in manifest.judgements.items():
+        _add_judgement(found.sites.setdefault(site, History()), judgement)
+    page = f"runs/{manifest.run_id}/{REPORT}" if REPORT in manifest.outputs else ""
+    found.records.append(Entry(manifest.run_id, manifest.kind, page, gist(manifest, manifest.sites)))
 
 
-def _add_evidence(history: History, line: Line, *, updated: bool) -> None:
-    verdict, before = line["verdict"], history.verdicts.get(line["model"])
-    history.last, history.verdicts[line["model"]] = line, verdict
-    if not line["n"]:
-        return
-    day = date.fromisoformat(line["last_date"]).toordinal()
-    events = [verdict] * (verdict in ("warning", "breach") and verdict != before) + ["update"] * updated
-    history.marks = [*history.marks, *((day, event) for event in events)][-MOST_MARKS:]
-    points = [point for point in history.points if point[0] < day]
-    points.append((day, _figure(line, "intercept"), _figure(line, "slope")))
+def _add_judgement(history: History, judgement: Judgement) -> None:
+    evidence = judgement.evidence
+    if (
+        evidence.last_date
+        and evidence.verdict in ("warning", "breach")
+        and evidence.verdict != history.verdict
+    ):
+        history.marks = [*history.marks, (evidence.last_date.toordinal(), evidence.verdict)][-MOST_MARKS:]
+    history.verdict = evidence.verdict
+    marked = {day for day, _ in history.marks}
+    history.in_use = _with_point(history.in_use, evidence, marked)
+    if judgement.proposal:
+        history.proposed = _with_point(history.proposed, judgement.proposal.evidence, marked)
+
+
+def _with_point(points: list[Point], evidence: Evidence, marked: set[int]) -> list[Point]:
+    if evidence.last_date is None:
+        return points
+    day, line = evidence.last_date.toordinal(), evidence.model_dump()
+    earlier = [it for it in points if it.day < day or (it.day == day and it.model != evidence.model)]
+    points = [*earlier, Point(day, evidence.model, _figure(line, "intercept"), _figure(line, "slope"))]
     if len(points) > MOST_POINTS:
-        # Where points are most crowded, one goes; those at a signal or an update go last.
-        marked = {mark[0] for mark in history.marks}
+        # Where points are most crowded, one goes; those at a signal go last.
         inner = range(1, len(points) - 1)
         del points[
-            min(inner, key=lambda at: (points[at][0] in marked, points[at + 1][0] - points[at - 1][0]))
+            min(inner, key=lambda at: (points[at].day in marked, points[at + 1].day - points[at - 1].day))
         ]
-    history.points = points
+    return points
 
 
 def _figure(line: Line, metric: str) -> Figure:

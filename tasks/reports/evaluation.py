@@ -3,37 +3,45 @@
 from pathlib import Path
 
 from calcore.verdict import Tolerance
+from calcore.words import Words, capital, plural
 from tasks.audit.evidence import stored_lines
-from tasks.reports import brief, status
-from tasks.reports.blocks import Blocks, Card, Facts, Page, Section, Table, Text
+from tasks.reports import brief
+from tasks.reports.blocks import Badge, Blocks, Card, Facts, Page, Section, Table, Text
 from tasks.reports.metrics import metric_row
-from tasks.reports.numbers import count, percent, sentence
+from tasks.reports.numbers import count, percent
 from tasks.reports.performance import difference_rows, performance_sections
 from tasks.reports.stored import ALL, Group, Stored, Terms
-from tasks.workspace.headlines import VERDICTS
+from tasks.status import sentences
+from tasks.workspace.facts import Evidence
 
 
 def evaluation_page(folder: Path, source: str) -> Page:
     (line,) = stored_lines(folder, "sites")
-    title, verdict = source or "A file of predictions", line["verdict"]
+    name, verdict = source or "A file of predictions", line["verdict"]
     if line["suppressed"]:
-        return Page(title, "calwatch evaluate", "Too few patients to judge", [Text(brief.TOO_SMALL)], [])
+        return Page(
+            "Evaluation", name, "Evaluation", "Too few patients to judge", [Text(sentences.TOO_SMALL)], []
+        )
     tolerance = Tolerance(line["tolerance_intercept"], line["tolerance_slope"])
-    stored = Stored(folder, Terms(tolerance, line["threshold"], line["level"]))
+    words = Words(line["event"], line["treated"], line["untreated"])
+    stored = Stored(folder, Terms(tolerance, line["threshold"], line["level"], words))
     (group,) = stored.groups[ALL]
-    found = [finding["text"] for finding in group.shown("findings")]
-    held = status.statuses(verdict, findings=bool(found))
-    no_threshold = "To see who is admitted and missed, give --threshold or --cost-ratio."
+    evidence = Evidence(rule="one_look", **{key: line[key] for key in line.keys() & Evidence.model_fields})
+    found, said = [finding["text"] for finding in group.shown("findings")], sentences.VERDICTS[verdict]
+    no_threshold = f"To see who is {words.treated} and who is missed, give --threshold or --cost-ratio."
     entries: list[tuple[str, Blocks | str]] = [
-        ("What was seen", [Text(sentence(line["reason"]))] if verdict == "breach" else brief.evidence(line)),
+        ("What was seen", sentences.seen(evidence, words, dated=False)),
         ("Per 1,000 patients", brief.for_patients(group) or no_threshold),
-        ("The real threshold", brief.really_applied(group) if verdict in ("breach", "warning") else ""),
+        (
+            "The real threshold",
+            brief.really_applied(group, evidence) if verdict in ("breach", "warning") else "",
+        ),
         ("Findings", brief.findings(found)),
     ]
-    answer = Text(f"Can the score be trusted? {status.answer(held)}", "answer")
-    card = Card(f"{count(line['n'])} patients", status.badges(held), [answer, Facts(entries)])
+    badges = [brief.badge(verdict), *[Badge("Findings", "caution")] * bool(found)]
+    card = Card(plural(line["n"], "patient"), badges, [brief.answer(verdict), Facts(entries)])
     provenance = [
-        ("File", f"{title}; its SHA-256 begins {line['run_id'].removeprefix('evaluate-')}"),
+        ("File", f"{name}; its SHA-256 begins {line['run_id'].removeprefix('evaluate-')}"),
         ("Rows", f"{count(line['rows_read'])} read, {count(line['rows_read'] - line['n'])} left out"),
         ("Risks of 0 or 1", count(line["limited"])),
         ("Threshold", percent(line["threshold"]) if line["threshold"] else "None given"),
@@ -42,8 +50,8 @@ def evaluation_page(folder: Path, source: str) -> Page:
     guide = "This is one look at one file. Repeated every night, it would raise false alarms."
     sections = [*performance_sections(group), _comparison(group), _prevalence(group)]
     sections.append(Section("Provenance", guide, [Facts(provenance)]))
-    headline = sentence(VERDICTS[verdict]).rstrip(".") + (" on average" if found and verdict == "ok" else "")
-    return Page(title, "calwatch evaluate", headline, [card, brief.NO_DIAGNOSIS], sections)
+    headline = capital(said.meaning) + (" on average" if found and verdict == "ok" else "")
+    return Page("Evaluation", name, "Evaluation", headline, [card, brief.no_diagnosis(words)], sections)
 
 
 def _comparison(group: Group) -> Section | None:
@@ -51,7 +59,9 @@ def _comparison(group: Group) -> Section | None:
     guide = (
         "The second model less the first, on the same patients. Chance could explain a range that spans 0."
     )
-    table = Table(["Measure", "Change"], difference_rows(lines))
+    table = Table(
+        ["Measure", "Change"], difference_rows(lines, group.terms.words), f"Both models, on {group.patients}"
+    )
     return Section("The second model", guide, [table]) if lines else None
 
 
@@ -60,9 +70,12 @@ def _prevalence(group: Group) -> Section | None:
     if not after:
         return None
     names = ("oe_ratio", "intercept", "slope", "ici", "brier")
-    rows = [metric_row(name, group.metrics[name], after[name]) for name in names]
+    rows = [metric_row(name, group.terms.words, group.metrics[name], after[name]) for name in names]
     return Section(
         "Adjusting for the base rate",
         "Every risk is moved to suit this file's event rate. A fault that remains is a deeper one.",
-        [Text(group.lines("prevalence")[0]["conclusion"]), Table(["Measure", "Before", "After"], rows)],
+        [
+            Text(group.lines("prevalence")[0]["conclusion"]),
+            Table(["Measure", "Before", "After"], rows, group.about),
+        ],
     )

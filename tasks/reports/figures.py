@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from calcore.verdict import Tolerance
+from calcore.words import Words, capital
 from tasks.audit.evidence import Line
 from tasks.reports.blocks import Cell, Row, Table
 from tasks.reports.chart import Axis, Chart, Point, round_axis
@@ -48,11 +49,11 @@ def risk_axis(group: Group) -> Axis:
     return _share_axis(max(reach, 1.2 * (group.terms.threshold or 0), 1e-4, *means), "Predicted risk")
 
 
-def calibration_chart(group: Group, title: str = "Calibration", x: Axis | None = None) -> Chart:
-    x, curve = x or risk_axis(group), group.shown("curve")
+def calibration_chart(group: Group) -> Chart:
+    x, curve = risk_axis(group), group.shown("curve")
     bins = [line for line in deciles(group) if not line["suppressed"]]
     top = max([x.high, *(1.05 * line["observed"] for line in bins)])
-    chart = Chart(title, x, _share_axis(top, "Share who had the event"))
+    chart = Chart("Calibration", x, _share_axis(top, f"Rate of {group.terms.words.event}"))
     chart.band(_spans(curve, "risk"), "band")
     chart.line([(0, 0), (1, 1)], "ideal", "Perfect")
     _threshold(chart, group)
@@ -60,6 +61,22 @@ def calibration_chart(group: Group, title: str = "Calibration", x: Axis | None =
     chart.line(_points(curve, "risk", "observed"), "curve", name)
     chart.segments((((at, low), (at, high)) for at, low, high in _spans(bins, "mean_risk")), "whisker")
     chart.dots(_points(bins, "mean_risk", "observed"), key="Groups of patients")
+    return chart
+
+
+def comparison_chart(bins: Mapping[str, Sequence[Line]], words: Words) -> Chart:
+    """Two versions' groups of patients, the one in use first."""
+    top = 1.05 * max(
+        (it[key] for lines in bins.values() for it in lines for key in ("mean_risk", "observed")), default=1
+    )
+    chart = Chart(
+        "Calibration", _share_axis(top, "Predicted risk"), _share_axis(top, f"Rate of {words.event}")
+    )
+    chart.line([(0, 0), (1, 1)], "ideal", "Perfect")
+    for (name, lines), style in zip(bins.items(), ("", "rival"), strict=True):
+        points = _points(lines, "mean_risk", "observed")
+        chart.line(points, style or "curve", name)
+        chart.dots(points, f"dot small {style}".strip())
     return chart
 
 
@@ -76,7 +93,7 @@ def distribution_chart(group: Group) -> Chart:
     chart = Chart("Where the risks lie", x, Axis(-top, top, "Share of each kind of patient"))
     thin = (((line["risk_from"], -top), (line["risk_to"], top)) for line in bands if line["thin"])
     chart.boxes([box for box in thin if box[0][0] < x.high], "thin", "Too few to judge")
-    keys = {"events": "Had the event (above)", "non_events": "Did not (below)"}
+    keys = {"events": f"With {group.terms.words.event} (above)", "non_events": "Without (below)"}
     for name, part in heights.items():
         bars = zip(bands, part, strict=True)
         chart.boxes((((it["risk_from"], 0), (it["risk_to"], up)) for it, up in bars), name, keys[name])
@@ -85,8 +102,9 @@ def distribution_chart(group: Group) -> Chart:
 
 
 def roc_chart(group: Group) -> Chart:
-    x = _share_axis(1, "Others admitted (1 - specificity)")
-    chart = Chart("ROC curve", x, _share_axis(1, "Events caught (sensitivity)"))
+    words = group.terms.words
+    x = _share_axis(1, f"Others {words.treated} (1 - specificity)")
+    chart = Chart("ROC curve", x, _share_axis(1, f"{capital(words.cases)} caught (sensitivity)"))
     chart.line([(0, 0), (1, 1)], "ideal", "Chance")
     curve = _points(group.shown("roc"), "specificity", "sensitivity")
     chart.line(((1 - specificity, caught) for specificity, caught in curve), "curve", "The model")
@@ -103,8 +121,10 @@ def decision_chart(group: Group) -> Chart:
     y = round_axis(0, 1.05 * top, "Net benefit, in events per 1,000")
     chart, lines = Chart("Decision curve", x, replace(y, low=-0.15 * y.high)), group.shown("decision_curve")
     chart.band(_spans(lines, "threshold", 1000), "band")
-    chart.line([(0, 0), (1, 0)], "ideal", "Admit no one")
-    chart.line(_points(lines, "threshold", "net_benefit_all", 1000), "rival", "Admit everyone")
+    chart.line([(0, 0), (1, 0)], "ideal", f"No one {group.terms.words.treated}")
+    chart.line(
+        _points(lines, "threshold", "net_benefit_all", 1000), "rival", f"Everyone {group.terms.words.treated}"
+    )
     _threshold(chart, group)
     chart.line(_points(lines, "threshold", "net_benefit", 1000), "curve", "Follow the model")
     return chart
@@ -115,7 +135,7 @@ def tolerance_axis(metric: str, tolerance: Tolerance, values: Sequence[float] = 
     ideal, allowed = IDEAL[metric], getattr(tolerance, metric)
     furthest = max((abs(value - ideal) for value in values), default=0)
     reach = min(max(1.1 * furthest, 2 * allowed), 10 * allowed)
-    half = round_axis(0, reach, steps=2)
+    half = round_axis(0, reach, steps=3)
     ticks = sorted({round(ideal + side * value, 9) for value, _ in half.ticks for side in (-1, 1)})
     return Axis(ticks[0], ticks[-1], ticks=[(value, f"{value:zg}") for value in ticks])
 
@@ -139,19 +159,21 @@ def add_series(chart: Chart, points: Sequence[Line], style: str = "", key: str =
 
 
 def add_mark(chart: Chart, day: int, event: str) -> None:
-    """Mark a warning, a breach or an update above a trend."""
-    if event == "update":
-        chart.upright(day, "threshold", "Update")
-    else:
-        chart.label((day, chart.y.high), {"warning": "▲", "breach": "■"}[event], f"mark {event}")
+    """Mark a warning, a breach, or else a change of version, on a trend."""
+    if glyph := {"warning": "▲", "breach": "■"}.get(event):
+        chart.label((day, chart.y.high), glyph, f"mark {event}")
         chart.legend[event.capitalize()] = f"glyph {event}"
+    else:
+        chart.upright(day, "rollback" if event == "Rollback" else "threshold", event)
 
 
 def _within(axis: Axis, value: float) -> float:
     return min(max(value, axis.low), axis.high)
 
 
-def forest(heading: str, rows: Sequence[tuple[Cell, Mapping[str, Line]]], tolerance: Tolerance) -> Table:
+def forest(
+    heading: str, rows: Sequence[tuple[Cell, Mapping[str, Line]]], tolerance: Tolerance, caption: str
+) -> Table:
     """Each row's intercept and slope, in figures and against the tolerance."""
     header: list[Cell | str] = [heading]
     columns: list[Row] = []
@@ -160,11 +182,13 @@ def forest(heading: str, rows: Sequence[tuple[Cell, Mapping[str, Line]]], tolera
         axis = tolerance_axis(
             metric, tolerance, [it["estimate"] for it in lines if it and it["estimate"] is not None]
         )
-        header.append(Cell(metric.capitalize(), chart=Chart("", axis, size="ruler")))
+        # Only the ends and the ideal, which have room on a phone.
+        ruler = replace(axis, ticks=[axis.ticks[at] for at in (0, len(axis.ticks) // 2, -1)])
+        header.append(Cell(metric.capitalize(), chart=Chart("", ruler, size="ruler")))
         bare = replace(axis, ticks=())
         columns.append([estimate(it)._replace(chart=_strip(it, metric, bare, tolerance)) for it in lines])
     body = [[label, *cells] for (label, _), *cells in zip(rows, *columns, strict=True)]
-    return Table(header, body, style="forest")
+    return Table(header, body, caption, "forest")
 
 
 def _strip(line: Line | None, metric: str, axis: Axis, tolerance: Tolerance) -> Chart | None:

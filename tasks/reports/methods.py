@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from expectations.plan import Column, Plan
+from calcore.words import capital
+from expectations.plan import Column
 from tasks.audit.evidence import Line
 from tasks.reports import brief, figures
 from tasks.reports.blocks import Blocks, Cell, Facts, Fold, Items, Row, Section, Table, Text
@@ -21,17 +22,15 @@ from tasks.reports.numbers import (
     span,
     three,
 )
-from tasks.reports.sites import Run
+from tasks.reports.record import Run
 from tasks.reports.stored import ALL, Terms
 from tasks.results.store import SMALLEST_GROUP
-from tasks.rules import tolerance_of
+from tasks.status import sentences
+from tasks.workspace.chain import number_of
+from tasks.workspace.versions import version_number
 
 FATES = {"duplicate": "Duplicates", "excluded": "Excluded", "kept": "Kept"}
 SPLITS = {"random": "at random, by outcome", "time": "by date", "site": "by site", "patient": "by patient"}
-
-
-def terms_of(plan: Plan) -> Terms:
-    return Terms(tolerance_of(plan), plan.threshold)
 
 
 def alerts(run: Run, listed: Sequence[str] = ()) -> Blocks:
@@ -119,13 +118,15 @@ def gate_section(run: Run) -> Section | None:
     )
 
 
-def across_sites(sites: Sequence[tuple[Cell, dict[str, Line]]], pooled: list[Line], terms: Terms) -> Blocks:
+def across_sites(
+    sites: Sequence[tuple[Cell, dict[str, Line]]], pooled: list[Line], terms: Terms, caption: str
+) -> Blocks:
     """A forest plot, and the sites' pooled figures with the range to expect at a new one."""
     pooled = [line for line in pooled if line["estimate"] is not None]
     together = [(Cell("Pooled"), {line["metric"]: line for line in pooled})] if pooled else []
     rows: list[Row] = [
         [
-            metric_of(line["metric"]).label,
+            metric_of(line["metric"], terms.words).label,
             count(line["sites"]),
             estimate(line),
             span(line["prediction_low"], line["prediction_high"]) or "too few sites",
@@ -133,8 +134,17 @@ def across_sites(sites: Sequence[tuple[Cell, dict[str, Line]]], pooled: list[Lin
         ]
         for line in pooled
     ]
-    header = ["Random-effects pooling", "Sites", "Average", "To expect at a new site", "I²"]
-    return [rows and Table(header, rows), figures.forest("Site", [*together, *sites], terms.tolerance)]
+    header = [
+        "Random-effects pooling",
+        "Sites",
+        "Average",
+        "To expect at a new site",
+        "Variation between sites (I²)",
+    ]
+    return [
+        rows and Table(header, rows, caption),
+        figures.forest("Site", [*together, *sites], terms.tolerance, caption),
+    ]
 
 
 def _handling(column: Column) -> str:
@@ -162,10 +172,13 @@ def _odds_ratio(line: Line) -> Cell:
 def model_section(run: Run) -> Section | None:
     stored, plan = run.stored, run.plan
     tables: list[Table | Fold] = []
-    for (model,), lines in stored.split("coefficients", "model").items():
+    for (model,), lines in sorted(
+        stored.split("coefficients", "model").items(), key=lambda it: version_number(it[0][0])
+    ):
         rows: list[Row] = [[it["term"], significant(it["estimate"]), _odds_ratio(it)] for it in lines]
-        table = Table(["Term", "Coefficient", "Odds ratio"], rows, "" if tables else f"Version {model}")
-        tables.append(Fold(f"Version {model}", [table]) if tables else table)
+        title = capital(sentences.named(model))
+        table = Table(["Term", "Coefficient", "Odds ratio"], rows, title)
+        tables.append(Fold(title, [table]) if tables else table)
     if not tables:
         return None
     predictors = [[name, _handling(plan.columns[name])] for name in plan.model_columns]
@@ -191,7 +204,7 @@ def _development(run: Run) -> Blocks:
     ]
     columns = ("apparent", "optimism", "corrected")
     optimism: list[Row] = [
-        [metric_of(it["metric"]).label, *(estimate(it, four, name) for name in columns)]
+        [metric_of(it["metric"], stored.terms.words).label, *(estimate(it, four, name) for name in columns)]
         for it in stored.lines("internal_validation")
     ]
     left_out = [
@@ -202,7 +215,12 @@ def _development(run: Run) -> Blocks:
         [it["candidate"], count(it["terms"]), count(it["n"]), count(it["events"]), count(it["deviance"])]
         for it in stored.lines("training_fit")
     ]
-    by_site = across_sites(left_out, stored.lines("leave_site_out_pooled"), stored.terms)
+    by_site = across_sites(
+        left_out,
+        stored.lines("leave_site_out_pooled"),
+        stored.terms,
+        "Each site's training rows, under a fit to the others",
+    )
     guide = "Each site is predicted by a model fitted without it, which shows how well the model travels."
     return [
         fits and Table(["Fit to the training rows", "Terms", "Patients", "Events", "Deviance"], fits),
@@ -219,7 +237,7 @@ def run_notes(run: Run) -> list[str]:
 
 
 def provenance_section(run: Run) -> Section:
-    manifest, plan, record, decision = run.manifest, run.plan, run.manifest.plan, run.manifest.decision
+    manifest, plan, decision = run.manifest, run.plan, run.manifest.decision
     outcome, split = plan.outcome, plan.split
     window = f", within {outcome.follow_up_days} days" if outcome.follow_up_days else ""
     lag = f", allowing {outcome.reporting_lag_days} more for recording" if outcome.reporting_lag_days else ""
@@ -227,27 +245,51 @@ def provenance_section(run: Run) -> Section:
         f"Logistic regression; penalty: {plan.model.penalty}; no reweighting of the outcome. "
         f"{percent(split.holdout)} held out, {SPLITS[split.by]}. Seed {split.seed}."
     )
-    extracts = [f"{it.name}, as of {it.as_of}; SHA-256 {it.sha256}" for it in manifest.extracts]
+    extracts = [f"{it.name}, as of {sentences.day(it.as_of)}" for it in manifest.extracts]
     entries: list[tuple[str, Blocks | str]] = [
-        ("Run", f"{manifest.run_id}, by {manifest.user} ({manifest.trigger})"),
-        ("Decision", f"{decision.by} overruled the gate: {decision.reason}" if decision else ""),
+        ("Record", f"{manifest.run_id}, by {manifest.user} ({manifest.trigger})"),
+        ("Decision", f"{sentences.decided(decision)}: {decision.reason}" if decision else ""),
         ("Extracts", [Items(extracts)] if extracts else "None"),
-        ("Plan", f"{plan.name}; SHA-256 {record.sha256}" if record else ""),
+        ("Plan", plan.name),
         ("Outcome", f"{outcome.column}{window}{lag}"),
         ("Fitting", fitting if plan.model.predictors else "None: the plan brings its own model."),
         ("Threshold", f"{percent(plan.threshold)}, a cost ratio of {plan.cost_ratio:.3g}, set in the plan"),
-        ("Tolerance", brief.tolerance_in_words(run.stored.terms)),
+        (
+            "Tolerance",
+            brief.tolerance_in_words(run.stored.terms)
+            + ("" if "tolerance" in plan.model_fields_set else ", which is calwatch's default"),
+        ),
         (
             "Fairness",
             (plan.subgroups and f"Judged by {', '.join(plan.subgroups)}") or "No subgroups are set.",
         ),
         ("Software", ", ".join(f"{name} {version}" for name, version in manifest.packages.items())),
-        ("Previous record", manifest.previous or "None: this is the first."),
-        ("To repeat it", [Text(f"calwatch reproduce {manifest.run_id}", "command")]),
+        (
+            "To repeat it",
+            [
+                Text(
+                    sentences.command(
+                        run.view.workspace.root, "reproduce", about=str(number_of(manifest.run_id))
+                    ),
+                    "command",
+                )
+            ],
+        ),
     ]
     return Section(
         "Methods and provenance",
         "What an auditor needs to repeat this run. For a TRIPOD+AI report, add what only you know: the "
         "setting, eligibility, treatments given, how outcomes were ascertained, ethics and funding.",
-        [Facts(entries)],
+        [Facts(entries), Fold("Fingerprints, for an auditor", [Facts(_fingerprints(run))])],
     )
+
+
+def _fingerprints(run: Run) -> list[tuple[str, str]]:
+    manifest = run.manifest
+    hashes = [(it.name, it.sha256) for it in manifest.extracts]
+    hashes += [
+        ("The plan", (manifest.plan and manifest.plan.sha256) or ""),
+        ("The record before", manifest.previous or ""),
+    ]
+    versions = [(capital(sentences.named(version)), version) for version in manifest.models]
+    return [*((name, sha256 and f"SHA-256 {sha256}") for name, sha256 in hashes), *versions]

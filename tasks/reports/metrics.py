@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from calcore.evaluation.classes import TOP_CLASS
+from calcore.words import Words
 from tasks.audit.evidence import Line
 from tasks.reports.blocks import Cell, Row
 from tasks.reports.numbers import Form, estimate, four, one, p_value, per_1000, percent, places, three, two
@@ -25,11 +27,11 @@ _BINNED = {
 }
 
 METRICS = {
-    "observed_rate": Metric("Had the event", percent),
+    "observed_rate": Metric("Rate of {event}", percent),
     "mean_risk": Metric("Mean predicted risk", percent),
     "oe_ratio": Metric("Observed over expected (O:E)", two, "ideal 1; above it, risks are too low"),
     "intercept": Metric("Intercept", two, "ideal 0; above it, risks are too low"),
-    "slope": Metric("Slope", two, "ideal 1; below it, risks are too extreme"),
+    "slope": Metric("Slope", two, "ideal 1; below it, risks are too far apart"),
     "joint_intercept": Metric("Joint intercept", two, "fitted together with the slope"),
     "ici": Metric("Mean gap to the curve (ICI)", _points, "in percentage points; chance keeps it above 0"),
     "e50": Metric("Median gap (E50)", _points),
@@ -41,39 +43,46 @@ METRICS = {
     "auc": Metric("AUC", three, "0.5 is chance, and 1 is perfect"),
     "brier": Metric("Brier score", four, "lower is better"),
     "scaled_brier": Metric("Scaled Brier score", three, "0 is no better than the event rate"),
-    "log_loss": Metric("Log loss"),
+    "log_loss": Metric("Log loss", three, "lower is better"),
     "brier_miscalibration": Metric("Brier score: miscalibration", four),
     "brier_discrimination": Metric("Brier score: discrimination", four),
     "brier_uncertainty": Metric("Brier score: uncertainty", four),
-    "sensitivity": Metric("Sensitivity", percent, "of those with the event, admitted"),
-    "specificity": Metric("Specificity", percent, "of those without, sent home"),
-    "ppv": Metric("Positive predictive value", percent, "of those admitted, had the event"),
-    "npv": Metric("Negative predictive value", percent, "of those sent home, did not"),
+    "sensitivity": Metric("Sensitivity", percent, "share of {cases} caught"),
+    "specificity": Metric("Specificity", percent, "share of the others {untreated}"),
+    "ppv": Metric("Positive predictive value", percent, "share of those {treated} with {event}"),
+    "npv": Metric("Negative predictive value", percent, "share of those {untreated} without it"),
     "f1": Metric("F1 score"),
-    "lr_positive": Metric("Likelihood ratio, if admitted", two),
-    "lr_negative": Metric("Likelihood ratio, if sent home", two),
+    "lr_positive": Metric("Likelihood ratio, if {treated}", two),
+    "lr_negative": Metric("Likelihood ratio, if {untreated}", two),
     "net_benefit": Metric("Net benefit per 1,000", per_1000, "of following the model"),
-    "net_benefit_all": Metric("Net benefit per 1,000", per_1000, "of admitting everyone"),
+    "net_benefit_all": Metric("Net benefit per 1,000", per_1000, "if everyone were {treated}"),
 } | {
     name.format(binning): metric._replace(label=metric.label.format(words))
     for binning, words in (("width", "bins of equal width"), ("count", "bins of equal size"))
     for name, metric in _BINNED.items()
 }
 
+METRICS |= {
+    name: METRICS[plain]._replace(meaning="of the likeliest class") for name, plain in TOP_CLASS.items()
+}
+
 DIFFERENCES = {
     "auc_difference": Metric("Change in AUC", places(3, "+")),
     "brier_difference": Metric("Change in Brier score", places(4, "+")),
+    "log_loss_difference": Metric("Change in log loss", places(4, "+")),
     "net_benefit_difference": Metric("Change in net benefit per 1,000", lambda gain: f"{1000 * gain:+z.1f}"),
-    "extra_admissions": Metric("Change in patients admitted", places(0, "+")),
-    "extra_caught": Metric("Change in events caught", places(0, "+")),
-    "admissions_per_extra_event": Metric("Admissions for each extra event caught", one),
+    "extra_admissions": Metric("Change in patients {treated}", places(0, "+")),
+    "extra_caught": Metric("Change in {cases} caught", places(0, "+")),
+    "admissions_per_extra_event": Metric("Extra patients {treated} for each extra one caught", one),
 }
 
 
-def metric_of(name: str) -> Metric:
-    return METRICS.get(name) or Metric(name.replace("_", " ").capitalize())
+def metric_of(name: str, words: Words) -> Metric:
+    metric = METRICS.get(name) or DIFFERENCES[name]
+    said = vars(words) | {"cases": words.cases}
+    return metric._replace(label=metric.label.format(**said), meaning=metric.meaning.format(**said))
 
 
-def metric_row(name: str, *lines: Line | None) -> Row:
-    metric = metric_of(name)
+def metric_row(name: str, words: Words, *lines: Line | None) -> Row:
+    metric = metric_of(name, words)
     return [Cell(metric.label, metric.meaning), *(estimate(line, metric.form) for line in lines)]

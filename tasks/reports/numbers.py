@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from calcore.words import percent as percent
 from tasks.audit.evidence import Line
 from tasks.reports.blocks import Cell
 from tasks.results.store import SMALLEST_GROUP
@@ -25,11 +26,6 @@ def places(digits: int, sign: str = "") -> Form:
 count, one, two, three, four = map(places, range(5))
 
 
-def percent(share: float) -> str:
-    """To a tenth of a percent, or to two digits below that."""
-    return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:z.1%}".replace(".0%", "%")
-
-
 def significant(value: float) -> str:
     return count(value) if abs(value) >= 100 else f"{value:z.3g}"
 
@@ -47,14 +43,6 @@ def rounded(number: float) -> str:
     return FEW if number < SMALLEST_GROUP else f"about {count(round(number, -1))}"
 
 
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
-
-
 def span(low: float | None, high: float | None, form: Form = two) -> str:
     return "" if low is None or high is None else f"{form(low)} to {form(high)}"
 
@@ -67,7 +55,9 @@ def estimate(line: Line | None, form: Form = two, value: str = "estimate", ends:
         return SUPPRESSED
     if line[value] is None:
         reason = line.get("reason") or ""
-        return Cell(note=reason if reason.startswith("withheld") else f"undefined: {reason}".strip(": "))
+        return Cell(
+            note=reason if reason.startswith("withheld") else f"cannot be estimated: {reason}".strip(": ")
+        )
     interval = span(line.get(f"{ends}low"), line.get(f"{ends}high"), form)
     return Cell(form(line[value]), interval and f"({interval})")
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
+from calcore.words import Words, capital, subgroup_in_words
 from tasks.audit.evidence import Line
-from tasks.reports import figures
+from tasks.reports import brief, figures
 from tasks.reports.blocks import Cell, Figures, Fold, Row, Section, Table, Text
-from tasks.reports.metrics import DIFFERENCES, METRICS, metric_row
+from tasks.reports.metrics import DIFFERENCES, METRICS, metric_of, metric_row
 from tasks.reports.numbers import (
     SUPPRESSED,
     count,
@@ -16,7 +17,7 @@ from tasks.reports.numbers import (
     plain,
     rounded,
 )
-from tasks.reports.stored import ALL, Group
+from tasks.reports.stored import ALL, COUNTS, Group
 
 LEVELS = {
     "Mean level: is the overall risk right?": ("observed_rate", "mean_risk", "oe_ratio", "intercept"),
@@ -26,7 +27,6 @@ LEVELS = {
 RANKING = ("auc", "brier", "scaled_brier")
 AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv")
 BENEFIT = ("net_benefit", "net_benefit_all")
-COUNTS = ("admitted", "caught", "missed")
 PLACED = {name for names in (*LEVELS.values(), RANKING, AT_THRESHOLD, BENEFIT, COUNTS) for name in names}
 
 IMPRECISE = (
@@ -43,8 +43,10 @@ def performance_sections(group: Group) -> list[Section | None]:
 
 
 def _measures(group: Group, names: Iterable[str], heading: str = "Measure") -> Table:
-    rows = [metric_row(name, group.metrics[name]) for name in names if name in group.metrics]
-    return Table([heading, Cell("Estimate", f"({group.terms.interval})")], rows)
+    rows = [
+        metric_row(name, group.terms.words, group.metrics[name]) for name in names if name in group.metrics
+    ]
+    return Table([heading, Cell("Estimate", f"({group.terms.interval})")], rows, group.about)
 
 
 def _band(line: Line) -> str:
@@ -58,22 +60,23 @@ def _grouped(group: Group, line: Line, *cells: Cell | str) -> Row:
 
 
 def _calibration(group: Group) -> Section:
-    tolerance = group.terms.tolerance
+    tolerance, words = group.terms.tolerance, group.terms.words
     bins = [
         _grouped(group, line, plain(line["mean_risk"], percent), estimate(line, percent, "observed"))
         for line in figures.deciles(group)
     ]
-    header = ["Predicted risk", "Patients", "Events", "Mean risk", "Had the event"]
+    header = ["Predicted risk", "Patients", capital(words.cases), "Mean risk", f"Rate of {words.event}"]
     return Section(
         "Calibration",
-        "Of patients given a risk of 10%, one in ten should have the event, so the curve should follow the "
-        "diagonal. Above it, risks are too low; below it, too high. The agreed tolerance is an intercept "
+        f"Among patients given a risk of 10%, there should be one {words.case} in ten, "
+        "so the curve should follow the "
+        "diagonal. Above it, risks are too low; below it, too high. The tolerance is an intercept "
         f"within {tolerance.intercept:g} of 0 and a slope within {tolerance.slope:g} of 1.",
         [
             Figures([figures.calibration_chart(group), figures.distribution_chart(group)]),
             Text(IMPRECISE, "note") if group.size["imprecise"] else None,
             *(_measures(group, names, level) for level, names in LEVELS.items()),
-            Table(header, bins, "By decile of risk. Equal risks stay together, and small groups are merged."),
+            Table(header, bins, f"{group.about}. By tenths of risk; small groups are merged."),
             Fold("Further measures", [_measures(group, (it for it in group.metrics if it not in PLACED))]),
         ],
     )
@@ -92,7 +95,7 @@ def _discrimination(group: Group) -> Section:
 
 
 def _threshold(group: Group) -> Section:
-    chosen, strata = group.terms.threshold, group.lines("strata")
+    chosen, strata, words = group.terms.threshold, group.lines("strata"), group.terms.words
     cuts = {line["risk_from"] for line in strata} | {chosen}
     rows: list[Row] = [
         [
@@ -103,20 +106,26 @@ def _threshold(group: Group) -> Section:
         for line in group.shown("decision_curve")
         if line["threshold"] in cuts
     ]
-    header = ["Threshold", "Admitted", "Events caught", "Events missed", "Net benefit"]
+    header = ["Threshold", *brief.counts_header(words), "Net benefit"]
     bands = [
         _grouped(
             group, it, estimate(it, percent, "observed"), estimate(it, value="likelihood_ratio", ends="lr_")
         )
         for it in strata
     ]
-    by_band = Table(["Predicted risk", "Patients", "Events", "Had the event", "Likelihood ratio"], bands)
+    by_band = Table(
+        ["Predicted risk", "Patients", capital(words.cases), f"Rate of {words.event}", "Likelihood ratio"],
+        bands,
+        group.about,
+    )
     return Section(
         "Thresholds",
-        "A patient is admitted at or above the threshold. A lower one misses fewer events and admits more "
-        "people. The other thresholds are for context: one picked from this table would flatter the model.",
+        f"A patient is {words.treated} at or above the threshold. With a lower one, "
+        f"more are {words.treated} and "
+        f"fewer {words.cases} are missed. "
+        "The other thresholds are for context: one picked from this table would flatter the model.",
         [
-            rows and Table(header, rows, "Per 1,000 patients"),
+            rows and Table(header, rows, f"{group.about}. Per 1,000."),
             _measures(group, AT_THRESHOLD, f"At the chosen threshold of {percent(chosen)}")
             if chosen
             else None,
@@ -126,10 +135,11 @@ def _threshold(group: Group) -> Section:
 
 
 def _decision_curve(group: Group) -> Section:
+    words = group.terms.words
     return Section(
         "Decision curve",
-        "Net benefit is events caught, less needless admissions weighed by the cost ratio. The model is "
-        "worth following where its line is above both admitting everyone and admitting no one.",
+        f"Net benefit is {words.cases} caught, less patients {words.treated} needlessly, weighed by the cost "
+        "ratio. The model is worth following where its line is above both of the others.",
         [
             _measures(group, BENEFIT, "At the chosen threshold") if group.terms.threshold else None,
             Figures([figures.decision_chart(group)])
@@ -146,34 +156,40 @@ def _subgroups(group: Group) -> Section | None:
     found = {line["subgroup"] for line in group.lines("findings")}
     hiding = {name.partition("=")[0] for name, it in levels.items() if it["intercept"]["suppressed"]}
     shown = {"oe_ratio": "O:E", "auc": "AUC"}
-    shown |= {"sensitivity": "Events caught", "net_benefit": "Net benefit"} if group.terms.threshold else {}
+    shown |= (
+        {"sensitivity": "Share caught", "net_benefit": "Net benefit per 1,000"}
+        if group.terms.threshold
+        else {}
+    )
     rows: list[Row] = []
     plotted = []
     for name, metrics in levels.items():
-        size = metrics["intercept"]
+        size, label = metrics["intercept"], capital(subgroup_in_words(name))
         if size["suppressed"]:
-            rows.append([name, SUPPRESSED])
-            plotted.append((Cell(name), metrics))
+            rows.append([label, SUPPRESSED])
+            plotted.append((Cell(label), metrics))
             continue
         marks = ["a finding"] * (name in found) + ["imprecise"] * size["imprecise"]
-        plotted.append((Cell(name, ", ".join(marks)), metrics))
+        plotted.append((Cell(label, ", ".join(marks)), metrics))
         told = rounded if name.partition("=")[0] in hiding else group.count
         cells = (estimate(metrics.get(metric), METRICS[metric].form) for metric in shown)
-        rows.append([name, told(size["n"]), told(size["events"]), *cells])
+        rows.append([label, told(size["n"]), told(size["events"]), *cells])
     return Section(
         "Subgroups",
         "A sound average can hide a group that the model serves badly. The shaded band is the tolerance. "
         "Small groups stray from it by chance, so only those marked as a finding are shown to be off.",
         [
-            figures.forest("Subgroup", plotted, group.terms.tolerance),
-            Table(["Subgroup", "Patients", "Events", *shown.values()], rows),
+            figures.forest("Subgroup", plotted, group.terms.tolerance, group.about),
+            Table(
+                ["Subgroup", "Patients", capital(group.terms.words.cases), *shown.values()], rows, group.about
+            ),
         ],
     )
 
 
-def difference_rows(lines: Iterable[Line]) -> list[Row]:
+def difference_rows(lines: Iterable[Line], words: Words) -> list[Row]:
     return [
-        [DIFFERENCES[line["metric"]].label, estimate(line, DIFFERENCES[line["metric"]].form)]
+        [metric_of(line["metric"], words).label, estimate(line, DIFFERENCES[line["metric"]].form)]
         for line in lines
         if line["metric"] in DIFFERENCES
     ]
@@ -188,8 +204,14 @@ def _challengers(group: Group) -> Section | None:
             for line in lines
             if (kind := METRICS.get(line["metric"]))
         ]
-        rows += [[label, "", gain] for label, gain in difference_rows(lines)]
-        blocks.append(Table(["Measure", "The model", name], rows, f"Challenger: {name}"))
+        rows += [[label, "", gain] for label, gain in difference_rows(lines, group.terms.words)]
+        blocks.append(
+            Table(
+                ["Measure", capital(group.version), name],
+                rows,
+                f"{group.about}, beside the challenger {name}",
+            )
+        )
         if unscored := lines[0]["unscored"]:
             blocks.append(Text(f"Left out of both, as {name} cannot score them: {count(unscored)}.", "note"))
     guide = (

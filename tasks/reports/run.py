@@ -1,131 +1,162 @@
-"""A run's report: the brief, and the technical report below it."""
+"""The page of a run or of a person's decision: the brief, and the technical report below it."""
 
-from pathlib import Path
-
-from expectations.plan import load_plan
+from calcore.words import amount, capital
 from tasks.audit.evidence import fit_lines
 from tasks.reports import OVERVIEW, brief, methods, status
-from tasks.reports.blocks import Blocks, Card, Cell, Facts, Fold, Page, Section, Text, first_few
+from tasks.reports.blocks import Blocks, Card, Cell, Facts, Fold, Links, Page, Section, Text, first_few
+from tasks.reports.comparison import Compared
+from tasks.reports.numbers import rounded
 from tasks.reports.performance import performance_sections
-from tasks.reports.sites import Run, Site
-from tasks.reports.stored import ALL, Group, Stored
+from tasks.reports.record import Run
+from tasks.reports.sites import Site
+from tasks.reports.stored import ALL, Group
+from tasks.status import sentences
 from tasks.workspace.chain import number_of
+from tasks.workspace.decisions import Reject, Release
 from tasks.workspace.manifest import Manifest
 
 MOST_CARDS = 6
-UNTESTED = "Can the score be trusted? Not known yet: no rows were held out, so only new data can test it."
-
-
-def open_run(folder: Path, manifest: Manifest) -> Run:
-    plan = load_plan(folder / "plan.yaml")
-    return Run(manifest, plan, Stored(folder, methods.terms_of(plan)))
+UNTESTED = f"{brief.QUESTION} Not known yet: no rows were held out, so only new data can test it."
+BACK = Links([("#brief", "Back to the list of sites", "")])
 
 
 def page_of(run: Run, headline: str, opening: Blocks, sections: list[Section | None]) -> Page:
     manifest = run.manifest
-    dates = [extract.as_of for extract in manifest.extracts]
-    byline = f"{manifest.kind.capitalize()} {number_of(manifest.run_id)}, {manifest.at:%Y-%m-%d %H:%M} UTC"
-    byline += f" · extract of {max(dates)}" if dates else " · no extract"
+    title = f"{capital(manifest.kind)} {number_of(manifest.run_id)}"
+    byline = f"{title}, as things stood on {sentences.day(manifest.today)}"
+    byline += f" · extract of {sentences.day(manifest.data_date)}" if manifest.data_date else ""
     notes = methods.run_notes(run)
-    closing = [notes and Facts([("Please note", brief.findings(notes))]), brief.NO_DIAGNOSIS]
-    sections = [methods.rows_section(run), methods.gate_section(run), methods.model_section(run), *sections]
+    closing = [notes and Facts([("Please note", brief.findings(notes))]), brief.no_diagnosis(run.plan.said)]
+    sections = [*sections, methods.rows_section(run), methods.gate_section(run), methods.model_section(run)]
     sections.append(methods.provenance_section(run))
-    return Page(run.plan.name, byline, headline, [*opening, *closing], sections, home=f"../../{OVERVIEW}")
+    return Page(
+        title, run.plan.name, byline, headline, [*opening, *closing], sections, home=f"../../{OVERVIEW}"
+    )
 
 
-def run_page(folder: Path, manifest: Manifest) -> Page:
-    run = open_run(folder, manifest)
-    sites = [Site(run, result, f"site-{number}") for number, result in enumerate(manifest.sites)]
-    sites.sort(key=lambda site: status.rank(site.held))
-    judged = [site for site in sites if site.group(site.result.judged)]
+def run_page(run: Run) -> Page:
+    manifest = run.manifest
+    sites = [Site(run, result) for result in sorted(manifest.sites, key=sentences.rank)]
+    judged = [site for site in sites if site.group]
     whole = run.stored.groups[ALL][0] if len(judged) > 1 else None
-    cards = sites if len(sites) <= MOST_CARDS else [it for it in sites[:MOST_CARDS] if _urgent(it)]
-    untested = bool(sites) and all(it.line and it.line["cohort"] == "holdout" for it in sites) and not judged
-    cards = [] if untested else cards
+    found = [it.judgement for it in sites]
+    untested = bool(sites) and all(it and it.evidence.cohort == "holdout" for it in found) and not judged
+    carded = len(sites) <= MOST_CARDS and not untested
     opening = [
         *methods.alerts(run, [site.result.site for site in sites]),
+        _decision_card(run),
         Text(UNTESTED, "answer") if untested else None,
         *(_site_table(sites) if len(sites) > 1 and not untested else []),
-        _whole_card(run, whole) if whole and len(sites) > MOST_CARDS else None,
-        *(site.card(site.anchor) for site in cards),
-        _whole_card(run, whole) if whole and len(sites) <= MOST_CARDS else None,
-        *(Text(text) for text in ([] if judged else fit_lines(folder))),
+        *(site.card(site.anchor) for site in sites if carded),
+        _whole_card(run, whole, len(judged)) if whole else None,
+        *(Text(text) for text in ([] if judged else fit_lines(run.stored.folder))),
     ]
-    if len(sites) == len(cards) and len(judged) <= 1:
-        sections = [section for site in judged for section in site.sections()]
+    if len(sites) <= 1 or untested:
+        sections = [section for site in sites for section in site.sections()]
     else:
-        sections = [_across(run, judged), _together(whole), _each(sites, cards)]
-    headline = (
-        "The model is fitted, and has yet to meet new patients" if untested else _headline(manifest, sites)
-    )
+        sections = [_across(run, judged), _each(sites, carded), _together(whole)]
+    headline = "The model is fitted, and has yet to meet new patients" if untested else _headline(manifest)
     return page_of(run, headline, opening, sections)
 
 
-def _urgent(site: Site) -> bool:
-    return status.badges(site.held)[0].tone in ("bad", "caution")
-
-
-def _headline(manifest: Manifest, sites: list[Site]) -> str:
+def _headline(manifest: Manifest) -> str:
+    if manifest.decision and manifest.kind != "run":
+        return capital(sentences.decided(manifest.decision))
     if manifest.failure:
         return "No model could be made"
-    if any(extract.unreadable for extract in manifest.extracts) and not any(it.line for it in sites):
-        return "The extract could not be read, and nothing was changed"
-    if not sites:
+    if manifest.refused and not manifest.passed:
+        unread = all(extract.unreadable for extract in manifest.extracts)
+        return f"The extract {'could not be read' if unread else 'was refused'}, and nothing was changed"
+    if not manifest.sites:
         return "Nothing new to judge"
-    headline = status.headline({site.result.site: site.held for site in sites})
-    fresh = manifest.refused or any(site.line for site in sites)
-    return headline if fresh else f"Nothing new to judge. Last known: {headline[0].lower()}{headline[1:]}"
+    headline = sentences.headline(manifest.sites)
+    return headline if manifest.judgements else f"Nothing new to judge. {headline}"
+
+
+def _decision_card(run: Run) -> Card | None:
+    """Who decided, why, and what the comparison showed when they did."""
+    decision = run.manifest.decision
+    if decision is None:
+        return None
+    entries: list[tuple[str, Blocks | str]] = [
+        ("Decided by", f"{decision.by}, on {sentences.day(run.manifest.today)}"),
+        ("Reason", decision.reason),
+    ]
+    for name in decision.sites:
+        site, before = run.view.state.sites.get(name), run.before.sites.get(name)
+        told = [sentences.happened(it) for it in site.log if it.run_id == run.manifest.run_id] if site else []
+        shown: Blocks = []
+        if isinstance(decision, Release | Reject) and before and (proposal := before.proposal):
+            compared = Compared.of(run.view.stored(proposal.evidence.run_id), name)
+            checks = " ".join(sentences.CHECKS[check] for check in proposal.checks.items())
+            shown = [Text(f"Its checks then: {checks}"), *(compared.brief() if compared else [])]
+        entries.append((name, [Text(" ".join(told) or "Its extract was let through the gate."), *shown]))
+    return Card("The decision", [], [Facts(entries)])
 
 
 def _site_table(sites: list[Site]) -> Blocks:
-    header = ["Site", "Status", "Can the score be trusted?"]
-    tally = Text(status.tally(site.held for site in sites), "note") if len(sites) > MOST_CARDS else None
-    return [tally, *first_few(header, [site.row() for site in sites], "sites", MOST_CARDS)]
+    results = [site.result for site in sites]
+    rows = [status.row(site.result, f"#{site.anchor}") for site in sites]
+    tally = Text(status.tally(results), "note") if len(sites) > MOST_CARDS else None
+    urgent = sum(it.verdict == "breach" for it in results)
+    return [tally, *first_few(status.HEADER, rows, "sites", min(max(urgent, MOST_CARDS), 20))]
 
 
-def _whole_card(run: Run, whole: Group) -> Card | None:
+def _whole_card(run: Run, whole: Group, sites: int) -> Card | None:
     size, verdict = whole.size, run.manifest.overall
     if size["suppressed"]:
         return None
-    found = [line["text"] for line in whole.shown("findings")]
+    predicted = rounded(whole.expected) if whole.count is rounded else amount(whole.expected)
     seen = (
-        f"Patients: {whole.count(size['n'])}. Events: {whole.count(size['events'])}, "
-        f"where {whole.count(whole.expected)} were predicted. An average can hide a site that is off."
+        f"{capital(whole.terms.words.cases)}: {whole.count(size['events'])}, "
+        f"where {predicted} were predicted."
     )
     entries: list[tuple[str, Blocks | str]] = [
-        ("What was seen", seen),
-        ("Findings", brief.findings(found)),
+        ("What was seen", [Text(f"{whole.about}. {seen}"), brief.AVERAGE]),
+        ("Findings", brief.findings([line["text"] for line in whole.shown("findings")])),
         ("Per 1,000 patients", brief.for_patients(whole)),
     ]
-    held = status.statuses(verdict, findings=bool(found))
-    return Card("All sites together", status.badges(held), [Facts(entries)])
+    return Card(
+        f"These {sites:,} sites together", [brief.badge(verdict)] if verdict else [], [Facts(entries)]
+    )
 
 
 def _across(run: Run, judged: list[Site]) -> Section | None:
-    groups = [(site, site.group(site.result.judged)) for site in judged]
-    rows = [(Cell(it.result.site, href=f"#{it.anchor}"), group.metrics) for it, group in groups if group]
+    rows = [
+        (Cell(it.result.site, sentences.named(it.group.model), f"#{it.anchor}"), it.group.metrics)
+        for it in judged
+        if it.group
+    ]
     guide = "Each site, with its 95% interval, against the shaded tolerance. Small sites stray by chance."
-    blocks = methods.across_sites(rows, run.stored.lines("pooled"), run.stored.terms)
+    which = "of the last 365 days, or of a first extract" if run.stored.nightly else "in its first extract"
+    caption = f"Each site's version in use, on the patients {which}"
+    blocks = methods.across_sites(rows, run.stored.lines("pooled"), run.stored.terms, caption)
     return Section("Across sites", guide, blocks) if rows else None
 
 
 def _together(whole: Group | None) -> Section | None:
     sections = performance_sections(whole) if whole else []
-    guide = "The patients of every site in this run, each scored by the version that was judged there."
-    return Section("All sites together", guide, sections) if sections else None
+    guide = "The patients of every site that this run judged, each scored by the version in use there."
+    return (
+        Section("The sites together", guide, [Fold("Full results", sections, long=True)])
+        if sections
+        else None
+    )
 
 
-def _each(sites: list[Site], cards: list[Site]) -> Section:
-    shown = {site.anchor for site in cards}
+def _each(sites: list[Site], carded: bool) -> Section | None:
+    """A site in breach is open, so that it is printed."""
     folds = [
         Fold(
             site.result.site,
-            [None if site.anchor in shown else site.card(), *sections],
-            "" if site.anchor in shown else site.anchor,
-            status.badges(site.held),
+            [*sections, BACK] if carded else [site.card(), sections and Fold("Full results", sections), BACK],
+            "" if carded else site.anchor,
+            status.badges(site.result)[:1],
             long=True,
+            open=site.result.verdict == "breach",
         )
         for site in sites
-        if (sections := site.sections()) or site.anchor not in shown
+        if (sections := site.sections()) or not carded
     ]
-    return Section("Each site", "Open a site for its full results. Only open sites are printed.", folds)
+    guide = "Open a site for its results. Those in breach are open already, and only open sites are printed."
+    return Section("Each site", guide, folds) if folds else None

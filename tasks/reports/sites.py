@@ -1,208 +1,111 @@
 """One site in a run's report: its card in the brief, and its technical sections."""
 
-import shlex
 from dataclasses import dataclass
-from functools import cached_property
 
-import pandas as pd
-
-from expectations.plan import Plan
-from tasks.audit.evidence import Line, evidence_lines, rule_lines, update_lines
-from tasks.releases import impact_lines
-from tasks.reports import brief, figures, status
-from tasks.reports.blocks import Blocks, Card, Cell, Facts, Figures, Fold, Items, Row, Section, Table, Text
-from tasks.reports.metrics import metric_row
-from tasks.reports.numbers import SUPPRESSED, count, percent, significant, two
+from tasks.audit.evidence import Line, rule_line
+from tasks.reports import brief, status
+from tasks.reports.blocks import Blocks, Card, Cell, Facts, Fold, Items, Links, Row, Section, Table, Text
+from tasks.reports.comparison import Compared
+from tasks.reports.current import site_key, site_page_name
+from tasks.reports.numbers import SUPPRESSED, percent, significant, two
 from tasks.reports.performance import performance_sections
-from tasks.reports.stored import Group, Stored
-from tasks.workspace.chain import number_of
-from tasks.workspace.headlines import REFUSED
-from tasks.workspace.manifest import Manifest, SiteResult, Standing
+from tasks.reports.record import Run
+from tasks.reports.stored import Group
+from tasks.status import sentences
+from tasks.workspace.facts import Judgement, SiteResult
 
-COHORTS = {
-    "holdout": "patients held out from fitting",
-    "validation": "patients that it has never seen: all of a first extract, and later the last 365 days",
-    "cross_validated": "the patients that made it, by cross-validation",
-}
-
-
-@dataclass(frozen=True)
-class Run:
-    manifest: Manifest
-    plan: Plan
-    stored: Stored
-
-    @cached_property
-    def wording(self) -> dict[str, dict[str, str]]:
-        folder = self.stored.folder
-        return {
-            "Evidence": evidence_lines(folder),
-            "Rule": rule_lines(folder, self.plan),
-            "Update": update_lines(folder),
-        }
+DILUTED = (
+    "From Calibration on, they take in the patients from before the change too. "
+    "So their figures differ from those above, and usually look milder."
+)
 
 
 @dataclass(frozen=True)
 class Site:
     run: Run
     result: SiteResult
-    anchor: str
+
+    @property
+    def anchor(self) -> str:
+        return site_key(self.result.site)
+
+    @property
+    def judgement(self) -> Judgement | None:
+        return self.run.manifest.judgements.get(self.result.site)
+
+    @property
+    def group(self) -> Group | None:
+        """The statistics of the version that this record judged."""
+        return self.run.stored.group(self.result.site, self.result.judged)
 
     def lines(self, table: str) -> list[Line]:
         return self.run.stored.of_site(table, self.result.site)
 
-    def group(self, model: str | None) -> Group | None:
-        groups = self.run.stored.groups.get(self.result.site, [])
-        return next((group for group in groups if group.model == model), None)
-
-    @property
-    def line(self) -> Line | None:
-        return next(iter(self.lines("sites")), None)
-
-    @property
-    def standing(self) -> Standing | None:
-        return self.run.manifest.state.sites.get(self.result.site)
-
-    @cached_property
-    def held(self) -> list[str]:
-        it = self.result
-        return status.of_site(self.standing, refused=bool(it.refused), with_verdict=it.verdict != REFUSED)
-
-    def row(self) -> Row:
-        name = Cell(self.result.site, href=f"#{self.anchor}")
-        return [name, Cell(badges=status.badges(self.held)), Cell(status.answer(self.held))]
-
     def card(self, anchor: str = "") -> Card:
-        it, line, judged = self.result, self.line, self.group(self.result.judged)
-        awaiting, in_use = it.model != it.in_use, self.group(it.in_use)
-        applied: Blocks = []
-        if judged and it.verdict in ("breach", "warning") and (it.update or not awaiting):
-            applied = brief.really_applied(judged, line)
-        if "awaiting" in self.held and in_use and in_use is not judged:
-            applied = brief.really_applied(in_use)
-        command = f"calwatch release {shlex.quote(it.site)}"
-        release = [Text("To see the effect, and then release it:", "note"), Text(command, "command")]
+        name, found = self.result.site, self.judgement
         notes = [note["text"] for note in self.lines("notes") if note["kind"] in ("gate", "ledger")]
-        entries: list[tuple[str, Blocks | str]] = [
-            ("Why it was refused", it.refused and [Items(it.refused)]),
-            ("What was seen", self._seen()),
-            (
-                "What was done",
-                [Text(it.action), *(release if awaiting else [])],
-            ),
-            ("Per 1,000 patients", self._for_patients()),
-            ("The real threshold", applied),
-            ("Findings", brief.findings(it.findings)),
-            ("About the data", brief.findings([] if line and line["suppressed"] else notes)),
+        today = Links([(f"../../{site_page_name(name)}", f"Today's status of {name}", "")])
+        more: list[tuple[str, Blocks | str]] = [
+            ("Why it was replaced", self._replaced()),
+            ("About the data", brief.findings([] if found and found.evidence.suppressed else notes)),
+            ("Since then", [today]),
         ]
-        answer = Text(f"Can the score be trusted? {status.answer(self.held)}", "answer")
-        return Card(it.site, status.badges(self.held), [answer, Facts(entries)], anchor)
+        return status.card(self.run.view, name, *more, anchor=anchor)
 
-    def _seen(self) -> Blocks:
-        it, plan, standing = self.result, self.run.plan, self.standing
-        if self.line is None:
-            if not (standing and standing.evidence_run):
-                return []
-            last = f"Last judged in run {number_of(standing.evidence_run)}: "
-            since = standing.action if standing.verdict == "breach" else ""
-            return [Text(f"{last}{standing.verdict.replace('_', ' ')}. {since}")]
-        stratified = self.line["cohort"] == "holdout" and plan.split.by in ("random", "patient")
-        seen = brief.evidence(self.line | {"stratified": stratified})
-        if it.judged != it.in_use and not (it.update and it.in_use == it.model):
-            verdict = it.verdict.replace("_", " ")
-            return [*self._in_use_seen(), Text(f"The corrected version, not yet in use: {verdict}."), *seen]
-        return seen
-
-    def _in_use_seen(self) -> Blocks:
-        group = self.group(self.result.in_use)
-        if group is None or group.size["suppressed"]:
+    def _replaced(self) -> Blocks:
+        """What led to an automatic release. The status is about the new version, and so no longer says."""
+        found, terms = self.judgement, self.run.stored.terms
+        if not (found and found.released):
             return []
-        size = group.size
-        return [Text(f"The version in use: {brief.counts(size['events'], size['n'], group.expected)}")]
-
-    def _for_patients(self) -> Blocks:
-        it = self.result
-        latest, in_use = self.group(it.model), self.group(it.in_use)
-        impact = {line["metric"]: line for line in self.lines("release_impact")}
-        if impact and latest:
-            new, old = brief.shares(latest), None
-            if new:
-                home = impact["extra_discharges_per_1000"]["estimate"] / 1000
-                missed = impact["extra_missed_per_1000"]["estimate"] / 1000
-                old = [new[0] + home, new[1] + missed, new[2] - missed]
-            released = it.in_use == it.model
-            labels = ("Before", "Now in use") if released else ("In use", "If released")
-            table = brief.per_thousand([(Cell(labels[0]), old), (Cell(labels[1]), new)])
-            return [*table, brief.release_effect(impact, released=released)]
-        if latest and in_use and latest is not in_use:
-            rows = [
-                (Cell(label, f"on {count(group.size['n'])} patients"), brief.shares(group))
-                for label, group in (("In use", in_use), ("If released", latest))
-                if not group.size["suppressed"]
-            ]
-            return [*brief.per_thousand(rows), Text("The two are judged on different patients.", "note")]
-        return brief.for_patients(in_use) if in_use else []
+        seen = sentences.seen(found.evidence, terms.words, dated=terms.dated)
+        compared = Compared.of(self.run.stored, self.result.site)
+        return [
+            Text(f"Under {sentences.named(found.evidence.model)}: {seen}"),
+            *(compared.brief() if compared else []),
+        ]
 
     def sections(self) -> list[Section | None]:
-        judged = self.group(self.result.judged)
-        if self.line is None or self.line["suppressed"]:
+        found, group = self.judgement, self.group
+        if found is None or group is None or group.size["suppressed"]:
             return []
-        performance = performance_sections(judged) if judged else []
-        return [self._verdict(judged), *performance, self._versions(), self._shifts()]
+        compared = Compared.of(self.run.stored, self.result.site)
+        versions = compared.section() if compared else None
+        return [self._verdict(found), versions, *performance_sections(group), self._shifts()]
 
-    def _verdict(self, judged: Group | None) -> Section:
-        line, site = self.line or {}, self.result.site
-        entries = [(label, told.get(site, "")) for label, told in self.run.wording.items()]
-        entries.append(("Dates", f"{line['first_date']} to {line['last_date']}" if line["n"] else ""))
-        if judged and not judged.size["suppressed"]:
-            size = f"{count(judged.size['n'])} patients, {count(judged.size['events'])} events."
-            entries.append(("Judged below", f"{judged.model}, on {COHORTS[judged.cohort]}. {size}"))
+    def _verdict(self, found: Judgement) -> Section:
+        evidence, terms = found.evidence, self.run.stored.terms
+        seen = sentences.seen(evidence, terms.words, dated=terms.dated)
+        diluted = evidence.change_date and self.group and self.group.size["n"] > (evidence.n or 0)
         short = [
             f"For {need['criterion']}, about {need['rows_needed']:,} patients: {need['shortfall']:,} more."
             for need in self.lines("validation_size")
             if need["shortfall"]
         ]
+        entries: list[tuple[str, Blocks | str]] = [
+            (f"Evidence on {sentences.named(evidence.model)}", f"{seen} {sentences.estimates(evidence)}"),
+            ("Rule", rule_line(evidence, self.run.plan)),
+            ("The tables below", DILUTED if diluted else ""),
+            ("For precise figures", short and [Items(short)]),
+        ]
         guide = "The figures that the verdict rests on, and the rule that turned them into it."
-        return Section("Verdict", guide, [Facts([*entries, ("Sample needed", short and [Items(short)])])])
-
-    def _versions(self) -> Section | None:
-        it = self.result
-        roles = {it.judged: "Before", it.in_use: "In use", it.model: "Latest"}
-        found = {role: self.group(model) for model, role in roles.items()}
-        groups = {role: group for role, group in found.items() if group and not group.size["suppressed"]}
-        if len(groups) < 2:
-            return None
-        names = ("oe_ratio", "intercept", "slope", "ici", "auc", "brier", "sensitivity", "net_benefit")
-        sizes = [f"{count(g.size['n'])} ({count(g.size['events'])})" for g in groups.values()]
-        rows = [metric_row(name, *(g.metrics[name] for g in groups.values())) for name in names]
-        x = max(map(figures.risk_axis, groups.values()), key=lambda axis: axis.high)
-        impact = self.lines("release_impact")
-        return Section(
-            "Before and after the update",
-            "A new version is cross-validated on the patients since the change, so its intercept is near 0 "
-            "by construction. Only later patients test it. A provisional one is refitted as events double.",
-            [
-                Figures(
-                    [figures.calibration_chart(g, f"{role}: {g.model}", x) for role, g in groups.items()]
-                ),
-                Table(["Measure", *groups], [["Patients (events)", *sizes], *rows]),
-                impact and Items(impact_lines(pd.DataFrame(impact))),
-            ],
-        )
+        return Section("Verdict", guide, [Facts(entries)])
 
     def _shifts(self) -> Section | None:
         lines = self.lines("shifts")
         if not lines:
             return None
+        which = f"Recent patients at {self.result.site}, beside {lines[0]['against']}"
         header = ["Predictor", "Earlier", "Recent", "Standardised difference"]
         moved = [_shift(line) for line in lines if line["moved"]]
         usual = [_shift(it) for it in lines if "fifth" not in it["measure"] and (it["recent"] != 0)]
         return Section(
             "Who the patients are",
-            f"Recent patients beside {lines[0]['against']}. A shift may explain a verdict; it makes none.",
+            "A shift in who comes may explain a verdict. It makes none.",
             [
-                Table(header, moved, "What moved") if moved else Text("No predictor moved beyond chance."),
-                Fold("Every predictor", [Table(header, usual)]),
+                Table(header, moved, f"What moved. {which}")
+                if moved
+                else Text("No predictor moved beyond chance."),
+                Fold("Every predictor", [Table(header, usual, which)]),
             ],
         )
 

@@ -1,30 +1,37 @@
 """A folder's tables as plain rows, found by site, version and cohort."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from calcore.verdict import Tolerance
+from calcore.words import NEUTRAL, Words, capital
 from tasks.audit.evidence import Line, stored_lines
 from tasks.reports.numbers import Form, count, rounded
+from tasks.status.sentences import named
 
 ALL = "all"  # as a site, every site together; as a subgroup, every patient
 
+COUNTS = ("admitted", "caught", "missed")
 # Of a subgroup, only these metrics are shown. At 200 sites, the rest would take most of the time.
 OF_SUBGROUPS = ("oe_ratio", "intercept", "slope", "auc", "sensitivity", "net_benefit")
 
 
 @dataclass(frozen=True)
 class Terms:
-    """What was agreed before the data was seen."""
+    """What was set before the data was seen."""
 
     tolerance: Tolerance
     threshold: float | None
     level: float = 0.95
+    words: Words = NEUTRAL
+    dated: bool = False  # the rows have dates of their own
 
     @property
     def interval(self) -> str:
@@ -32,14 +39,18 @@ class Terms:
 
 
 class Stored:
-    def __init__(self, folder: Path, terms: Terms) -> None:
-        self.folder, self.terms = folder, terms
+    def __init__(self, folder: Path, terms: Terms, nightly: Collection[str] = ()) -> None:
+        """The statistics of the `nightly` sites are of their last 365 days."""
+        self.folder, self.terms, self.nightly = folder, terms, nightly
         self._lines: dict[str, list[Line]] = {}
         self._split: dict[tuple[str, ...], dict[tuple[str, ...], list[Line]]] = {}
 
     def lines(self, table: str) -> list[Line]:
         if table not in self._lines:
-            self._lines[table] = self._read(table)
+            try:
+                self._lines[table] = self._read(table)
+            except pa.ArrowInvalid:  # an earlier record's. `verify` names it, and it must not stop later runs
+                self._lines[table] = []
         return self._lines[table]
 
     def split(self, table: str, *columns: str) -> dict[tuple[str, ...], list[Line]]:
@@ -56,11 +67,16 @@ class Stored:
 
     @cached_property
     def groups(self) -> dict[str, list["Group"]]:
-        """Each site's evaluations, in the order stored: the version that was judged comes first."""
+        """Each site's evaluations."""
         found = defaultdict(list)
         for site, model, cohort in self.split("metrics", "site", "model", "cohort"):
             found[site].append(Group(self, site, model, cohort))
         return dict(found)
+
+    def group(self, site: str, model: str | None) -> "Group | None":
+        """A version's statistics on patients that it has never seen."""
+        own = (it for it in self.groups.get(site, []) if it.model == model and it.cohort != "cross_validated")
+        return next(own, None)
 
     @cached_property
     def hides_a_site(self) -> bool:
@@ -130,3 +146,28 @@ class Group:
     @property
     def terms(self) -> Terms:
         return self.stored.terms
+
+    @property
+    def version(self) -> str:
+        return {"file": "the model", "mixed": "each site's version in use"}.get(self.model) or named(
+            self.model
+        )
+
+    @property
+    def patients(self) -> str:
+        where = (
+            "in the file"
+            if self.model == "file"
+            else "at these sites"
+            if self.site == ALL
+            else f"at {self.site}"
+        )
+        nightly = self.site in self.stored.nightly or (self.site == ALL and self.stored.nightly)
+        which = ", who were held out from fitting" if self.cohort == "holdout" else ""
+        which = ", from the last 365 days of data" if nightly else which
+        return f"{self.count(self.size['n'])} patients {where}{which}"
+
+    @property
+    def about(self) -> str:
+        """Which version and which patients: every table of these results says so."""
+        return f"{capital(self.version)}, on {self.patients}"

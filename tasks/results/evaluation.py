@@ -15,6 +15,7 @@ from calcore.evaluation.printing import estimates_frame
 from calcore.evaluation.sample import Seed
 from calcore.evaluation.subgroups import Subgroups
 from calcore.verdict import Tolerance
+from calcore.words import NEUTRAL, Words
 from tasks.results.store import SMALLEST_GROUP, Tables
 
 CURVES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata")
@@ -88,6 +89,7 @@ def evaluation_tables(
     subgroups: Subgroups,
     rng: Seed,
     training: bool = False,
+    words: Words = NEUTRAL,
 ) -> Tables:
     """Metrics, curves and findings for one site, which has at least one patient, and for its subgroups."""
     evaluation = evaluate(
@@ -99,6 +101,7 @@ def evaluation_tables(
         subgroup_resamples=SUBGROUP_RESAMPLES,
         rng=rng,
         training=training,
+        words=words,
         smallest_group=SMALLEST_GROUP,
     )
     return published(evaluation)

@@ -1,14 +1,15 @@
 """A person overrules the gate: the extract that was kept is run again, as it was dated."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from calcore.errors import UsageError
 from tasks.run.job import Job, begin, check_kept
-from tasks.run.plan_changes import stored_plan_path
 from tasks.workspace.chain import find_run, read_manifest
+from tasks.workspace.decisions import Accept
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import Manifest, PersonsDecision
+from tasks.workspace.manifest import Manifest
+from tasks.workspace.plans import stored_plan_text
+from tasks.workspace.state import current_state
 
 
 def accepting(
@@ -28,14 +29,15 @@ def accepting(
     if unknown := sorted(set(sites) - set(refused)):
         raise UsageError(f"That run did not refuse {', '.join(unknown)}. It refused {', '.join(refused)}.")
     sites = sites or refused
-    blank: dict[str, object] = {"rows_file": None, "problems_file": None, "refused": {}}
     extracts = [
-        extract.model_copy(update=blank | {"accepted": sorted({*extract.accepted, *accepted})})
+        extract.but(
+            rows_file=None, problems_file=None, refused={}, accepted=sorted({*extract.accepted, *accepted})
+        )
         for extract in gated
         if (accepted := set(sites) & set(extract.refused))
     ]
     check_kept(workspace, extracts)
-    plan_path = Path(stored_plan_path(workspace, record.state.plan_run or refused_run.run_id))
-    job = begin(workspace, record, plan_path.read_bytes().decode(), [])
-    decision = PersonsDecision(by=by, reason=reason, sites=sites, refused_run=refused_run.run_id)
-    return replace(job, record=job.record.model_copy(update={"extracts": extracts, "decision": decision}))
+    plan_text = stored_plan_text(workspace, current_state(workspace).plan_run or refused_run.run_id)
+    job = begin(workspace, record, plan_text, [])
+    decision = Accept(by=by, reason=reason, sites=sites, refused_run=refused_run.run_id)
+    return replace(job, record=job.record.but(extracts=extracts, decision=decision))

@@ -1,99 +1,120 @@
-"""Reach a site's verdict by the step that the backtest shares, and say what moved."""
+"""Reach a site's verdict by the rule that the backtest shares, and say what moved."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from calcore.monitoring import Decision, Provisional, Rows, SiteState, monitor_subgroups, step
-from tasks.extracts.dates import day_number, day_of
+from calcore.monitoring import (
+    Decision,
+    Proposal,
+    Provisional,
+    Rows,
+    SiteState,
+    Watch,
+    monitor_subgroups,
+    review,
+)
+from tasks.extracts.dates import day_number
 from tasks.results.sites import shifts_table
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitoring_rules
-from tasks.run.cases import VALIDATION_DAYS, Case, Mask
+from tasks.run.cases import VALIDATION_DAYS, Case, Mask, Placed
+from tasks.run.comparison import comparison_tables
+from tasks.run.evidence import evidence_of
 from tasks.run.job import site_rng
+from tasks.workspace.facts import Evidence, Proposed
 
 RECENT_DAYS = 90
 FEWEST_EARLIER_ROWS = 100
-MOST_OVERDUE = 0.2
 
 
 @dataclass(frozen=True)
 class Decided:
+    """A new proposal has no version yet, so `proposed` and `compared` leave its name empty."""
+
     decision: Decision
+    evidence: Evidence
+    proposed: Proposed | None
+    compared: Tables
     subgroup_findings: pd.DataFrame | None  # where the nightly ones replace those of one look
     tables: Tables
 
 
 def decide(case: Case) -> Decided:
-    equation, version = case.latest.equation, case.latest.version
-    watched, provisional = _rows(case, case.watched), None
-    if version.provisional_base and version.since and case.fitted.any():
-        base = np.array(version.provisional_base)
-        provisional = Provisional(base, _rows(case, case.fitted), day_number(version.since))
-    _, decision = step(
-        SiteState.start(equation.coefficients, provisional=provisional),
-        watched,
-        monitoring_rules(case.plan, equation),
-        one_look=case.one_look,
-        rng=site_rng(case.plan, case.site),
-    )
-    decision = _held_if_incomplete(case, decision)
-    tables = {"sites": _evidence(case, decision)} | _shifts(case, decision)
-    findings = None if case.one_look else _subgroup_findings(case, watched)
+    before, in_use = _site_state(case), case.in_use.model
+    state, decision = review(before, overdue_nights=case.overdue_nights, rng=site_rng(case.plan, case.site))
+    proposed, compared = None, {}
+    if proposal := state.proposal:
+        kept = case.proposal.model if case.proposal and not decision.update else None
+        version = kept.id if kept else ""
+        proposed = Proposed(
+            version=version,
+            evidence=evidence_of(proposal.watch, version, "validation", case.run_id),
+            checks=decision.checks,
+            refines=proposal.refines,
+            lowers_risks=proposal.lowers_risks(in_use.equation.coefficients),
+        )
+        compared = comparison_tables(case, proposal)
     return Decided(
-        decision, findings, labelled(tables, site=case.site, model=case.latest.id, cohort=case.cohort)
+        decision,
+        evidence_of(state.watch, in_use.id, case.cohort, case.run_id),
+        proposed,
+        compared,
+        None if case.one_look else _subgroup_findings(case, state.watch.rows_since(None)),
+        labelled(
+            _shifts(case, decision.in_use.change_night), site=case.site, model=in_use.id, cohort=case.cohort
+        ),
     )
 
 
-def _rows(case: Case, mask: Mask) -> Rows:
-    rows = case.take(mask)
-    return Rows(rows["_outcome"], rows["_night"], case.latest.equation.design(rows), np.flatnonzero(mask))
+def _site_state(case: Case) -> SiteState:
+    """The site as the monitor would hold it, had it been running all along."""
+    in_use, equation = case.in_use, case.in_use.model.equation
+    rules = monitoring_rules(case.plan, equation)
 
+    def rows(mask: Mask) -> Rows:
+        part = case.take(mask)
+        return Rows(part["_outcome"], part["_night"], equation.design(part), np.flatnonzero(mask))
 
-def _held_if_incomplete(case: Case, decision: Decision) -> Decision:
-    """A site that re-sends only the rows that changed re-sends mostly events, and that looks like drift."""
-    if decision.update is None:
-        return decision
-    overdue = int((case.overdue_nights >= decision.update.since).sum())
-    if overdue <= MOST_OVERDUE * (overdue + len(decision.update.used)):
-        return decision
-    waiting_for = "the presentations that fell due and were never re-sent: send a full export of them"
-    return replace(decision, update=None, waiting_for=waiting_for)
+    def watch(it: Placed, mask: Mask, *, once: bool = False, breached_once: bool = False) -> Watch:
+        return Watch(it.model.equation.coefficients, rules, once, breached_once).extended(rows(mask), rules)
 
-
-def _evidence(case: Case, decision: Decision) -> pd.DataFrame:
-    """The one row of `sites.parquet`. Its counts and estimates are of the rows since the change, if any."""
-    look, nights = decision.look, case.rows["_night"].to_numpy()[case.watched]
-    days = {
-        "first_date": nights.min() if nights.size else None,
-        "last_date": nights.max() if nights.size else None,
-        "first_warning": decision.first_warning,
-        "first_breach": decision.first_breach,
-        "change_date": decision.change_night,
-    }
-    words = {
-        "verdict": decision.verdict,
-        "rule": "one_look" if case.one_look else "nightly",
-        "moved": decision.moved,
-        "waiting_for": decision.waiting_for,
-    } | {name: None if night is None else day_of(int(night)).isoformat() for name, night in days.items()}
-    numbers: dict[str, float | None] = {"expected": look.expected}
-    for name, estimate in (("intercept", look.intercept), ("slope", look.slope)):
-        numbers |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-    for name in ("warning_evidence", "breach_evidence", "signal_level"):
-        numbers[name] = None if case.one_look or not decision.n else getattr(decision, name)
-    table = pd.DataFrame([words | {"n": look.n, "events": look.events} | numbers])
-    return table.astype(dict.fromkeys(words, "str") | dict.fromkeys(numbers, "float64"))
+    proposal, provisional, version = None, None, in_use.model.version
+    if (it := case.proposal) and case.record.proposal and (made := it.model.version).since:
+        fitted = it.fitted & in_use.unseen
+        proposal = Proposal(
+            watch(it, it.unseen & in_use.unseen),
+            rows(fitted),
+            it.fitted_risk[fitted],
+            day_number(made.since),
+            min(made.events, made.n - made.events),
+            case.record.proposal.refines,
+        )
+    if version.provisional_base and version.since and in_use.fitted.any():
+        provisional = Provisional(
+            np.array(version.provisional_base), rows(in_use.fitted), day_number(version.since)
+        )
+    return SiteState(
+        watch(
+            in_use,
+            in_use.unseen,
+            once=case.one_look,
+            breached_once=case.record.evidence.stands_from_first_look,
+        ),
+        proposal,
+        provisional,
+        None if case.fresh is None else watch(in_use, case.fresh),
+    )
 
 
 def _subgroup_findings(case: Case, watched: Rows) -> pd.DataFrame:
     found = monitor_subgroups(
         watched.outcome,
-        expit(watched.design @ case.latest.equation.coefficients),
+        expit(watched.design @ case.in_use.model.equation.coefficients),
         watched.night,
-        case.subgroups(case.take(case.watched)),
+        case.subgroups(case.take(case.in_use.unseen)),
         tolerance=case.tolerance,
         false_alarm=case.plan.monitoring.false_alarm,
     )
@@ -101,13 +122,12 @@ def _subgroup_findings(case: Case, watched: Rows) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["kind", "subgroup", "text", "n", "events"])
 
 
-def _shifts(case: Case, decision: Decision) -> Tables:
+def _shifts(case: Case, changed: int | None) -> Tables:
     """Recent patients beside the site's own earlier ones, or else beside those that the model was made on."""
-    night = case.rows["_night"].to_numpy()
-    changed = decision.change_night
+    night, in_use = case.rows["_night"].to_numpy(), case.in_use
     start = int(night.max(initial=0)) - RECENT_DAYS + 1 if changed is None else changed
     if case.one_look:
-        recent, earlier = case.watched if case.watched.any() else case.fitted, np.zeros(len(night), bool)
+        recent, earlier = in_use.unseen if in_use.unseen.any() else in_use.fitted, np.zeros(len(night), bool)
     else:
         recent, earlier = night >= start, (night < start) & (night >= start - VALIDATION_DAYS)
     own = earlier.sum() >= FEWEST_EARLIER_ROWS

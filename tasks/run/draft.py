@@ -1,4 +1,4 @@
-"""Put a run's results together: its manifest, its tables, and the state that it leaves."""
+"""Put a record's results together: its manifest, its tables, and the files that it adds."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,21 @@ import pandas as pd
 
 from calcore.errors import CalwatchError, FitError
 from tasks.results.store import Tables, stacked
+from tasks.run.evidence import sites_table
 from tasks.run.first_model import FirstModel
-from tasks.run.intake import Intake
-from tasks.run.judged import Judged, standing_after
 from tasks.run.notes import intake_tables
-from tasks.run.update import coefficients_table
+from tasks.run.proposals import Judged, coefficients_table
+from tasks.run.received import Intake
+from tasks.status import Status, status_of
+from tasks.workspace.facts import SiteResult
 from tasks.workspace.files import digest
-from tasks.workspace.headlines import REFUSED, full_action
-from tasks.workspace.manifest import WHOLE_FILE, Failure, Manifest, Refusal, SiteResult, Standing, State
+from tasks.workspace.manifest import Failure, Manifest
+from tasks.workspace.state import State, apply
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A run that has not yet taken effect."""
+    """A record that has not yet taken effect."""
 
     manifest: Manifest
     tables: Tables
@@ -26,45 +28,34 @@ class Draft:
     ledgers: dict[str, pd.DataFrame]  # those that changed
 
 
+def without_effect(intake: Intake) -> Manifest:
+    """The record of extracts that were read and accounted for, and of which no row is taken in."""
+    extracts = [extract.but(rows_file=None) for extract in intake.extracts]
+    return intake.job.record.but(extracts=extracts, rows=intake.account.counts())
+
+
 def failed_draft(intake: Intake, error: CalwatchError) -> Draft:
     """No model could be made, so no row is taken in: the same extracts can be run again."""
-    manifest = intake.job.record.model_copy(
-        update={
-            "extracts": [extract.model_copy(update={"rows_file": None}) for extract in intake.extracts],
-            "rows": intake.account.counts(),
-            "failure": Failure(kind="fit" if isinstance(error, FitError) else "data", message=str(error)),
-        }
+    failure = Failure(kind="fit" if isinstance(error, FitError) else "data", message=str(error))
+    return Draft(
+        without_effect(intake).but(failure=failure), stacked(intake_tables(intake, None, [])), {}, {}
     )
-    tables = stacked(intake_tables(intake, None, []))
-    return Draft(manifest, tables, {}, {})
 
 
 def finished_draft(
-    intake: Intake,
-    first: FirstModel | None,
-    standings: dict[str, Standing],
-    judged: list[Judged],
-    whole: Tables,
-    overall: str | None,
+    intake: Intake, first: FirstModel | None, record: Manifest, judged: list[Judged], whole: Tables
 ) -> Draft:
-    job, shelf, by_site = intake.job, intake.shelf, {it.case.site: it for it in judged}
-    standings = standings | {
-        site: standing_after(standings[site], it, job.record.run_id) for site, it in by_site.items()
-    }
-    state = _state(intake, first, standings)
+    job, shelf = intake.job, intake.shelf
+    state = apply(job.state, record)
+    status = status_of(state, job.plan, record.today)
     models = {version_id: shelf.model(version_id) for version_id in sorted(shelf.versions)}
-    manifest = job.record.model_copy(
-        update={
-            "extracts": intake.extracts,
-            "rows": intake.account.counts(),
-            "sites": _results(intake, standings, by_site),
-            "overall": overall,
-            "models": {version_id: digest(shelf.versions[version_id].content) for version_id in models},
-            "state": state,
-        }
+    manifest = record.but(
+        sites=_results(record, status),
+        models={version_id: digest(shelf.versions[version_id].content) for version_id in models},
     )
     own = [
         *intake_tables(intake, first, [it.case for it in judged]),
+        {"sites": _sites(state, status, list(record.judgements))} if judged else {},
         first.tables if first else {},
         *(
             {"coefficients": coefficients_table(it.id, it.equation)}
@@ -76,45 +67,29 @@ def finished_draft(
     return Draft(manifest, tables, shelf.new_files, {site: intake.ledgers[site] for site in intake.changes})
 
 
-def _state(intake: Intake, first: FirstModel | None, standings: dict[str, Standing]) -> State:
-    job, before = intake.job, intake.job.record.state
-    passed = {*intake.changes, WHOLE_FILE} if intake.changes else set()
-    refusals = {site: it for site, it in before.refusals.items() if site not in passed}
-    refusals |= {site: Refusal(run_id=job.record.run_id, reasons=it) for site, it in intake.refused.items()}
-    first_model = first.model.id if first else before.first_model
-    return State(
-        plan_run=job.record.run_id if first_model else None,  # until there is a model, any plan will do
-        plan_revision=job.plan_revision,
-        first_model=first_model,
-        sites=standings,
-        refusals=refusals,
+def _sites(state: State, status: Status, names: list[str]) -> pd.DataFrame:
+    sites = {name: state.sites[name] for name in names}
+    return sites_table(
+        [(name, status.sites[name].verdict, it.evidence, it.waiting_for) for name, it in sites.items()]
     )
 
 
-def _results(intake: Intake, standings: dict[str, Standing], judged: dict[str, Judged]) -> list[SiteResult]:
-    """The sites that sent rows or were judged, and those that are silent. A run with no extract lists all."""
-    refused = intake.refused
-    quiet = [site for site, it in standings.items() if it.silent or not intake.extracts]
-    results = []
-    for site in sorted({*intake.changes, *refused, *judged, *quiet} - {WHOLE_FILE}):
-        standing, now = standings.get(site), judged.get(site)
-        action: str | None
-        if standing is None or (site in refused and now is None):
-            verdict, action = REFUSED, "Nothing was changed. Mend the extract and run it again."
-        else:
-            stands = f"Nothing new to judge; the last verdict, on {standing.judged}, stands."
-            verdict, action = standing.verdict, None if now else stands
-        results.append(
-            SiteResult(
-                site=site,
-                verdict=verdict,
-                action=full_action(standing, action) if standing else str(action),
-                model=standing.latest if standing else None,
-                in_use=standing.in_use if standing else None,
-                judged=now.case.latest.id if now else None,
-                update=now.updated.model.version.kind if now and now.updated else None,
-                findings=list(standing.findings.values()) if standing else [],
-                refused=refused.get(site, []),
-            )
+def _results(record: Manifest, status: Status) -> list[SiteResult]:
+    """The sites that sent something, were judged or have stalled. A run with no extract lists all."""
+    idle = record.kind == "run" and not record.extracts
+    listed = {
+        *record.passed,
+        *record.refusals,
+        *record.judgements,
+        *(status.stalls if record.kind == "run" else ()),
+    }
+    return [
+        SiteResult(
+            **vars(site),
+            model=site.proposal.version if site.proposal else site.in_use,
+            judged=found.evidence.model if (found := record.judgements.get(name)) else None,
+            update=found.update if found else None,
         )
-    return results
+        for name, site in sorted(status.sites.items())
+        if idle or name in listed
+    ]

@@ -1,4 +1,4 @@
-"""Measure each site's versions on rows that they have never seen, and then all the sites together."""
+"""Measure each site's version in use on rows that it has never seen, and then all the sites together."""
 
 from dataclasses import dataclass
 
@@ -9,20 +9,20 @@ from calcore.verdict import one_look
 from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
 from tasks.results.sites import pooled_table
-from tasks.results.store import Tables, labelled, stacked
+from tasks.results.store import Tables, labelled
 from tasks.run.cases import Case
 from tasks.run.job import site_rng
-from tasks.workspace.manifest import WHOLE
+from tasks.workspace.stored import WHOLE
 
 SEVERAL_MODELS = "mixed"
 
 
 @dataclass(frozen=True)
 class Measured:
-    """A site's tables, and its judged rows with the latest version's risk."""
+    """A site's tables, and its judged rows with their risks."""
 
-    latest: Tables
-    others: Tables  # the version in use, the challengers, and the sample that precise figures would take
+    in_use: Tables
+    others: Tables  # the challengers, and the sample that precise figures would take
     scored: pd.DataFrame
 
 
@@ -35,6 +35,7 @@ def scored_tables(case: Case, scored: pd.DataFrame, site: str, model: str, cohor
         tolerance=case.tolerance,
         subgroups=case.subgroups(scored),
         rng=site_rng(case.plan, site),
+        words=case.plan.said,
     )
     return labelled(tables, site=site, model=model, cohort=cohort)
 
@@ -44,33 +45,32 @@ def with_score(case: Case, rows: pd.DataFrame, risk: np.ndarray) -> pd.DataFrame
 
 
 def evaluate(case: Case) -> Measured:
-    rows = case.take(case.judged)
-    scored = with_score(case, rows, case.latest.equation.risk(rows))
-    latest = scored_tables(case, scored, case.site, case.latest.id, case.cohort) if len(rows) else {}
-    others = [{"validation_size": validation_size_table(latest["metrics"])}] if latest else []
-    if case.in_use.id != case.latest.id and case.judged_in_use.any():
-        theirs = case.take(case.judged_in_use)
-        in_use = with_score(case, theirs, case.in_use.equation.risk(theirs))
-        others.append(scored_tables(case, in_use, case.site, case.in_use.id, case.cohort))
-    if case.challengers and len(rows):
-        rng = site_rng(case.plan, case.site)
-        rivals = challenger_tables(rows, case.latest.equation, case.challengers, case.plan, rng)
-        others.append(labelled(rivals, site=case.site, model=case.latest.id, cohort=case.cohort))
-    return Measured(latest, stacked(others), scored)
+    rows, model = case.take(case.judged), case.in_use.model
+    scored = with_score(case, rows, model.equation.risk(rows))
+    if not len(rows):
+        return Measured({}, {}, scored)
+    tables = scored_tables(case, scored, case.site, model.id, case.cohort)
+    others = {"validation_size": validation_size_table(tables["metrics"])}
+    if case.challengers:
+        rivals = challenger_tables(
+            rows, model.equation, case.challengers, case.plan, site_rng(case.plan, case.site)
+        )
+        others |= labelled(rivals, site=case.site, model=model.id, cohort=case.cohort)
+    return Measured(tables, others, scored)
 
 
 def evaluate_whole(cases: list[Case], measured: list[Measured]) -> tuple[Tables, str | None]:
-    """All the sites, each under its own model; and a verdict, where each is being looked at once."""
-    judged = [(case, site) for case, site in zip(cases, measured, strict=True) if site.latest]
+    """All the sites, each under its version in use; and a verdict, where each is being looked at once."""
+    judged = [(case, site) for case, site in zip(cases, measured, strict=True) if site.in_use]
     if not judged:
         return {}, None
-    first, models = judged[0][0], {case.latest.id for case, _ in judged}
+    first, models = judged[0][0], {case.in_use.model.id for case, _ in judged}
     scored = pd.concat([site.scored for _, site in judged], ignore_index=True)
     if len(judged) == 1:
-        tables = labelled(judged[0][1].latest, site=WHOLE)
+        tables = labelled(judged[0][1].in_use, site=WHOLE)
     else:
         model = models.pop() if len(models) == 1 else SEVERAL_MODELS
-        metrics = pd.concat([site.latest["metrics"] for _, site in judged])
+        metrics = pd.concat([site.in_use["metrics"] for _, site in judged])
         tables = scored_tables(first, scored, WHOLE, model, first.cohort)
         tables["pooled"] = pooled_table(metrics[metrics["subgroup"] == WHOLE])
     if not all(case.one_look for case, _ in judged):

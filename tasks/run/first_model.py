@@ -11,8 +11,9 @@ from tasks.results.store import Tables, labelled
 from tasks.run.job import Job, site_rng
 from tasks.run.shelf import Model, Shelf
 from tasks.workspace.ledger import counted
-from tasks.workspace.manifest import WHOLE
+from tasks.workspace.manifest import VersionRows
 from tasks.workspace.rows import together
+from tasks.workspace.stored import WHOLE
 from tasks.workspace.versions import Version
 
 REFERENCE_ROWS = 20_000
@@ -44,29 +45,31 @@ def fit(job: Job, shelf: Shelf, parts: Split) -> FirstModel:
     sample = site_rng(job.plan, WHOLE).choice(
         len(training), min(len(training), REFERENCE_ROWS), replace=False
     )
-    fitted = {
-        "n": len(training),
-        "events": int(training["_outcome"].sum()),
-        "seen_rows": shelf.add_rows(parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)),
-        "reference_rows": shelf.add_rows(training.iloc[np.sort(sample)]),
-    }
-    return _shelved(job, shelf, development, "fitted", fitted)
+    rows = VersionRows(
+        seen=shelf.add_rows(parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)),
+        reference=shelf.add_rows(training.iloc[np.sort(sample)]),
+    )
+    version = _version(job, development, "fitted").but(
+        n=len(training), events=int(training["_outcome"].sum())
+    )
+    return _first(shelf.add_version(version, rows), development)
 
 
 def adopt(job: Job, shelf: Shelf) -> FirstModel:
     """Take the plan's published coefficients, or its column of risks, as the first version."""
-    kind = "risk_column" if job.plan.model.risk_column else "published"
-    return _shelved(job, shelf, given_models(job.plan), kind, {})
+    development = given_models(job.plan)
+    version = _version(job, development, "risk_column" if job.plan.model.risk_column else "published")
+    return _first(shelf.add_version(version, VersionRows()), development)
 
 
-def _shelved(
-    job: Job, shelf: Shelf, development: Development, kind: str, fitted: dict[str, object]
-) -> FirstModel:
-    version = Version(
+def _version(job: Job, development: Development, kind: str) -> Version:
+    return Version(
         kind=kind,
         run_id=job.record.run_id,
         equation=development.equation.to_dict(),
         challengers={name: equation.to_dict() for name, equation in development.challengers.items()},
     )
-    model = shelf.add_version(version.model_copy(update=fitted))
+
+
+def _first(model: Model, development: Development) -> FirstModel:
     return FirstModel(model, development.notes, labelled(development.tables, model=model.id))

@@ -1,8 +1,6 @@
 """Take extracts in, one after another: read, clean, gate, and enter in the sites' ledgers."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -16,48 +14,15 @@ from tasks.extracts.cleaning import DUPLICATE, KEPT
 from tasks.extracts.gate import GateReport
 from tasks.extracts.gate import gate as gate_extract
 from tasks.extracts.problems import write_problems
-from tasks.results.store import Tables, labelled
-from tasks.run.accounting import Account
+from tasks.results.store import labelled
 from tasks.run.job import Job
-from tasks.run.shelf import Shelf
+from tasks.run.received import Intake
 from tasks.workspace.ledger import merge, stamp
-from tasks.workspace.ledgers import load_ledgers
-from tasks.workspace.manifest import WHOLE_FILE, Extract
+from tasks.workspace.manifest import Extract
 from tasks.workspace.rows import by_site
+from tasks.workspace.stored import WHOLE_FILE
 
 HISTORY_ROWS = 5_000
-
-
-@dataclass
-class Intake:
-    """What the run's extracts have brought so far."""
-
-    job: Job
-    shelf: Shelf
-    ledgers: dict[str, pd.DataFrame] = field(default_factory=dict)
-    extracts: list[Extract] = field(default_factory=list)
-    account: Account = field(default_factory=Account)
-    tables: list[Tables] = field(default_factory=list)
-    notes: list[tuple[str, str, str]] = field(default_factory=list)  # site, kind, text
-    changes: dict[str, Counter[str]] = field(default_factory=dict)  # of each site that passed the gate
-    newest_with_new_rows: dict[str, date] = field(default_factory=dict)
-    stopped_feeds: dict[str, date] = field(default_factory=dict)  # with the date of the refused extract
-
-    @property
-    def refused(self) -> dict[str, list[str]]:
-        """The reasons by site, over all the extracts."""
-        reasons: dict[str, list[str]] = {}
-        for extract in self.extracts:
-            for site, texts in extract.refused.items():
-                reasons[site] = list(dict.fromkeys([*reasons.get(site, []), *texts]))
-        return reasons
-
-    def load(self, sites: list[str]) -> None:
-        wanted = [site for site in sites if site not in self.ledgers]
-        job = self.job
-        self.ledgers |= load_ledgers(
-            job.workspace, job.record.state, wanted, job.plan, before=job.record.run_id
-        )
 
 
 def read(job: Job, extract: Extract) -> RawExtract:
@@ -66,7 +31,7 @@ def read(job: Job, extract: Extract) -> RawExtract:
 
 def clean(intake: Intake, extract: Extract, raw: RawExtract) -> Cleaned:
     job = intake.job
-    known = [*job.record.state.sites, *intake.ledgers]
+    known = [*job.state.sites, *intake.ledgers]
     site = extract.site or DEFAULT_SITE
     return extracts.clean(raw, job.plan, site=site, as_of=extract.as_of, known_sites=known)
 
@@ -75,9 +40,9 @@ def gate(intake: Intake, raw: RawExtract, cleaned: Cleaned, *, to_score: bool = 
     """Compare an extract with the plan, the rows that the model was made on, and its sites' own past."""
     sites = [str(site) for site in cleaned.rows["_site"].unique()]
     intake.load(sites)
-    first_id = intake.job.record.state.first_model
+    first_id = intake.job.state.first_model
     first = intake.shelf.model(first_id) if first_id else None
-    reference = first.version.reference_rows if first else None
+    reference = first.rows.reference if first else None
     return gate_extract(
         raw,
         cleaned,
@@ -115,13 +80,13 @@ def enter(intake: Intake, extract: Extract, cleaned: Cleaned, report: GateReport
         "rows_file": intake.shelf.add_rows(entries, remember=False) if len(entries) else None,
         "problems_file": _write_problems(intake, cleaned, report),
     }
-    intake.extracts.append(extract.model_copy(update=outcome))
+    intake.extracts.append(extract.but(**outcome))
 
 
 def turn_away(intake: Intake, extract: Extract, error: DataRefused) -> None:
     """Record a file that could not be read as an extract at all."""
     site = extract.site or (WHOLE_FILE if intake.job.plan.extract.site else DEFAULT_SITE)
-    intake.extracts.append(extract.model_copy(update={"refused": {site: [str(error)]}, "unreadable": True}))
+    intake.extracts.append(extract.but(refused={site: [str(error)]}, unreadable=True))
 
 
 def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:

@@ -16,11 +16,13 @@ import numpy as np
 from calcore.errors import UsageError
 from expectations.plan import Plan, parse_plan
 from tasks.extracts import date_in_name
-from tasks.run.plan_changes import plan_changes, plan_in_force
-from tasks.workspace.chain import RESTORE, blank_record, current_state, manifests, number_of, run_ids
+from tasks.run.plan_changes import plan_changes
+from tasks.workspace.chain import RESTORE, blank_record, manifests, number_of, run_ids
 from tasks.workspace.files import PRIVATE_FILE, digest, file_digest, move_into_place
 from tasks.workspace.layout import Workspace, WorkspaceError
-from tasks.workspace.manifest import Extract, Manifest, PlanRecord
+from tasks.workspace.manifest import FORMAT, Extract, Manifest, PlanRecord
+from tasks.workspace.plans import plan_in_force
+from tasks.workspace.state import State, current_state
 
 PACKAGES = (
     "calwatch",
@@ -48,7 +50,8 @@ class Source:
 @dataclass(frozen=True)
 class Job:
     workspace: Workspace
-    record: Manifest  # as begun: its state is the one before the run
+    record: Manifest  # as begun
+    state: State  # before it
     plan: Plan
     plan_text: str
     lists_problems: bool = True  # in a file under private/
@@ -60,7 +63,12 @@ class Job:
 
     @property
     def plan_revision(self) -> int:
-        return self.record.state.plan_revision + self.plan_changed
+        return self.state.plan_revision + self.plan_changed
+
+    @property
+    def judges_all(self) -> bool:
+        """Whether the rules have changed since the sites were last judged."""
+        return self.plan_changed or self.state.judged_in_format < FORMAT
 
 
 def site_rng(plan: Plan, site: str) -> np.random.Generator:
@@ -80,27 +88,27 @@ def begin(workspace: Workspace, record: Manifest, plan_text: str, sources: Seque
         "extracts": sorted(extracts, key=lambda extract: (extract.as_of, extract.arrival)),
         "files": {extract.kept_as: extract.sha256 for extract in extracts},
     }
-    return replace(job, record=job.record.model_copy(update=kept))
+    return replace(job, record=job.record.but(**kept))
 
 
 def trial(workspace: Workspace, plan_text: str, source: Source) -> Job:
     """The job that a run would begin now, with no lock taken and no copy kept."""
-    record = blank_record(len(run_ids(workspace)) + 1, "run", "check", None, current_state(workspace))
+    record = blank_record(len(run_ids(workspace)) + 1, "run", "check", None)
     extract = _described(workspace, record, source, file_digest(source.path), 0)
-    record = record.model_copy(update={"run_id": "check", "extracts": [extract]})
+    record = record.but(run_id="check", extracts=[extract])
     return replace(_planned(workspace, record, plan_text), unkept=source.path)
 
 
 def _planned(workspace: Workspace, record: Manifest, plan_text: str) -> Job:
-    plan = parse_plan(plan_text)
-    changes = plan_changes(plan_in_force(workspace, record.state), plan) if record.kind == "run" else []
+    plan, state = parse_plan(plan_text), current_state(workspace)
+    changes = plan_changes(plan_in_force(workspace, state), plan) if record.kind == "run" else []
     described = {
         "plan": PlanRecord(
             name=plan.name, sha256=digest(plan_text.encode()), seed=plan.split.seed, changes=changes
         ),
         "packages": package_versions(),
     }
-    return Job(workspace, record.model_copy(update=described), plan, plan_text)
+    return Job(workspace, record.but(**described), state, plan, plan_text)
 
 
 def check_kept(workspace: Workspace, extracts: Sequence[Extract]) -> None:

@@ -6,9 +6,9 @@ from tasks.results.store import Tables
 from tasks.run.accounting import CLASH
 from tasks.run.cases import Case
 from tasks.run.first_model import FirstModel
-from tasks.run.intake import Intake
+from tasks.run.received import Intake
 from tasks.workspace.ledger import overdue, trusted
-from tasks.workspace.manifest import WHOLE
+from tasks.workspace.stored import WHOLE
 
 LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", "late_outcomes")
 
@@ -22,8 +22,8 @@ def intake_tables(intake: Intake, first: FirstModel | None, cases: list[Case]) -
 def _ledger_table(intake: Intake) -> pd.DataFrame:
     lines = []
     for site, changes in sorted(intake.changes.items()):
-        standing = intake.job.record.state.sites.get(site)
-        ledger = trusted(intake.ledgers[site], standing.doubts if standing else ())
+        known = intake.job.state.sites.get(site)
+        ledger = trusted(intake.ledgers[site], known.feed.suspect if known else ())
         kept, due = ledger["_kept"].to_numpy(), ledger["_due"].to_numpy()
         late = overdue(ledger, intake.job.plan.outcome.days_until_due).sum()
         counts = (len(ledger), (kept & due).sum(), (kept & ~due).sum() - late, late)
@@ -50,7 +50,7 @@ def _notes_table(
             text = f"Rows set aside because two extracts of one date disagree on them: {count:,}."
             notes.append((site, "ledger", f"{text} Run the right one again with a later --as-of."))
     for case in cases:
-        if imputed := case.latest.equation.imputed(case.take(case.judged)):
+        if imputed := case.in_use.model.equation.imputed(case.take(case.judged)):
             listed = ", ".join(f"{column} {count:,}" for column, count in imputed.items())
             notes.append((case.site, "imputed", f"Values filled in among the rows judged: {listed}."))
     return pd.DataFrame(list(dict.fromkeys(notes)), columns=["site", "kind", "text"], dtype="str")

@@ -3,32 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from calcore.errors import UsageError
-from expectations.plan import Plan, PlanError, load_plan
-from tasks.workspace.chain import RESTORE, read_manifest
-from tasks.workspace.files import file_digest
-from tasks.workspace.layout import Workspace, WorkspaceError
-from tasks.workspace.manifest import State
+from expectations.plan import Plan, PlanError
 
-PLAN_FILE = "plan.yaml"
 Key = tuple[str, ...]
-
-
-def stored_plan_path(workspace: Workspace, run_id: str) -> str:
-    path = workspace.runs / run_id / PLAN_FILE
-    if not path.exists() or file_digest(path) != read_manifest(workspace, run_id).outputs.get(PLAN_FILE):
-        raise WorkspaceError(f"The plan of run {run_id} is missing or was changed. {RESTORE}")
-    return str(path)
-
-
-def plan_in_force(workspace: Workspace, state: State) -> Plan | None:
-    return load_plan(stored_plan_path(workspace, state.plan_run)) if state.plan_run else None
-
-
-def current_plan(workspace: Workspace, state: State) -> Plan:
-    if plan := plan_in_force(workspace, state):
-        return plan
-    raise UsageError("This workspace has no model yet. Make one with `calwatch run PLAN EXTRACT`.")
 
 
 def plan_changes(old: Plan | None, new: Plan) -> list[str]:

@@ -1,17 +1,19 @@
-"""Give a run effect: its files, tables, plan and report go through the one commit point."""
+"""Give a record effect: its files, tables, plan and page go through the one commit point."""
 
 from pathlib import Path
 
 import pandas as pd
 
-from tasks.reports import write_overview, write_report
+from tasks.reports import write_current_pages, write_report
 from tasks.results.store import Tables, column_types, write_tables
 from tasks.run.draft import Draft
 from tasks.run.job import Job
-from tasks.run.plan_changes import PLAN_FILE
 from tasks.workspace.chain import commit
+from tasks.workspace.files import digest
 from tasks.workspace.ledgers import cache_ledgers, prune_cache
 from tasks.workspace.manifest import Manifest
+from tasks.workspace.plans import PLAN_FILE
+from tasks.workspace.state import CACHE, apply, cached_form
 
 
 def _empty(types: dict[str, str]) -> pd.DataFrame:
@@ -26,21 +28,18 @@ ALWAYS: Tables = {
 
 
 def publish(job: Job, draft: Draft) -> Manifest:
-    workspace, state = job.workspace, draft.manifest.state
-    cached = {
-        site: state.sites[site].model_copy(update={"ledger": name})
-        for site, name in cache_ledgers(workspace, draft.ledgers).items()
-    }
-    state = state.model_copy(update={"sites": state.sites | cached})
+    workspace = job.workspace
+    manifest = draft.manifest.but(ledger_caches=cache_ledgers(workspace, draft.ledgers))
+    state = apply(job.state, manifest)
+    cached = cached_form(state)
 
     def write_outputs(folder: Path, manifest: Manifest) -> None:
         (folder / PLAN_FILE).write_bytes(job.plan_text.encode())
         write_tables(folder, ALWAYS | draft.tables, manifest.run_id)
-        write_report(folder, manifest)
+        write_report(workspace, folder, manifest, job.state)
 
-    manifest = commit(
-        workspace, draft.manifest.model_copy(update={"state": state}), draft.files, write_outputs
-    )
+    manifest = commit(workspace, manifest.but(state_cache=digest(cached)), draft.files, write_outputs)
+    workspace.write(CACHE, cached)
     prune_cache(workspace, state)
-    write_overview(workspace)
+    write_current_pages(workspace, manifest.today)
     return manifest

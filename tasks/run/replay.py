@@ -10,14 +10,14 @@ from expectations.plan import PlanError
 from tasks.backtest import backtest_tables
 from tasks.extracts.dates import day_number
 from tasks.results.store import Tables, stacked
-from tasks.run.draft import Draft
+from tasks.run.draft import Draft, without_effect
 from tasks.run.first_model import FirstModel, Split
-from tasks.run.intake import Intake
 from tasks.run.job import Job
 from tasks.run.notes import intake_tables
+from tasks.run.received import Intake
 from tasks.workspace.ledger import counted
-from tasks.workspace.manifest import State
 from tasks.workspace.rows import together
+from tasks.workspace.state import State
 
 DEFAULT_REPLAYED_SHARE = 0.5
 
@@ -25,7 +25,7 @@ DEFAULT_REPLAYED_SHARE = 0.5
 def afresh(job: Job) -> Job:
     if job.plan.extract.date is None:
         raise PlanError("A backtest needs each row's date. Name its column as extract.date in the plan.")
-    return replace(job, record=job.record.model_copy(update={"state": State()}))
+    return replace(job, state=State())
 
 
 def split_by_date(intake: Intake) -> Split:
@@ -57,9 +57,6 @@ def backtest(job: Job, parts: Split, first: FirstModel) -> Tables:
     return backtest_tables(rows, first.model.equation, job.plan)
 
 
-def backtest_draft(job: Job, intake: Intake, first: FirstModel | None, tables: Tables) -> Draft:
-    extracts = [extract.model_copy(update={"rows_file": None}) for extract in intake.extracts]
-    manifest = job.record.model_copy(update={"extracts": extracts, "rows": intake.account.counts()})
-    return Draft(
-        manifest, stacked([*intake_tables(intake, first, []), first.tables if first else {}, tables]), {}, {}
-    )
+def backtest_draft(intake: Intake, first: FirstModel | None, tables: Tables) -> Draft:
+    parts = [*intake_tables(intake, first, []), first.tables if first else {}, tables]
+    return Draft(without_effect(intake), stacked(parts), {}, {})

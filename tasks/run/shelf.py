@@ -6,6 +6,7 @@ import pandas as pd
 
 from calcore.modelling import Equation
 from tasks.workspace.layout import Workspace
+from tasks.workspace.manifest import VersionRows
 from tasks.workspace.rows import by_site, read_rows, rows_file
 from tasks.workspace.versions import Version, VersionFile, read_version, version_file
 
@@ -17,11 +18,14 @@ class Model:
     id: str
     version: Version
     equation: Equation
+    rows: VersionRows
 
 
 @dataclass
 class Shelf:
     workspace: Workspace
+    known_rows: dict[str, VersionRows]  # by version
+    new_rows: dict[str, VersionRows] = field(default_factory=dict)
     versions: dict[str, VersionFile] = field(default_factory=dict)
     new_files: dict[str, bytes] = field(default_factory=dict)
     _models: dict[str, Model] = field(default_factory=dict)
@@ -32,12 +36,16 @@ class Shelf:
         if version_id not in self._models:
             if version_id not in self.versions:
                 self.versions[version_id] = read_version(self.workspace, version_id)
-            version = self.versions[version_id].version
-            self._models[version_id] = Model(version_id, version, Equation.from_dict(version.equation))
+            file = self.versions[version_id]
+            rows = self.known_rows.get(version_id, file.rows)
+            self._models[version_id] = Model(
+                version_id, file.version, Equation.from_dict(file.version.equation), rows
+            )
         return self._models[version_id]
 
-    def add_version(self, version: Version) -> Model:
+    def add_version(self, version: Version, rows: VersionRows) -> Model:
         file = version_file(version)
+        self.known_rows, self.new_rows[file.id] = self.known_rows | {file.id: rows}, rows
         self.versions[file.id], self.new_files[file.name] = file, file.content
         return self.model(file.id)
 

@@ -5,15 +5,17 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from calcore.errors import UsageError
+from tasks.workspace import format_1
 from tasks.workspace.files import digest, file_digest, move_into_place, sync
 from tasks.workspace.layout import Workspace, WorkspaceError
-from tasks.workspace.manifest import FORMAT, Kind, Manifest, State
+from tasks.workspace.manifest import FORMAT, Kind, Manifest
 
 MANIFEST, SEAL = "manifest.json", "manifest.sha256"
 RUN_ID = re.compile(r"\d{6,}-\d{8}T\d{6}Z")
@@ -48,24 +50,19 @@ def read_manifest(workspace: Workspace, run_id: str) -> Manifest:
         raise WorkspaceError(f"Run {run_id} has lost its manifest or its seal. {RESTORE}") from None
     if seal != _seal(digest(content)):
         raise WorkspaceError(f"The manifest of run {run_id} was changed after it was sealed. {RESTORE}")
-    try:
-        manifest = Manifest.model_validate_json(content)
-        if manifest.format == FORMAT:
-            return manifest
-    except ValidationError:
-        pass
+    with suppress(ValidationError):
+        return Manifest.model_validate_json(content)
+    with suppress(ValueError, KeyError, TypeError):
+        return format_1.migrated(json.loads(content), workspace.runs)
     raise WorkspaceError(
-        f"The manifest of run {run_id} is not in format {FORMAT}, which this version reads. Upgrade calwatch."
+        f"The manifest of run {run_id} is in none of the formats up to {FORMAT}, which this version reads. "
+        "Upgrade calwatch."
     )
 
 
 def manifests(workspace: Workspace, *, newest_first: bool = False) -> Iterator[Manifest]:
     known = run_ids(workspace)
     return (read_manifest(workspace, run_id) for run_id in (reversed(known) if newest_first else known))
-
-
-def current_state(workspace: Workspace) -> State:
-    return next((manifest.state for manifest in manifests(workspace, newest_first=True)), State())
 
 
 def head_fault(workspace: Workspace) -> str | None:
@@ -85,17 +82,16 @@ def head_fault(workspace: Workspace) -> str | None:
 
 
 def next_record(workspace: Workspace, kind: Kind, trigger: str) -> Manifest:
-    """Begin the record that follows the newest, with the state unchanged. Hold the lock until `commit`."""
+    """Begin the record that follows the newest. Hold the lock until `commit`."""
     known = run_ids(workspace)
     if fault := head_fault(workspace):
         raise WorkspaceError(f"{fault} Nothing can be added to a broken record. {RESTORE}")
-    state = current_state(workspace)
     previous = file_digest(workspace.runs / known[-1] / MANIFEST) if known else None
     _write_head(workspace, f"{known[-1]} {previous}\n" if known else "")
-    return blank_record(number_of(known[-1]) + 1 if known else 1, kind, trigger, previous, state)
+    return blank_record(number_of(known[-1]) + 1 if known else 1, kind, trigger, previous)
 
 
-def blank_record(number: int, kind: Kind, trigger: str, previous: str | None, state: State) -> Manifest:
+def blank_record(number: int, kind: Kind, trigger: str, previous: str | None) -> Manifest:
     now = datetime.now(UTC).replace(microsecond=0)
     return Manifest(
         run_id=f"{number:06}-{now:%Y%m%dT%H%M%SZ}",
@@ -105,7 +101,6 @@ def blank_record(number: int, kind: Kind, trigger: str, previous: str | None, st
         user=getpass.getuser(),
         trigger=trigger,
         previous=previous,
-        state=state,
     )
 
 
@@ -118,14 +113,12 @@ def commit(
     """Store immutable files, stage the record's folder, and give both effect by one rename."""
     for name, content in files.items():
         workspace.write(name, content)
-    manifest = manifest.model_copy(
-        update={"files": manifest.files | {name: digest(content) for name, content in files.items()}}
-    )
+    manifest = manifest.but(files=manifest.files | {name: digest(content) for name, content in files.items()})
     folder = Path(tempfile.mkdtemp(dir=workspace.staging))
     folder.chmod(0o755)
     write_outputs(folder, manifest)
     outputs = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
-    manifest = manifest.model_copy(update={"outputs": outputs})
+    manifest = manifest.but(outputs=outputs)
     content = json.dumps(manifest.model_dump(mode="json"), indent=1, ensure_ascii=False).encode()
     (folder / MANIFEST).write_bytes(content)
     (folder / SEAL).write_bytes(_seal(digest(content)))

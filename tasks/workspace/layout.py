@@ -62,17 +62,18 @@ class Workspace:
         """Write a file by its path within the workspace."""
         target = self.root / name
         mode = PRIVATE_FILE if target.is_relative_to(self.private) else PUBLIC_FILE
+        target.parent.mkdir(exist_ok=True)
         write_whole(target, content, staging=self.staging, mode=mode)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, *, wait: bool = True) -> Iterator[None]:
         """Hold the workspace from reading its state to committing, and make it if it is new."""
         try:
             for name in ("runs", "models"):
                 (self.root / name).mkdir(parents=True, exist_ok=True)
             (self.root / "inbox").mkdir(mode=0o770, exist_ok=True)
             self.private_folder().chmod(PRIVATE_FOLDER)
-            with FileLock(self.private / "lock", mode=PRIVATE_FILE):
+            with FileLock(self.private / "lock", mode=PRIVATE_FILE, blocking=wait):
                 shutil.rmtree(self.staging, ignore_errors=True)  # what a crash left
                 for name in ("staging", "cache", "rows"):
                     self.private_folder(name)

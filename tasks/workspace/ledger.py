@@ -16,9 +16,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tasks.extracts.dates import day_number
-from tasks.workspace.manifest import Doubt
+from tasks.workspace.facts import SuspectPeriod
 
 DATE_BIT = 44
+LATELY_DAYS = 60
+FEWEST_DUE = 10
 
 
 def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
@@ -47,11 +49,11 @@ def _counts(ledger: pd.DataFrame) -> NDArray[np.bool_]:
     return np.asarray(ledger["_kept"] & ledger["_due"])
 
 
-def trusted(ledger: pd.DataFrame, doubts: Sequence[Doubt]) -> pd.DataFrame:
+def trusted(ledger: pd.DataFrame, periods: Sequence[SuspectPeriod]) -> pd.DataFrame:
     """Treat outcomes that are in doubt as not yet known, so that they are overdue and do not count."""
-    for doubt in doubts:
-        suspect = (ledger["_night"] > day_number(doubt.after)) & (
-            _sent_on(ledger) <= day_number(doubt.sent_by)
+    for period in periods:
+        suspect = (ledger["_night"] > day_number(period.after)) & (
+            _sent_on(ledger) <= day_number(period.sent_by)
         )
         ledger = ledger.assign(_due=ledger["_due"] & ~suspect)
     return ledger
@@ -142,3 +144,10 @@ def overdue(ledger: pd.DataFrame, wait_days: int) -> "pd.Series[bool]":
     """Presentations that fell due by the site's newest extract, and were never re-sent."""
     newest = _sent_on(ledger).max(initial=0)
     return ledger["_kept"] & ~ledger["_due"] & (ledger["_night"] + wait_days <= int(newest))
+
+
+def mostly_uncounted(ledger: pd.DataFrame, wait_days: int) -> bool:
+    """Whether most presentations that fell due in the days before the site's newest extract do not count."""
+    ago = int(_sent_on(ledger).max(initial=0)) - wait_days - ledger["_night"].to_numpy()
+    counts = _counts(ledger)[(ago >= 0) & (ago < LATELY_DAYS)]
+    return counts.size >= FEWEST_DUE and bool(counts.mean() < 0.5)

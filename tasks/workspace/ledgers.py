@@ -13,16 +13,15 @@ from tasks.workspace.chain import manifests
 from tasks.workspace.files import PRIVATE_FILE, digest, file_digest
 from tasks.workspace.layout import Workspace
 from tasks.workspace.ledger import fold
-from tasks.workspace.manifest import State
 from tasks.workspace.rows import as_arrow, by_site, read_rows
+from tasks.workspace.state import State
 
 
 def load_ledgers(
     workspace: Workspace, state: State, sites: Collection[str], plan: Plan, *, before: str | None = None
 ) -> dict[str, pd.DataFrame]:
     """These sites' ledgers in a state: the newest, or the one `before` a run. A new site has none."""
-    known = state.sites
-    names = {site: known[site].ledger for site in sites if site in known}
+    names = {site: state.ledger_caches.get(site) for site in sites if site in state.sites}
     with ThreadPoolExecutor() as threads:  # reading and hashing leave the interpreter free
         ledgers = dict(zip(names, threads.map(partial(_cached, workspace), names.values()), strict=True))
     lost = [site for site, ledger in ledgers.items() if ledger is None]
@@ -47,7 +46,7 @@ def _cache(workspace: Workspace, number: int, ledger: pd.DataFrame) -> str:
 
 
 def prune_cache(workspace: Workspace, state: State) -> None:
-    current = {standing.ledger for standing in state.sites.values()}
+    current = set(state.ledger_caches.values())
     for path in workspace.cache.iterdir():
         if path.name not in current:
             path.unlink()

@@ -1,64 +1,22 @@
-"""The record of one run or decision, and the state that it leaves."""
+"""The record of one run or decision. It holds what happened; `state.apply` works out what follows."""
 
 from datetime import date, datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from tasks.workspace.decisions import PersonsDecision
+from tasks.workspace.facts import Evidence, Feed, Judgement, SiteResult
+from tasks.workspace.stored import Stored
 
-FORMAT = 1
-WHOLE = "all"  # the site name of a run's sites together
-WHOLE_FILE = ""  # stands for the site when a file that names its own sites cannot be read
+FORMAT = 2
 
 Kind = Literal["run", "backtest", "release", "reject", "rollback"]
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class VersionRows(Stored):
+    """The patients' files behind a version. They are named here, so that its id does not depend on them."""
 
-
-class Doubt(Stored):
-    """Rows after a site's last event, taken in before the gate could tell that its feed had stopped."""
-
-    after: date
-    sent_by: date  # once a later extract carries them, they count again
-
-
-class Standing(Stored):
-    """Where one site stands."""
-
-    latest: str
-    in_use: str
-    earlier_in_use: list[str] = []  # oldest first; what a rollback returns to
-    versions: list[str] = []  # every version made for this site
-    withdrawn: list[str] = []  # rejected or rolled back
-    set_aside: str | None = None  # rows that a person's decision took out of the nightly evidence
-    doubts: list[Doubt] = []
-    ledger: str | None = None  # the cached ledger's file
-    one_look: bool = True  # until rows count that came after the site's first extract
-    verdict: str = "too_few_events"
-    judged: str | None = None  # the version that the verdict is about
-    breached: list[str] = []  # every version that has breached here
-    action: str = ""
-    findings: dict[str, str] = {}
-    evidence_run: str | None = None
-    last_extract: date  # the date of the newest extract that brought a new presentation
-    last_arrival: date  # and the day that one last arrived
-    silent: bool = False
-
-
-class Refusal(Stored):
-    run_id: str
-    reasons: list[str]
-
-
-class State(Stored):
-    """All that the next run needs to know."""
-
-    plan_run: str | None = None  # the run whose plan.yaml is in force
-    plan_revision: int = 0
-    first_model: str | None = None
-    sites: dict[str, Standing] = {}
-    refusals: dict[str, Refusal] = {}  # until the site's next accepted extract
+    seen: str | None = None  # the rows that counted when it was made, and which of them fitted it
+    reference: str | None = None  # a sample of those, with their values, for the gate
 
 
 class Extract(Stored):
@@ -92,27 +50,6 @@ class RowCounts(Stored):
     awaiting_follow_up: int = 0  # of kept
 
 
-class SiteResult(Stored):
-    site: str
-    verdict: str
-    action: str
-    model: str | None  # the site's latest version after this run
-    in_use: str | None
-    judged: str | None = None  # the version that the verdict is about, if this run judged it
-    update: str | None = None
-    findings: list[str] = []
-    refused: list[str] = []
-
-
-class PersonsDecision(Stored):
-    by: str
-    reason: str
-    sites: list[str]
-    version: str | None = None  # released, rejected, or rolled back to
-    replaced: str | None = None  # in use until then
-    refused_run: str | None = None  # whose extract was accepted
-
-
 class Failure(Stored):
     """Why no model could be made."""
 
@@ -128,7 +65,7 @@ class PlanRecord(Stored):
 
 
 class Manifest(Stored):
-    format: int = FORMAT
+    format: Literal[1, 2] = 2  # as stored: an older record is read into this shape
     run_id: str
     kind: Kind
     at: datetime
@@ -142,15 +79,35 @@ class Manifest(Stored):
     extracts: list[Extract] = []
     fit_until: date | None = None  # as asked of a backtest
     rows: RowCounts = RowCounts()
-    sites: list[SiteResult] = []
-    overall: str | None = None  # the verdict on all sites together, where one look is valid
     failure: Failure | None = None
     decision: PersonsDecision | None = None
+    first_model: str | None = None  # if this run made it
+    version_rows: dict[str, VersionRows] = {}  # of the versions that it made
+    passed: list[str] = []  # the sites whose rows were taken in
+    feeds: dict[str, Feed] = {}  # those that changed
+    judgements: dict[str, Judgement] = {}
+    network: Evidence | None = None  # on every site's patients, each under the version in use there
+    overall: str | None = None  # the verdict on this run's sites together, where one look is valid
+    sites: list[SiteResult] = []
     models: dict[str, str] = {}  # the SHA-256 of each version that this run applied or made
     files: dict[str, str] = {}  # the SHA-256 of each file that it added outside its own folder
     outputs: dict[str, str] = {}  # and inside
-    state: State
+    ledger_caches: dict[str, str] = {}  # the SHA-256 of each cache that it left, so that none is trusted
+    state_cache: str | None = None
+
+    @property
+    def refusals(self) -> dict[str, list[str]]:
+        """The reasons by site, over all the extracts."""
+        reasons: dict[str, list[str]] = {}
+        for extract in self.extracts:
+            for site, texts in extract.refused.items():
+                reasons[site] = list(dict.fromkeys([*reasons.get(site, []), *texts]))
+        return reasons
 
     @property
     def refused(self) -> bool:
-        return any(extract.refused for extract in self.extracts)
+        return bool(self.refusals)
+
+    @property
+    def data_date(self) -> date | None:
+        return max((extract.as_of for extract in self.extracts), default=None)

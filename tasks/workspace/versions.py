@@ -1,32 +1,34 @@
 """Model versions in `models/`: readable JSON, named by its content."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from tasks.workspace import format_1
 from tasks.workspace.chain import RESTORE
 from tasks.workspace.files import digest
 from tasks.workspace.layout import Workspace, WorkspaceError
-from tasks.workspace.manifest import Stored
+from tasks.workspace.manifest import VersionRows
+from tasks.workspace.stored import Stored
 
-FORMAT = 1
+FORMAT = 2
 KINDS = {
     "fitted": "fitted here",
     "published": "published coefficients",
     "risk_column": "scored elsewhere",
-    "intercept": "new intercept",
-    "intercept_and_slope": "new intercept and slope",
+    "intercept": "a new intercept",
+    "intercept_and_slope": "a new intercept and slope",
     "refit": "all coefficients refitted",
 }
 
 
 class Version(Stored):
     format: int = FORMAT
-    generation: int = 1
+    number: int = 1  # no two of a workspace's versions have the same
     kind: str
     site: str | None = None  # the first version serves every site
-    parent: str | None = None
+    parent: str | None = None  # the version in use when it was made
     run_id: str
     n: int = 0  # of the rows that fitted it
     events: int = 0
@@ -36,8 +38,6 @@ class Version(Stored):
     )
     equation: dict[str, Any]
     challengers: dict[str, dict[str, Any]] = {}
-    seen_rows: str | None = None  # the rows that counted when it was made, and which of them fitted it
-    reference_rows: str | None = None  # a sample of those, with their values, for the gate
 
     @property
     def description(self) -> str:
@@ -49,6 +49,7 @@ class VersionFile:
     id: str
     version: Version
     content: bytes
+    rows: VersionRows = field(default_factory=VersionRows)  # only a file of format 1 names them itself
 
     @property
     def name(self) -> str:
@@ -57,7 +58,7 @@ class VersionFile:
 
 def version_file(version: Version) -> VersionFile:
     content = json.dumps(version.model_dump(mode="json"), indent=1, ensure_ascii=False).encode()
-    return VersionFile(f"v{version.generation}-{digest(content)[:10]}", version, content)
+    return VersionFile(f"v{version.number}-{digest(content)[:10]}", version, content)
 
 
 def read_version(workspace: Workspace, version_id: str) -> VersionFile:
@@ -65,4 +66,14 @@ def read_version(workspace: Workspace, version_id: str) -> VersionFile:
     content = path.read_bytes() if path.exists() else b""
     if not version_id.endswith(f"-{digest(content)[:10]}"):
         raise WorkspaceError(f"models/{path.name} is missing or was changed. {RESTORE}")
-    return VersionFile(version_id, Version.model_validate_json(content), content)
+    fields, rows = format_1.migrated_version(json.loads(content))
+    return VersionFile(version_id, Version.model_validate(fields), content, rows)
+
+
+def version_number(version_id: str) -> int:
+    return int(version_id.partition("-")[0].removeprefix("v"))
+
+
+def is_called(version_id: str, name: str) -> bool:
+    """A version is named by its id, or by its number, as `v3` or `3`."""
+    return name == version_id or name.lower().removeprefix("v") == str(version_number(version_id))

@@ -117,7 +117,7 @@ def test_a_model_beside_itself_makes_no_trade():
     outcome, risk = patients(500)
     same = ev.compare(outcome, risk, risk, threshold=0.03)
     assert same["net_benefit_difference"].value == same["auc_difference"].value == 0
-    assert "no trade" in same["admissions_per_extra_event"].reason
+    assert "neither model" in same["admissions_per_extra_event"].reason
 
 
 def test_a_notebook_shows_labels_as_text():

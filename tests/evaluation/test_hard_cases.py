@@ -170,4 +170,6 @@ def test_the_worked_example():
     assert (comparison["extra_admissions"].value, comparison["extra_caught"].value) == (951, 18)
     assert round(comparison["admissions_per_extra_event"].value) == 53
     assert comparison.cost_ratio == pytest.approx(40)
-    assert "52.8 admissions for each, against a cost ratio of 40. Its net benefit is lower" in str(comparison)
+    assert "52.8 patients for each, against a cost ratio of 40. There is no clear difference" in str(
+        comparison
+    )

@@ -88,7 +88,7 @@ def test_a_curve_that_is_off_at_the_threshold_alone():
 def test_a_model_that_is_no_better_than_one_rule_for_all(threshold, rule):
     evaluation = evaluate(*grouped((0.05, 500, 100), (0.4, 500, 90)), threshold=threshold, resamples=0)
     assert kinds(evaluation) == [("net_benefit", "all")]
-    assert f"no better than treating {rule}." in evaluation.findings[0].text
+    assert f"no better than if {rule} were treated." in evaluation.findings[0].text
 
 
 def test_a_calibrated_model_has_no_findings():

@@ -345,5 +345,5 @@ def test_the_four_heart_hospitals(shared):
     files = (f"uci_heart/{name}.csv" for name in ("cleveland", "hungarian", "va", "switzerland"))
     cleveland, hungary, va, switzerland = judged(shared, "uci_heart.yaml", *files)
     assert cleveland.refused == hungary.refused == hungary.warnings == va.refused == {}
-    assert "chol is missing in 28%" in said(va.warnings)
+    assert "chol has a value that the plan lists as a sentinel for not recorded in 28%" in said(va.warnings)
     assert said(switzerland.refused).startswith("chol is never recorded")

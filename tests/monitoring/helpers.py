@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.special import expit
 
-from calcore.monitoring import Rows, Rules, SiteState, step
+from calcore.monitoring import Rows, Rules, SiteState, Watch, review, step
 
 AS_GIVEN = np.array([0.0, 1.0])
 
@@ -20,14 +20,19 @@ def arrays(rows):
     return rows.outcome, expit(rows.design[:, 1]), rows.night
 
 
-def one_step(rows, coefficients=AS_GIVEN, *, can_refit=False, one_look=False):
-    state, rules = SiteState.start(coefficients), Rules(can_refit=can_refit)
-    return step(state, rows, rules, one_look=one_look, rng=np.random.default_rng(0))[1]
+def met(rows, coefficients=AS_GIVEN, *, can_refit=False, one_look=False):
+    rules = Rules(can_refit=can_refit)
+    return Watch(coefficients, rules, one_look).extended(rows, rules)
 
 
-def each_night(rows):
-    """The decision of each night, with updates taking effect."""
+def one_step(rows, coefficients=AS_GIVEN, **options):
+    return review(SiteState(met(rows, coefficients, **options)), rng=np.random.default_rng(0))[1]
+
+
+def each_night(rows, *, release=True):
+    """The decision of each night, with cleared proposals going into use or left to wait."""
     state, rng = SiteState.start(AS_GIVEN), np.random.default_rng(0)
     for night in np.unique(rows.night):
         state, decision = step(state, rows.take(rows.night == night), Rules(), rng=rng)
+        state = state.released() if release and decision.cleared else state
         yield decision

@@ -60,8 +60,11 @@ def test_only_the_drifting_site_is_updated_and_it_gains(tables):
     )
     timeline = tables["backtest_timeline"]
     assert set(timeline["site"]) == {"drifting"}
-    assert timeline["event"].tolist()[-4:] == ["update", *["reestimate"] * 3]
-    assert timeline["version"].tolist()[-5:] == [0, 1, 2, 3, 4]
+    made = timeline[timeline["kind"].notna()]
+    assert made["event"].tolist() == ["update", *["reestimate"] * (len(made) - 1)]
+    assert made["version"].tolist() == list(range(1, sites.loc["drifting", "updates"] + 1))
+    assert sites["effect"].tolist() == ["helped", "helped", "none", "none"]
+    assert sites.loc["drifting", "log_loss_change_high"] < 0
 
 
 def test_never_updating_has_the_net_benefit_of_the_given_risks(rows, tables):

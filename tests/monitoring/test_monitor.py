@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from calcore.errors import InvalidPredictions, UsageError
-from calcore.monitoring import Rules, monitor, monitor_subgroups
+from calcore.monitoring import Monitoring, Rules, Watch, monitor, monitor_subgroups
 from calcore.monitoring.evidence import HEAD_START
-from calcore.monitoring.watch import Watch, reading
 from calcore.verdict import Tolerance
 from tests.monitoring.helpers import AS_GIVEN, arrays, site
 
@@ -114,7 +113,7 @@ def test_neither_batches_nor_row_order_change_the_result(seed, shift, slope, gap
     watch = Watch(AS_GIVEN, Rules())
     for part in np.split(np.arange(len(rows)), sorted(cuts)):
         watch = watch.extended(rows.take(part), Rules())
-    assert story(reading(watch)) == story(whole)
+    assert story(Monitoring(watch)) == story(whole)
     assert watch.strength == pytest.approx((whole.warning_evidence, whole.breach_evidence))
 
 
@@ -125,7 +124,7 @@ def test_each_night_agrees_with_one_pass_up_to_that_night(shift):
     for night in range(90):
         watch = watch.extended(rows.take(rows.night == night), Rules())
         if night % 8 == 1:
-            assert story(reading(watch)) == story(monitor(*arrays(rows.take(rows.night <= night))))
+            assert story(Monitoring(watch)) == story(monitor(*arrays(rows.take(rows.night <= night))))
 
 
 def test_no_rows_and_certain_risks_are_taken():
@@ -155,7 +154,10 @@ def test_subgroups_that_cancel_out_are_found_under_a_sound_whole():
     }
     assert monitor(*patients).first_breach is None
     findings = monitor_subgroups(*patients, groups)
-    assert [it.text for it in findings] == ["For sex=F, risks are too low.", "For sex=M, risks are too high."]
+    assert [it.text for it in findings] == [
+        "Where sex is F, risks are too low.",
+        "Where sex is M, risks are too high.",
+    ]
     assert findings[0].result.signal_level == pytest.approx(monitor(*patients).signal_level + np.log(4))
 
 

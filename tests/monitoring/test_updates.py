@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from calcore.monitoring import Provisional, Rows, Rules, SiteState, fit_ladder, step
+from calcore.monitoring import Rows, fit_ladder
 from calcore.verdict import one_look
 from tests.monitoring.helpers import AS_GIVEN, each_night, one_step, site
 
@@ -40,7 +40,7 @@ def test_the_ladders_deviances_match_r_on_gusto(shared):
 )
 def test_the_lightest_sufficient_update_is_taken(truth, kind):
     update = one_step(with_terms(20_000, truth), MODEL, can_refit=True).update
-    assert (update.kind, update.provisional, update.reestimate) == (kind, False, False)
+    assert (update.kind, update.provisional) == (kind, False)
     assert update.coefficients == pytest.approx(truth, abs=0.1)  # over 2.5 standard errors
 
 
@@ -81,7 +81,7 @@ def test_a_separated_refit_gives_way_to_the_rung_below():
 )
 def test_a_reversed_or_separated_fit_is_never_adopted(slope, awaited, once):
     decision = one_step(site(1, 200, slope=slope), one_look=once)
-    assert (decision.verdict, decision.update) == ("breach", None)
+    assert (decision.in_use.verdict, decision.update) == ("breach", None)
     assert decision.waiting_for.startswith(awaited)
 
 
@@ -91,32 +91,18 @@ def test_a_constant_risk_gets_a_new_intercept():
     assert expit(update.coefficients @ [1, -2.2]) == pytest.approx(0.25)
 
 
-def test_an_update_waits_for_30_events_and_is_reestimated_as_they_double():
+def test_a_proposal_waits_for_30_events_and_is_reestimated_as_they_double():
     rows = site(3, 900, shift=-2, start=50)
-    decisions = list(each_night(rows))
-    first_breach = next(it for it in decisions if it.verdict == "breach")
+    decisions = list(each_night(rows, release=False))
+    first_breach = next(it for it in decisions if it.in_use.verdict == "breach")
     assert (first_breach.update, first_breach.waiting_for) == (None, "30 events, which an update needs")
     updates = [it.update for it in decisions if it.update]
-    assert [(it.provisional, it.reestimate) for it in updates] == [
-        (True, False),
-        (True, True),
-        (True, True),
-        (False, True),
-    ]
+    assert [it.provisional for it in updates] == [True, True, True, False]
     assert np.array([it.events for it in updates]) / [30, 60, 120, 240] == pytest.approx(1, abs=0.05)
-    assert rows.night[updates[-1].used].min() == updates[0].since == pytest.approx(50, abs=10)
+    assert rows.night[updates[-1].used].min() == updates[-1].since == pytest.approx(50, abs=10)
     assert len(set(updates[-1].used)) == len(updates[-1].used)
     assert updates[-1].coefficients == pytest.approx([-2, 1], abs=0.15)
-
-
-def test_a_state_rebuilt_from_a_stored_version_reestimates_alike():
-    rows = site(3, 200, shift=-1.2, start=50)
-    first, second = [it.update for it in each_night(rows) if it.update][:2]
-    provisional = Provisional(first.parent_coefficients, rows.take(first.used), first.since)
-    unseen = rows.take(np.setdiff1d(second.used, first.used))
-    state = SiteState.start(first.coefficients, provisional=provisional)
-    _, decision = step(state, unseen, Rules(), rng=np.random.default_rng(1))
-    assert decision.update.coefficients == pytest.approx(second.coefficients)
+    assert {it.in_use.verdict for it in decisions[decisions.index(first_breach) :]} == {"breach"}
 
 
 def test_a_slope_waits_for_100_events():
@@ -137,7 +123,11 @@ def test_a_new_intercept_bridges_the_wait_for_a_slope_on_nightly_data_only():
 def test_one_look_uses_all_rows_and_leaves_a_slope_that_holds():
     rows = site(1, 100, 1000, shift=0.8, slope=0.9, start=30)
     decision = one_step(rows, one_look=True)
-    assert (decision.verdict, decision.moved, decision.change_night) == ("breach", "level", None)
+    assert (decision.in_use.verdict, decision.in_use.moved, decision.in_use.change_night) == (
+        "breach",
+        "level",
+        None,
+    )
     assert (decision.update.kind, len(decision.update.used)) == ("intercept", len(rows))
 
 
@@ -145,7 +135,7 @@ def test_one_look_gives_the_one_look_verdict():
     for seed in range(12):
         rows = site(seed, 5 * seed, shift=0.25)
         expected = one_look(rows.outcome, expit(rows.design[:, 1])).verdict
-        assert one_step(rows, one_look=True).verdict == expected
+        assert one_step(rows, one_look=True).in_use.verdict == expected
 
 
 def test_cross_validated_risks_are_honest_and_ignore_row_order():

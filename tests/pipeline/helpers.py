@@ -1,20 +1,29 @@
 """The real steps and the real commit point, without the seconds that Prefect's server takes to start."""
 
+import html
 import json
+import re
 import subprocess
 import sys
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from flows.order import PlainSteps, replay, work
+from flows.decisions import record_decision
+from flows.order import replay, work
+from flows.steps import PlainSteps
+from tasks import releases
 from tasks.demo.patients import presentations
 from tasks.run.job import Source, begin
 from tasks.run.publish import publish
+from tasks.status import status_of
+from tasks.status.conditions import conditions
 from tasks.workspace.chain import next_record
 from tasks.workspace.layout import Workspace
+from tasks.workspace.plans import plan_in_force
+from tasks.workspace.state import current_state
 
 CALWATCH = Path(sys.executable).with_name("calwatch")
 
@@ -58,11 +67,34 @@ def run(root, plan_text, *extracts, site=None, as_of=None, kind="run"):
         return publish(job, (replay if kind == "backtest" else work)(job, PlainSteps()))
 
 
+def decide(root, kind, site, **options):
+    """Release, reject or roll back at one site, and return the manifest."""
+    make, sites = getattr(releases, kind), {site: None} if kind == "release" else site
+    signed = {"by": "lead", "reason": "Agreed"} | options
+    return record_decision(Workspace(root), lambda state: make(state, sites, **signed))
+
+
+def state_of(root):
+    return current_state(Workspace(root))
+
+
+def notified(root):
+    """What a run would tell people of now, by key."""
+    state, today = state_of(root), datetime.now().astimezone().date()
+    return conditions(state, status_of(state, plan_in_force(Workspace(root), state), today))
+
+
 def table(root, manifest, name, **equal):
     found = pd.read_parquet(root / "runs" / manifest.run_id / f"{name}.parquet")
     for column, value in equal.items():
         found = found[found[column] == value]
     return found
+
+
+def words(page):
+    """What a page says, given its path or its text."""
+    body = (page if isinstance(page, str) else page.read_text()).partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", body)).split())
 
 
 def calwatch(*words, status=0, **options):

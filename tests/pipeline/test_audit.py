@@ -74,7 +74,7 @@ def test_history_filters(command, runs):
 
     assert listed() == [1, 2, 3, 4, 5]
     assert listed("--verdict", "refused") == listed("--site", "South") == [3]
-    assert listed("--site", "North", "--verdict", "breach") == [2]
+    assert listed("--site", "North", "--verdict", "breach") == [2, 4]
     assert listed("--limit", "2") == [4, 5]
     assert listed("--until", "2020-01-01") == listed("--since", "2999-01-01") == []
     assert "breach: North" in command("history")
@@ -151,7 +151,9 @@ def test_reproduce_finds_a_result_that_the_data_does_not_give(runs, command):
 
 
 def test_a_backtest_changes_no_state(runs):
-    before, after = (json.loads((folder / "manifest.json").read_text())["state"] for folder in runs[-2:])
+    before, after = (
+        json.loads((folder / "manifest.json").read_text())["state_cache"] for folder in runs[-2:]
+    )
     assert before == after
     assert set(pd.read_parquet(runs[-1] / "backtest_sites.parquet")["site"]) == {"all", "North"}
 

@@ -68,7 +68,7 @@ def story(tmp_path_factory):
         crash = f"""
             import tasks.run.decision, flows.cli
             def broken(*args, **options): raise ValueError("{MARKER[:2]}" + "{MARKER[2:]}")
-            tasks.run.decision.step = broken
+            tasks.run.decision.review = broken
             flows.cli.main()
         """
         later = saved(marked(patients(500, site="Fifth")), folder / "later.csv")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tasks.audit.verify import verify
+from tasks.status.sentences import one_line
 from tasks.workspace.chain import manifests
 from tasks.workspace.layout import Workspace
 from tests.pipeline.helpers import calwatch, table
@@ -76,10 +77,11 @@ def test_prefect_holds_every_task_run_log_line_and_artifact(demo):
         expected.update(
             ["update"] * sum(bool(site.update) for site in judged) + ["split", "fit"] * (run is runs[0])
         )
+        expected.update(["judge_network"] * (run is not runs[0]))
         tasks = history(root, f"select name from task_run where {own} and state_type = 'COMPLETED'")
         assert Counter(name for (name,) in tasks) == expected
         lines = [line for (line,) in history(root, f"select message from log where {own}")]
         assert sum(line.startswith("Finished in state Completed") for line in lines) == expected.total() + 1
-        assert {f"{site.site}: {site.verdict}. {site.action}" for site in run.sites} <= set(lines)
+        assert {f"{one_line(site.site, site.verdict)} {site.action}" for site in run.sites} <= set(lines)
         artifacts = dict(history(root, f"select key, data from artifact where {own}"))
         assert judged[0].site in artifacts["calwatch-verdicts"] and "slope" in artifacts["calwatch-metrics"]

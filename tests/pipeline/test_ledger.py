@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from calcore.errors import UsageError
 from expectations.plan import parse_plan
 from tasks.demo.patients import known_on
-from tasks.workspace.headlines import conditions
 from tasks.workspace.layout import Workspace
 from tasks.workspace.ledger import fold, merge, stamp
 from tasks.workspace.ledgers import load_ledgers
-from tests.pipeline.helpers import FEED, SCORED, STUDY, patients, run, saved, table
+from tests.pipeline.helpers import FEED, SCORED, STUDY, notified, patients, run, saved, state_of, table
 
 PLAN = FEED + SCORED
 START = date(2024, 1, 1)
@@ -30,8 +29,8 @@ def ordered(ledger):
     return ledger.sort_values("_id", ignore_index=True)
 
 
-def ledger_of(root, manifest, plan=PLAN):
-    return ordered(load_ledgers(Workspace(root), manifest.state, ["Central"], parse_plan(plan))["Central"])
+def ledger_of(root, plan=PLAN):
+    return ordered(load_ledgers(Workspace(root), state_of(root), ["Central"], parse_plan(plan))["Central"])
 
 
 def entries(sent, rows, dated):
@@ -90,7 +89,7 @@ def test_the_same_dated_extracts_in_any_order_give_the_same_evidence(tmp_path_fa
             run(root, plan, *paths)
         # A changed setting has every site judged again, so that the last run shows the evidence.
         last = run(root, plan + "monitoring: {silent_days: 9}")
-        return ledger_of(root, last), table(root, last, "sites").drop(columns=["run_id", "model"])
+        return ledger_of(root), table(root, last, "sites").drop(columns=["run_id", "model"])
 
     expected = outcome(folder / "in-order", files[:1], files[1:])
     found = outcome(folder / "shuffled", *([files[at]] for at in order))
@@ -102,11 +101,12 @@ def test_the_same_dated_extracts_in_any_order_give_the_same_evidence(tmp_path_fa
 
 def test_the_same_extract_again_changes_nothing(root, tmp_path):
     path = saved(patients(6000, shift=0.8), tmp_path / "export.csv")
-    first, again = run(root, PLAN, path), run(root, PLAN, path)
+    first = run(root, PLAN, path)
+    before, ledger = state_of(root).sites, ledger_of(root)
+    again = run(root, PLAN, path)
     assert (again.rows.kept, again.rows.already_known) == (0, 6000)
-    before, after = (it.state.sites["Central"].model_dump(exclude={"ledger"}) for it in (first, again))
-    assert after == before and first.sites[0].update
-    pd.testing.assert_frame_equal(ledger_of(root, again), ledger_of(root, first))
+    assert state_of(root).sites == before and first.sites[0].update
+    pd.testing.assert_frame_equal(ledger_of(root), ledger)
     assert len(list((root / "models").iterdir())) == 2
 
 
@@ -118,8 +118,8 @@ def test_an_old_undated_file_sent_again_does_not_undo_a_correction(root, tmp_pat
         root, STUDY + SCORED, rows.assign(major_event_30d=rows["major_event_30d"].mask(rows.index < 3, 1))
     )
     assert corrected.rows.kept == 3
-    last = run(root, STUDY + SCORED, original)
-    assert ledger_of(root, last, STUDY + SCORED)["_outcome"].sum() == rows["major_event_30d"].sum() + 3
+    run(root, STUDY + SCORED, original)
+    assert ledger_of(root, STUDY + SCORED)["_outcome"].sum() == rows["major_event_30d"].sum() + 3
 
 
 def test_two_extracts_of_one_stated_date_that_disagree_set_the_row_aside(root):
@@ -197,8 +197,8 @@ def test_zeros_from_a_feed_that_had_stopped_do_not_count_until_they_are_sent_aga
 
 
 def test_a_refusal_is_not_forgotten_because_a_good_file_came_with_it(root):
-    manifest = run(root, PLAN, patients(50).drop(columns="age"), patients(500))
-    assert list(conditions(manifest.state)).count("/refused") == 1
+    run(root, PLAN, patients(50).drop(columns="age"), patients(500))
+    assert list(notified(root)).count("/refused") == 1
 
 
 def test_a_drift_is_dated_corrected_and_re_estimated_as_events_double(root):
@@ -222,19 +222,20 @@ def test_a_silent_site_is_reported_until_it_sends_again(root):
     north, south = (patients(500, days=20, site=site) for site in ("North", "South"))
     run(root, PLAN, pd.concat([known_on(north, day(9)), known_on(south, day(9))]), as_of=day(9))
     manifest = run(root, PLAN, known_on(north, day(19)), as_of=day(19))
-    assert list(conditions(manifest.state)) == ["South/silent"]
-    assert "No new presentations since" in manifest.sites[1].action
-    assert not conditions(run(root, PLAN, known_on(south, day(19)), as_of=day(19)).state)
+    assert list(notified(root)) == ["South/stalled"]
+    assert "No new patients have come since" in manifest.sites[1].action
+    run(root, PLAN, known_on(south, day(19)), as_of=day(19))
+    assert not notified(root)
 
 
 def test_the_cache_is_rebuilt_when_it_is_lost_or_changed(root):
     rows = patients(2000, days=80)
     run(root, PLAN, known_on(rows, day(60)), as_of=day(60))
-    manifest = run(root, PLAN, rows[500:], as_of=day(130))
-    cached = ledger_of(root, manifest)
+    run(root, PLAN, rows[500:], as_of=day(130))
+    cached = ledger_of(root)
     (file,) = (root / "private" / "cache").iterdir()
     file.write_bytes(file.read_bytes()[:-9])
-    pd.testing.assert_frame_equal(ledger_of(root, manifest), cached)
+    pd.testing.assert_frame_equal(ledger_of(root), cached)
     shutil.rmtree(file.parent)
     assert run(root, PLAN, rows[500:], as_of=day(130)).rows.already_known == 1500
 

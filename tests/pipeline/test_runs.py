@@ -14,7 +14,7 @@ from tasks.demo.patients import as_exported
 from tasks.workspace.layout import Workspace
 from tasks.workspace.rows import read_rows
 from tasks.workspace.versions import read_version
-from tests.pipeline.helpers import FITTED, SCORED, STUDY, patients, run, saved, table
+from tests.pipeline.helpers import FITTED, SCORED, STUDY, patients, run, saved, state_of, table
 
 
 def version(root, version_id):
@@ -34,7 +34,7 @@ def test_the_first_run_fits_on_the_recorded_rows_and_judges_on_the_rest(root):
         == table(root, manifest, "rows")["rows"].sum()
     )
 
-    seen = read_rows(Workspace(root), version(root, manifest.sites[0].model).seen_rows)
+    seen = read_rows(Workspace(root), manifest.version_rows[manifest.first_model].seen)
     training = unique[unique["encounter_id"].isin(seen["_id"][seen["_fitted"]])]
     troponin = training["troponin_ng_l"]
     fill = version(root, manifest.sites[0].model).equation["variables"][3]["fill"]
@@ -84,16 +84,15 @@ def test_a_breach_makes_the_lightest_version_for_that_site_alone(root, fault, ki
     assert "awaits a person's release" in off.action
     assert set(table(root, manifest, "metrics", model=off.model)["cohort"]) == {"cross_validated"}
 
-    # Only rows that the new version has never seen judge it, and they find it sound.
-    later = patients(12_000, seed=2, site="Off", **fault).assign(
+    # The verdict stays about the version in use. Only rows that the proposal has never seen judge that.
+    later = patients(9_000, seed=2, site="Off", **fault).assign(
         encounter_id=lambda it: "L" + it["encounter_id"]
     )
     manifest = run(root, STUDY + SCORED, pd.concat([both[both["site"] == "Off"], later]))
-    assert [(it.verdict, it.judged) for it in manifest.sites] == [("ok", off.model)]
-    sizes = table(root, manifest, "metrics", site="Off", subgroup="all", metric="slope").set_index("model")[
-        "n"
-    ]
-    assert sizes.to_dict() == {off.model: 12_000, off.in_use: 24_000}
+    assert [(it.verdict, it.judged, it.model) for it in manifest.sites] == [("breach", off.in_use, off.model)]
+    own = manifest.judgements["Off"].proposal.evidence
+    assert (own.verdict, own.n) == ("ok", 9_000)
+    assert set(table(root, manifest, "comparison")["n"]) == {21_000}
 
 
 def test_a_breach_on_too_few_events_waits_and_says_for_what(root):
@@ -120,16 +119,17 @@ def test_a_refused_site_does_not_stop_the_others_and_changes_no_model(root):
     ]
     assert "troponin_ng_l" in manifest.sites[0].refused[0]
     assert (manifest.rows.refused, manifest.rows.kept) == (2000, 2000)
-    assert set(manifest.state.sites) == {"Central", "Third"}
+    assert set(state_of(root).sites) == {"Central", "Third"}
     assert [path.stem for path in (root / "models").iterdir()] == [first.sites[0].model]
 
 
 def test_an_unreadable_file_is_a_recorded_refusal(root):
     manifest = run(root, STUDY + FITTED, patients(100).drop(columns="age"))
-    assert manifest.refused and manifest.state.first_model is None
-    assert "age" in manifest.state.refusals[""].reasons[0]
+    assert manifest.refused and state_of(root).first_model is None
+    assert "age" in state_of(root).refusals[""].reasons[0]
     assert table(root, manifest, "metrics").empty
-    assert not run(root, STUDY + FITTED, patients(5000)).state.refusals
+    run(root, STUDY + FITTED, patients(5000))
+    assert not state_of(root).refusals
 
 
 def test_separation_stops_the_run_and_takes_no_row_in(root):
@@ -137,7 +137,7 @@ def test_separation_stops_the_run_and_takes_no_row_in(root):
     manifest = run(root, STUDY + FITTED, rows.assign(ecg_ischemia=rows["major_event_30d"]))
     assert manifest.failure.kind == "fit"
     assert "ecg_ischemia" in manifest.failure.message and "separat" in manifest.failure.message.lower()
-    assert not manifest.state.sites and not list((root / "models").iterdir())
+    assert not state_of(root).sites and not list((root / "models").iterdir())
     assert run(root, STUDY + FITTED, rows).rows.kept == 5000
 
 
@@ -151,7 +151,8 @@ def test_without_an_id_equal_rows_are_patients_and_only_a_repeated_file_is_known
 
 def test_a_site_keeps_its_identity_in_another_letter_case(root):
     run(root, STUDY + SCORED, patients(500, site="North"))
-    assert list(run(root, STUDY + SCORED, patients(600, site="NORTH")).state.sites) == ["North"]
+    run(root, STUDY + SCORED, patients(600, site="NORTH"))
+    assert list(state_of(root).sites) == ["North"]
 
 
 def test_a_changed_plan_is_recorded_and_every_site_is_judged_again(root):
@@ -202,6 +203,6 @@ def test_one_query_reads_the_whole_history_and_small_groups_are_blank(root):
 def test_models_are_readable_json_and_private_is_its_owners_alone(root):
     manifest = run(root, STUDY + FITTED, patients(4000))
     stored = json.loads((root / "models" / f"{manifest.sites[0].model}.json").read_text())
-    assert (stored["format"], stored["run_id"], stored["parent"]) == (1, manifest.run_id, None)
+    assert (stored["format"], stored["run_id"], stored["parent"]) == (2, manifest.run_id, None)
     for path in (root / "private", *(root / "private").rglob("*")):
         assert not stat.S_IMODE(path.stat().st_mode) & 0o077, path

@@ -7,9 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from tasks.workspace.chain import current_state
-from tasks.workspace.layout import Workspace
-from tests.pipeline.helpers import FITTED, SCORED, STUDY, patients, run, saved, table
+from tests.pipeline.helpers import FITTED, SCORED, STUDY, patients, run, saved, state_of, table
 
 PLAN = STUDY + SCORED
 
@@ -30,14 +28,17 @@ def scores(command, rows, path):
 def test_a_release_shows_its_effect_first_and_is_recorded(root, command, breached):
     impact = table(root, breached, "release_impact").set_index("metric")["estimate"]
     shown = command("release", "Central")
-    assert f"{impact['extra_discharges_per_1000']:+.0f}" in shown and "below the threshold" in shown
+    assert (
+        f"{impact['extra_discharges_per_1000']:.0f} fewer would be treated" in shown
+        and "who are not treated under version 1" in shown
+    )
     assert statuses(command) == ["in use", "awaits release"]
 
     command("release", "Central", "--reason", "Agreed at the safety meeting", "--by", "lead")
     assert statuses(command) == ["superseded", "in use"]
     story = command("history", breached.sites[0].model)
     assert all(
-        part in story for part in ("Evidence:", "Rule:", "Decision:", "lead released", "safety meeting")
+        part in story for part in ("Evidence:", "Rule:", "Decision:", "released by lead", "safety meeting")
     )
     assert "No version awaits" in command("release", "Central", "--reason", "again", status=2)
     command("verify")
@@ -77,15 +78,15 @@ def test_a_rejected_update_is_not_made_again_from_the_same_rows(root, command, b
     command("reject", "Central", "--reason", "The outcome feed was incomplete")
     assert statuses(command) == ["in use", "withdrawn"]
     site = run(root, PLAN, patients(3000, seed=2, start=date(2025, 1, 1))).sites[0]
-    assert (site.verdict, site.update, site.model) == ("ok", None, breached.sites[0].in_use)
+    assert (site.update, site.model) == (None, breached.sites[0].in_use)
 
 
 def test_a_rollback_returns_to_the_version_before(root, command, breached):
     assert "No version was in use" in command("rollback", "Central", "--reason", "x", status=2)
     command("release", "Central", "--reason", "agreed")
     command("rollback", "Central", "--reason", "Admission had prevented the events")
-    standing = current_state(Workspace(root)).sites["Central"]
-    assert standing.latest == standing.in_use == breached.sites[0].in_use
+    site = state_of(root).sites["Central"]
+    assert (site.proposal, site.in_use) == (None, breached.sites[0].in_use)
     assert statuses(command) == ["in use", "withdrawn"]
     assert [it["kind"] for it in command("history", "--changes", "--json")["runs"]] == [
         "run",

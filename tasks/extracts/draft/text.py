@@ -26,7 +26,7 @@ def plan_text(
         f"  column: {_yaml(outcome)}  # the column that says whether the event happened"
         + (f"; perhaps {guesses}" if guesses else ""),
         "decision:",
-        f"  cost_ratio: {_yaml(cost_ratio)}  # how many needless admissions are as bad as one missed event",
+        f"  cost_ratio: {_yaml(cost_ratio)}  # how many needless treatments are as bad as one missed event",
         "",
         "# If the outcome is not coded 1/0 or yes/no, add its codes under outcome, as event: [...] and",
         "# no_event: [...]. If recent rows may not have their outcome yet, add follow_up_days there.",
@@ -39,6 +39,7 @@ def plan_text(
         "",
         "split: {holdout: 0.3, seed: 1}  # the share of the first extract that tests a fitted model",
         "tolerance: {intercept: 0.2, slope: 0.2}  # how far calibration may be from 0 and from 1",
+        "# words: {event: sepsis, treated: admitted, untreated: sent home}  # what the pages call them",
     ]
     if groups := [it.name for it in roles.predictors if names.like_sex(it.name) and it.kind != "number"]:
         lines.append(f"subgroups: {_yaml(list(map(_key, groups)))}  # each level is also judged on its own")

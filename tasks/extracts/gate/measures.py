@@ -1,6 +1,6 @@
 """What a check measures, and how chance is allowed for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -68,6 +68,8 @@ class Site:
     """The model's risk for each row of the series."""
     margin: float = 0
     """Evidence that is asked for on top."""
+    faults: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Why each cell of the extract gives no value, by column."""
 
     @cached_property
     def sample(self) -> Series:

@@ -38,15 +38,24 @@ def check_missing(site: Site, name: str, due: Mask | None = None) -> Measure:
         return Measure("missing_rise", label)
 
     share = count[found.at] / trials[found.at]
-    message = (
-        f"{label} is {'never recorded in' if share == 1 else f'missing in {share:.0%} of'} {found.words}"
-    )
+    rows = found.rows[np.isnan(series.extract[name][found.rows])]
+    coded = label in site.faults and 2 * (site.faults[label][rows] == Fault.SENTINEL).sum() > len(rows)
+    if coded:
+        extent = "each" if share == 1 else f"{share:.0%}"
+        message = (
+            f"{label} has a value that the plan lists as a sentinel for not recorded in {extent} of "
+            f"{found.words}"
+        )
+    else:
+        message = (
+            f"{label} is {'never recorded in' if share == 1 else f'missing in {share:.0%} of'} {found.words}"
+        )
     if due is not None:
         message += " where it is due"
     elif share < 1 and known_from[found.at]:
         message += f", against {usual[found.at]:.0%} as a rule"
-    rows = found.rows[np.isnan(series.extract[name][found.rows])]
     message += f". {advice_on(label, Fault.MISSING, plan)}"
+    message += " If that value is a real measurement, take it out of the column's sentinels." * bool(coded)
     measure = found.measure("missing_rise", label, message, rows if due is None else rows[due[rows]])
     return replace(measure, certain=0) if name.startswith("_risk:") else measure
 

@@ -86,7 +86,13 @@ class Survey:
         resent = self._resent(rows, past)
         series = self._series(rows, past, resent)
         risk = None if self.risk is None else lambda: self._risks(series, past)
-        site = Site(self.plan, series, baseline_for(series, self._reference, self._sample), risk)
+        site = Site(
+            self.plan,
+            series,
+            baseline_for(series, self._reference, self._sample),
+            risk,
+            faults=self.cleaned.faults,
+        )
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # a stretch may hold no values
             if self.to_score:
                 return [it for it in check_distributions(site) if it.column != self.plan.outcome.column]

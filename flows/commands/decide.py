@@ -1,0 +1,151 @@
+"""A person's decisions on versions: `calwatch release`, `reject` and `rollback`."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from calcore.errors import UsageError
+from flows.commands.options import DEFAULT_WORKSPACE, AsJson, Person, Reason, WorkspaceDir, person, today
+from flows.commands.status import mend_pages
+from flows.commands.terminal import say, show_json
+
+if TYPE_CHECKING:
+    from tasks.workspace.decisions import OnVersions
+    from tasks.workspace.state import State
+
+Site = Annotated[str, typer.Argument(help="The site.")]
+Looked = Annotated[str | None, typer.Option(help="Go on only if this is still the site's proposal.")]
+
+
+def release(
+    sites: Annotated[list[str] | None, typer.Argument(help="The sites.", show_default=False)] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every site whose proposal is cleared.")] = False,
+    reason: Annotated[
+        str | None, typer.Option(help="Why. Without it, the effect is shown and nothing is released.")
+    ] = None,
+    override: Annotated[
+        bool, typer.Option("--override", help="Release a proposal that has not passed its checks.")
+    ] = False,
+    version: Looked = None,
+    by: Person = None,
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a site's proposal would change; with --reason, put it into use."""
+    from tasks import releases
+    from tasks.status import sentences
+
+    if bool(sites) == every or (version and len(sites or ()) != 1):
+        raise UsageError("Name one or more sites, or give --all. With --version, name just one.")
+    state = _opened(workspace)
+    waiting = {name: it.proposal for name, it in state.sites.items() if it.proposal}
+    chosen = sites or [name for name, proposal in waiting.items() if proposal.cleared or override]
+    if not chosen:
+        failing = f" Those at {', '.join(waiting)} have not passed their checks." if waiting else ""
+        raise UsageError(f"No cleared proposal awaits release.{failing}")
+    looked_at = {site: releases.proposal_at(state, site, version).version for site in chosen}
+    shown = _proposals(workspace, state, list(looked_at))
+    if not as_json:
+        for site in shown:
+            say(
+                f"{site['site']}: {sentences.named(site['version'])} in place of "
+                f"{sentences.named(site['in_use'])}",
+                "bold",
+            )
+            say("\n".join(f"  {line}" for line in site["effect"]))
+        if every and (left := [name for name in waiting if name not in chosen]):
+            say(f"Left out, as they have not passed their checks: {', '.join(left)}.", "yellow")
+        if not reason and sys.stdin.isatty():
+            reason = typer.prompt(
+                "To release, say why (or press Enter to leave it)", default="", show_default=False
+            )
+    if why := (reason or "").strip():
+        _decide(
+            workspace,
+            lambda now: releases.release(now, looked_at, by=person(by), reason=why, override=override),
+            as_json,
+        )
+    elif as_json:
+        show_json({"run_id": None, "proposals": shown})
+    else:
+        say("Nothing was released. To release, give this command again with --reason and your reason.")
+        say("To turn a proposal down, give it with reject in place of release.")
+
+
+def reject(
+    site: Site,
+    reason: Reason,
+    version: Looked = None,
+    by: Person = None,
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """Turn down a site's proposal. A breach stands all the same."""
+    from tasks import releases
+
+    _opened(workspace)
+    _decide(
+        workspace, lambda state: releases.reject(state, site, version, by=person(by), reason=reason), as_json
+    )
+
+
+def rollback(
+    site: Site,
+    reason: Reason,
+    to: Annotated[str | None, typer.Option(help="A version that was in use. By default, the last.")] = None,
+    by: Person = None,
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """Put an earlier version back into use at a site."""
+    from tasks import releases
+
+    _opened(workspace)
+    _decide(
+        workspace, lambda state: releases.rollback(state, site, to, by=person(by), reason=reason), as_json
+    )
+
+
+def _opened(workspace: Path) -> "State":
+    from tasks.workspace.layout import Workspace
+    from tasks.workspace.manifest import FORMAT
+    from tasks.workspace.state import current_state
+
+    home = Workspace.existing(workspace)
+    if current_state(home).judged_in_format < FORMAT:
+        from flows.decisions import bring_up_to_date
+
+        bring_up_to_date(home)
+    mend_pages(workspace)
+    return current_state(home)
+
+
+def _proposals(workspace: Path, state: "State", sites: list[str]) -> list[dict[str, Any]]:
+    """Each site's proposal, its checks and what it would change, in the sentences of its page."""
+    from tasks.reports.view import View
+    from tasks.status import status_of
+    from tasks.workspace.layout import Workspace
+    from tasks.workspace.plans import current_plan
+
+    home = Workspace(workspace)
+    plan = current_plan(home, state)
+    view = View(home, state, plan, status_of(state, plan, today()))
+    found = []
+    for name in sites:
+        site, compared = view.status.sites[name], view.compared(name)
+        assert site.proposal is not None
+        effect = [f"On {compared.patients}:", compared.effect, *compared.sides] if compared else []
+        described = {"site": name, "in_use": site.in_use, "effect": [site.action, *effect]}
+        found.append(described | site.proposal.model_dump())
+    return found
+
+
+def _decide(workspace: Path, decide: Callable[["State"], "OnVersions"], as_json: bool) -> None:
+    from flows.commands.summary import finish
+    from flows.decisions import record_decision
+    from tasks.workspace.layout import Workspace
+
+    finish(workspace, record_decision(Workspace(workspace), decide), as_json)

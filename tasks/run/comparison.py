@@ -1,0 +1,59 @@
+"""A proposal beside the version in use, on the same patients: those since the change."""
+
+import numpy as np
+
+from calcore.evaluation import evaluate
+from calcore.monitoring import Proposal, release_impact
+from tasks.extracts.dates import day_of
+from tasks.results.evaluation import comparison_table, published
+from tasks.results.store import SMALLEST_GROUP, Tables, labelled, stacked
+from tasks.run.cases import Case
+from tasks.run.job import site_rng
+
+COMPARED = (
+    *("oe_ratio", "intercept", "slope", "auc", "brier", "log_loss"),
+    *("sensitivity", "net_benefit", "admitted", "caught", "missed"),
+)
+CHANGES = ("log_loss_difference", "net_benefit_difference")
+
+
+def comparison_tables(case: Case, proposal: Proposal) -> Tables:
+    """`comparison`, `comparison_bins` and `release_impact`. No risk comes from a fit that saw its patient."""
+    rows, in_use, threshold = proposal.rows, case.in_use.model, case.plan.threshold
+    if not len(rows):
+        return {}
+    risks = {"in_use": in_use.equation.risk(case.rows.iloc[rows.index]), "proposal": proposal.risk}
+    both = {
+        role: published(
+            evaluate(rows.outcome, risk, threshold=threshold, resamples=0, smallest_group=SMALLEST_GROUP)
+        )
+        for role, risk in risks.items()
+    }
+    metrics = {role: it["metrics"].set_index("metric").loc[list(COMPARED)] for role, it in both.items()}
+    if _ranks_alike(in_use.equation.coefficients, proposal.watch.coefficients):
+        # Each fold has its own intercept, which would shuffle patients whom the version itself never swaps.
+        metrics["proposal"].loc["auc"] = metrics["in_use"].loc["auc"]
+    parts = (
+        {
+            "comparison": metrics[role].reset_index().drop(columns=["subgroup", "imprecise"]),
+            "comparison_bins": it["bins"][it["bins"]["binning"] == "count"].drop(
+                columns=["subgroup", "binning"]
+            ),
+        }
+        for role, it in both.items()
+    )
+    changes = comparison_table(
+        rows.outcome, *risks.values(), threshold=threshold, rng=site_rng(case.plan, case.site)
+    )
+    paired = labelled({"comparison": changes[changes["metric"].isin(CHANGES)]}, role="change")
+    tables = stacked([*(labelled(part, role=role) for role, part in zip(both, parts, strict=True)), paired])
+    impact = release_impact(rows.outcome, *risks.values(), threshold=threshold).to_frame()
+    dates = {"first_date": day_of(int(rows.night.min())), "last_date": day_of(int(rows.night.max()))}
+    tables["release_impact"] = impact.assign(**{name: day.isoformat() for name, day in dates.items()})
+    return labelled(tables, in_use=in_use.id)
+
+
+def _ranks_alike(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether every term but the constant was scaled by one positive factor."""
+    factor = new[1:] @ old[1:] / max(old[1:] @ old[1:], 1e-300)
+    return bool(factor > 0 and np.allclose(new[1:], factor * old[1:], rtol=1e-9, atol=0))

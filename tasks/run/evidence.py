@@ -1,0 +1,59 @@
+"""A version's record on some rows, as it is stored and published."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from calcore.monitoring import Monitoring, Watch
+from tasks.extracts.dates import day_of
+from tasks.results.store import SMALLEST_GROUP, column_types
+from tasks.workspace.facts import Evidence
+
+COLUMNS = column_types(
+    "site model cohort verdict rule moved waiting_for first_date last_date first_warning first_breach "
+    "change_date",
+    "expected intercept intercept_low intercept_high slope slope_low slope_high "
+    "warning_evidence breach_evidence signal_level",
+    "n events",
+)
+
+
+def evidence_of(watch: Watch, model: str, cohort: str, run_id: str) -> Evidence:
+    found = Monitoring(watch)
+    look, standing = found.look, watch.breached_once and watch.in_breach and not watch.beyond_half
+    rule = "one_look" if watch.once else "first_look_stands" if standing else "nightly"
+    known = {"model": model, "run_id": run_id, "cohort": cohort, "verdict": found.verdict, "rule": rule}
+    if look.n < SMALLEST_GROUP:
+        return Evidence.model_validate(known | {"suppressed": look.n > 0})
+    nights = np.concatenate([part.night for part in watch.parts])
+    days = {
+        "first_date": nights.min() if watch.start is None else nights[nights >= watch.start].min(),
+        "last_date": nights.max(),
+        "first_warning": found.first_warning,
+        "first_breach": found.first_breach,
+        "change_date": found.change_night,
+    }
+    figures: dict[str, float | date | str | None] = {
+        name: None if night is None else day_of(int(night)) for name, night in days.items()
+    }
+    figures |= {"moved": found.moved, "n": look.n, "events": look.events, "expected": look.expected}
+    for name, estimate in (("intercept", look.intercept), ("slope", look.slope)):
+        figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    if not watch.once:
+        figures |= {
+            name: getattr(found, name) for name in ("warning_evidence", "breach_evidence", "signal_level")
+        }
+    return Evidence.model_validate(known | figures)
+
+
+def sites_table(lines: list[tuple[str, str, Evidence, str | None]]) -> pd.DataFrame:
+    """`sites.parquet`, from each site's name, verdict, evidence and what it is waiting for."""
+    records = [
+        # Any count under 10 has the store blank the row and mark it, and the true one was never kept.
+        it.model_dump(mode="json")
+        | {"site": site, "verdict": verdict, "waiting_for": waiting_for}
+        | {"n": it.n or int(it.suppressed), "events": it.events or 0}
+        for site, verdict, it, waiting_for in lines
+    ]
+    return pd.DataFrame(records, columns=list(COLUMNS)).astype(COLUMNS)

@@ -1,0 +1,108 @@
+"""The one status: what each site's patients are scored by, and whether it can be trusted.
+
+The terminal, JSON, pages, history, notifications and Prefect's artifacts render this, and derive nothing.
+"""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from expectations.plan import Plan
+from tasks.status import sentences
+from tasks.workspace.facts import Check, Evidence, ProposalStatus, SiteStatus, Verdict
+from tasks.workspace.state import SiteRecord, State
+from tasks.workspace.stored import WHOLE_FILE
+
+
+@dataclass(frozen=True)
+class NetworkStatus:
+    """Every site's patients together, each under the version in use there."""
+
+    verdict: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Status:
+    as_of: date
+    network: NetworkStatus
+    sites: dict[str, SiteStatus]  # worst first
+    stalls: dict[str, str]  # why the evidence has stopped growing, at the sites where it has
+
+
+def status_of(state: State, plan: Plan | None, today: date) -> Status:
+    """There is no plan in force until there is a model, and until then no site has been taken in."""
+    sites = {
+        name: SiteStatus(
+            site=name, verdict="refused", in_use=None, action=sentences.after_refusal(it), refused=it.reasons
+        )
+        for name, it in state.refusals.items()
+        if name != WHOLE_FILE
+    }
+    stalls = _stalls(state, plan, today) if plan else {}
+    if plan:
+        sites |= {name: _site_status(name, state, plan, stalls.get(name, "")) for name in state.sites}
+    ranked = {it.site: it for it in sorted(sites.values(), key=sentences.rank)}
+    return Status(today, _network_status(state, plan, sites, stalls), ranked, stalls)
+
+
+def _stalls(state: State, plan: Plan, today: date) -> dict[str, str]:
+    feeds = {name: site.feed for name, site in state.sites.items()}
+    if not any(feed.repeats for feed in feeds.values()):
+        return {}  # a study of one extract from each site, which expects no more
+    # Against the other sites' extracts too, so that silence shows when old extracts are replayed.
+    newest, stalls = max(feed.last_extract for feed in feeds.values()), {}
+    for name, feed in feeds.items():
+        if max(newest - feed.last_extract, today - feed.last_arrival).days >= plan.monitoring.silent_days:
+            stalls[name] = sentences.silent(feed)
+        elif feed.uncounted:
+            stalls[name] = sentences.UNCOUNTED
+    return stalls
+
+
+def _site_status(name: str, state: State, plan: Plan, stall: str) -> SiteStatus:
+    site, refusal = state.sites[name], state.refusals.get(name)
+    action = [
+        sentences.next_step(site, plan, stalled=bool(stall)),
+        stall,
+        sentences.after_refusal(refusal) if refusal else "",
+    ]
+    return SiteStatus(
+        site=name,
+        verdict=_verdict(site.evidence, stalled=bool(stall)),
+        in_use=site.in_use,
+        evidence=sentences.seen(site.evidence, plan.said, dated=bool(plan.extract.date), current=not stall),
+        action=" ".join(filter(None, action)),
+        findings=list(site.findings.values()),
+        proposal=_proposal_status(site),
+        refused=refusal.reasons if refusal else [],
+    )
+
+
+def _proposal_status(site: SiteRecord) -> ProposalStatus | None:
+    if site.proposal is None:
+        return None
+    checks = [
+        Check(name=name, passed=passed, text=sentences.CHECKS[name, passed])
+        for name, passed in site.proposal.checks.items()
+    ]
+    return ProposalStatus(version=site.proposal.version, cleared=site.proposal.cleared, checks=checks)
+
+
+def _network_status(
+    state: State, plan: Plan | None, sites: dict[str, SiteStatus], stalls: dict[str, str]
+) -> NetworkStatus:
+    if len(state.sites) == 1:
+        only = sites[next(iter(state.sites))]
+        return NetworkStatus(only.verdict, only.evidence)
+    if plan is None or state.network is None:
+        return NetworkStatus("too_few_events", "The sites have not been judged together yet.")
+    stalled = len(stalls) == len(state.sites)
+    evidence = sentences.seen(state.network, plan.said, dated=bool(plan.extract.date), current=not stalled)
+    if any(site.evidence.suppressed for site in state.sites.values()):
+        evidence = sentences.seen_without_counts(state.network, plan.said)
+    return NetworkStatus(_verdict(state.network, stalled=stalled), evidence)
+
+
+def _verdict(evidence: Evidence, *, stalled: bool) -> Verdict | Literal["stalled"]:
+    return "stalled" if stalled and evidence.verdict != "breach" else evidence.verdict

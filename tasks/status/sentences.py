@@ -1,0 +1,302 @@
+"""The one set of sentences about a site's status. A doctor should be able to read each of them aloud."""
+
+import math
+import re
+import shlex
+from collections.abc import Collection
+from datetime import date
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from calcore.words import Words, capital
+from expectations.plan import Plan
+from tasks.workspace.chain import number_of
+from tasks.workspace.decisions import Accept, PersonsDecision, Release
+from tasks.workspace.facts import Evidence, Feed, Proposed, SiteStatus
+from tasks.workspace.manifest import RowCounts
+from tasks.workspace.state import LogEntry, Refusal, SiteRecord
+from tasks.workspace.versions import KINDS, version_number
+
+Tone = Literal["bad", "caution", "good", "plain"]
+
+
+class Said(NamedTuple):
+    label: str
+    tone: Tone
+    trust: str  # the answer to "Can the score be trusted?"
+    meaning: str
+    headline: str
+
+    @property
+    def answer(self) -> str:
+        return f"{self.trust}: {self.meaning}."
+
+
+# Worst first: what harms patients now comes before what leaves us unsure.
+VERDICTS = {
+    "breach": Said(
+        "Breach", "bad", "No", "the risks are off by more than the tolerance", "The risks are off at {}"
+    ),
+    "refused": Said(
+        "Refused", "bad", "Not known", "no extract has been taken in", "No extract has been taken in from {}"
+    ),
+    "stalled": Said(
+        "Stalled", "caution", "Not known", "the evidence has stopped growing", "Checking has stalled at {}"
+    ),
+    "warning": Said(
+        "Warning", "caution", "With caution", "the risks may be off", "The risks may be off at {}"
+    ),
+    "too_few_events": Said(
+        "Too few events",
+        "plain",
+        "Not known yet",
+        "more outcomes are needed to tell",
+        "It is not known yet whether the risks are right at {}",
+    ),
+    "ok": Said("OK", "good", "Yes", "the risks are close to right", "The risks are close to right at {}"),
+}
+CHECKS = {
+    ("not_in_breach", True): "It is not itself in breach.",
+    ("not_in_breach", False): "It is itself in breach.",
+    ("predicts_better", True): "It predicts better than the version in use, on the same patients.",
+    ("predicts_better", False): "It does not predict better than the version in use, on the newest evidence.",
+}
+MOVED = {
+    "level": "the level of risk",
+    "spread": "the spread of risks",
+    "both": "the level and spread of risks",
+}
+EFFECTS = {
+    "helped": "Updating would have helped",
+    "harmed": "Updating would have done harm",
+    "unclear": "Updating would have made no clear difference to decisions",
+    "none": "Updating would have made no difference, as no update would have been made",
+}
+UNCOUNTED = (
+    "Most outcomes that fell due in the last 60 days were never counted. "
+    "Check that each extract reaches back past follow-up and reporting lag, and that it holds the outcomes."
+)
+CHECK_RECORDING = (
+    "It lowers risks, so first check that outcomes are being recorded in full: "
+    "lost outcomes look just like risks that are too high."
+)
+TOO_SMALL = "There are under 10 patients, so no figures are shown."
+
+
+def rank(site: SiteStatus) -> tuple[int, bool, bool, bool, str]:
+    return (
+        list(VERDICTS).index(site.verdict),
+        not site.refused,
+        not site.proposal,
+        not site.findings,
+        site.site,
+    )
+
+
+def one_line(name: str, verdict: str) -> str:
+    return f"{name}: {VERDICTS[verdict].label.lower()}, {VERDICTS[verdict].meaning}."
+
+
+def headline(sites: Collection[SiteStatus]) -> str:
+    worst = min(sites, key=rank).verdict
+    names = sorted(it.site for it in sites if it.verdict == worst)
+    share = f"all {len(sites):,}" if len(names) == len(sites) else f"{len(names):,} of {len(sites):,}"
+    return VERDICTS[worst].headline.format(" and ".join(names) if len(names) <= 2 else f"{share} sites")
+
+
+def named(version: str) -> str:
+    """A version as it is spoken of. Its id adds a hash, for programs."""
+    return f"version {version_number(version)}"
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%B %Y}"
+
+
+def scored_by(site: SiteStatus) -> str:
+    return f"Patients are scored by {named(site.in_use)}. {site.evidence}" if site.in_use else ""
+
+
+def period(first: date, last: date) -> str:
+    return f"on {day(first)}" if first == last else f"from {day(first)} to {day(last)}"
+
+
+def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True) -> str:
+    """What a verdict rests on. Evidence that is no longer `current` gives its counts, and no assurance."""
+    if evidence.suppressed:
+        return TOO_SMALL
+    if not (evidence.n and evidence.events is not None and evidence.expected is not None):
+        untested = evidence.verdict == "too_few_events"
+        return (
+            "It has not been tested on new patients yet."
+            if untested
+            else "The next run will give the figures."
+        )
+    counts = words.against(evidence.events, evidence.n, evidence.expected)
+    if evidence.change_date and evidence.moved:
+        counts = f"since about {day(evidence.change_date)}, when {MOVED[evidence.moved]} changed: {counts}"
+    elif dated and evidence.first_date and evidence.last_date:
+        counts = f"{period(evidence.first_date, evidence.last_date)}: {counts}"
+    reading = _reading(evidence, words) if current or evidence.verdict == "breach" else ""
+    return f"{capital(counts)}. {reading}".strip()
+
+
+def seen_without_counts(evidence: Evidence, words: Words) -> str:
+    """For a total from which a suppressed site's counts could be had by subtraction."""
+    return (
+        f"{_reading(evidence, words)} No counts are given, so as not to give away a very small site.".strip()
+    )
+
+
+def _reading(it: Evidence, words: Words) -> str:
+    odds = ""
+    if it.intercept is not None and it.intercept_low is not None and it.intercept_high is not None:
+        low, high = (math.exp(min(end, 50)) for end in (it.intercept_low, it.intercept_high))
+        odds = f"The true odds are between {low:.2f} and {high:.2f} times those predicted."
+    if it.verdict == "breach" and not it.events:
+        return "Check first that outcomes are being recorded. If they are, the model overstates the risk."
+    if it.verdict == "ok" and (it.intercept_low or 0) * (it.intercept_high or 0) > 0:
+        side = "low" if (it.intercept or 0) > 0 else "high"
+        return f"The risks are somewhat too {side}, which is short of a breach. {odds}"
+    if it.verdict not in ("breach", "warning"):
+        return odds
+    sure = it.verdict == "breach" or it.rule == "nightly"
+    way = "understate" if (it.events or 0) > (it.expected or 0) else "overstate"
+    level = f"The model {f'{way}s' if sure else f'may {way}'} the risk. {odds}".strip()
+    if it.slope is None:
+        spread = "The risks separate events from non-events completely, which suggests a leaked outcome."
+    elif (it.slope_high or 0) < 1 and (it.slope_low or 0) <= 0:
+        spread = f"A higher risk does not go with more {words.cases}."
+    else:
+        gap = "far apart" if it.slope < 1 else "close together"
+        spread = f"High and low risks {'are' if sure else 'may be'} too {gap}."
+    fault = {"level": level, "spread": spread, "both": f"{level} {spread}", None: odds}[it.moved]
+    if it.verdict == "breach":
+        return fault
+    return (
+        f"{fault} {'That is not shown to be beyond the tolerance.' if sure else 'Chance could explain it.'}"
+    )
+
+
+def estimates(evidence: Evidence) -> str:
+    """The intercept and slope, for those who read them."""
+    figures = evidence.model_dump()
+    return " ".join(
+        f"{capital(name)} {figures[name]:z.2f} "
+        f"({figures[f'{name}_low']:z.2f} to {figures[f'{name}_high']:z.2f}; ideal {ideal})."
+        for name, ideal in (("intercept", 0), ("slope", 1))
+        if figures[f"{name}_low"] is not None
+    )
+
+
+def happened(entry: LogEntry) -> str:
+    """One entry of a site's log, without its date."""
+    version, replaced = named(entry.version), entry.replaced and named(entry.replaced)
+    change = f"{version} ({KINDS[entry.kind]})" if entry.kind else version
+    match entry.what:
+        case "proposed":
+            return f"{capital(change)} was proposed."
+        case "re-estimated":
+            return (
+                f"{capital(change)} was proposed, on newer evidence than {replaced or 'the version in use'}."
+            )
+        case "lapsed":
+            return f"The proposal of {version} has lapsed: the evidence no longer supports it."
+        case "rejected":
+            return f"{capital(version)} was rejected by {entry.by}."
+        case "rolled back":
+            return f"{capital(version)} was put back into use by {entry.by}, in place of {replaced}."
+        case "released" if entry.by is None:
+            return (
+                f"{capital(version)}, a correction, passed its checks and replaced {replaced} by itself, "
+                "as the plan allows."
+            )
+        case "released":
+            despite = ", although it had not passed its checks" if entry.overridden else ""
+            return f"{capital(version)} was released by {entry.by}, in place of {replaced}{despite}."
+
+
+def decided(decision: PersonsDecision) -> str:
+    """A person's decision, without its reason."""
+    sites = decision.sites
+    where = ", ".join(sites) if len(sites) <= 3 else f"{len(sites):,} sites"
+    if isinstance(decision, Accept):
+        return f"{decision.by} accepted what run {number_of(decision.refused_run)} refused at {where}"
+    verb = {"release": "released", "reject": "rejected", "rollback": "rolled back to"}[decision.kind]
+    what = named(decision.versions[sites[0]]) if len(sites) == 1 else "the proposals"
+    despite = ", overriding a failed check" if isinstance(decision, Release) and decision.overridden else ""
+    return f"{decision.by} {verb} {what} at {where}{despite}"
+
+
+def next_step(site: SiteRecord, plan: Plan, *, stalled: bool) -> str:
+    """What was done, and what is awaited."""
+    verdict, last = site.evidence.verdict, site.log[-1] if site.log else None
+    awaited = re.sub(r"(?<=\d )events", lambda _: plan.said.cases, site.waiting_for or "")
+    if site.proposal:
+        better = f" A better one is waiting for {awaited}." if site.waiting_for else ""
+        return _about_proposal(site, site.proposal, plan) + better
+    if verdict != "breach":
+        step = "" if stalled else _WITHOUT_BREACH[verdict]
+    elif site.waiting_for:
+        step = f"No correction can be proposed yet. It is waiting for {awaited}."
+    elif site.set_aside:
+        step = "The breach stands. A new correction will be proposed if new patients show the same fault."
+    else:
+        step = "The next run will propose a correction, if the patients so far allow one."
+    is_news = last and (last.run_id == site.evidence.run_id or verdict in ("breach", "too_few_events"))
+    return f"{happened(last)} {step}".strip() if last and is_news else step
+
+
+_WITHOUT_BREACH = {
+    "ok": "No change is needed.",
+    "warning": "Nothing is changed for a warning, and watching goes on.",
+    "too_few_events": "Nothing is changed, and watching goes on.",
+}
+
+
+def _about_proposal(site: SiteRecord, proposal: Proposed, plan: Plan) -> str:
+    kind = next(KINDS[it.kind] for it in reversed(site.log) if it.kind and it.version == proposal.version)
+    purpose = "a refinement on more patients" if proposal.refines else "a correction"
+    parts = [f"{capital(named(proposal.version))} ({kind}) is proposed as {purpose}."]
+    if proposal.lowers_risks:
+        parts.append(CHECK_RECORDING)
+    if proposal.cleared:
+        overruled = plan.updates.release == "automatic" and site.vetoed
+        why = ", since a person turned the last one down" if overruled else ""
+        parts.append(f"The proposal has passed its checks, and awaits a person's release{why}.")
+    elif proposal.checks:
+        failed = [CHECKS[name, False] for name, passed in proposal.checks.items() if not passed]
+        parts += ["The proposal has not passed its checks, and should not be released yet.", *failed]
+    else:
+        parts.append("The next run will check it.")
+    return " ".join([*parts, f"Until it is released, patients are scored by {named(site.in_use)}."])
+
+
+def silent(feed: Feed) -> str:
+    return f"No new patients have come since the extract of {day(feed.last_extract)}. Check the site's feed."
+
+
+def after_refusal(refusal: Refusal) -> str:
+    text = (
+        f"An extract was refused in run {number_of(refusal.run_id)}, and changed nothing. "
+        "Mend it and send it again"
+    )
+    return text + (", or accept it if the data is right as it is." if refusal.by_the_gate else ".")
+
+
+def rows_line(rows: RowCounts) -> str:
+    waiting = f" ({rows.awaiting_follow_up:,} awaiting follow-up)" if rows.awaiting_follow_up else ""
+    parts = f"{rows.kept:,} kept{waiting} + {rows.duplicates:,} duplicates + {rows.excluded:,} excluded"
+    return f"Rows: {rows.read:,} read = {parts}"
+
+
+def command(workspace: Path, name: str, *options: str, about: str = "") -> str:
+    """A command that works as it is printed, from any folder."""
+    where = ["--workspace", str(workspace.resolve())]
+    words = [*options, *where, "--", about] if about.startswith("-") else [about, *options, *where]
+    return shlex.join(["calwatch", name, *filter(None, words)])
+
+
+def accept_command(workspace: Path, run_id: str, site: str = "") -> str:
+    options = [f"--site={site}" if site else "", "--reason", "The data is right as it is"]
+    return command(workspace, "accept", *options, about=str(number_of(run_id)))

@@ -1,0 +1,124 @@
+"""What a record establishes about a site: its feed, the evidence on its versions, and its status."""
+
+from datetime import date
+from typing import Literal
+
+from tasks.workspace.stored import Stored
+
+Verdict = Literal["breach", "warning", "ok", "too_few_events"]
+
+
+class SuspectPeriod(Stored):
+    """Rows after a site's last event, taken in before the gate could tell that its feed had stopped."""
+
+    after: date
+    sent_by: date  # once a later extract carries them, they count again
+
+
+class Feed(Stored):
+    """How a site's rows have been arriving."""
+
+    last_extract: date  # the date of the newest extract that brought a new presentation
+    last_arrival: date  # and the day that one last arrived
+    repeats: bool = False  # more than one run has brought new presentations
+    one_look: bool = True  # until rows count that came after the site's first extract
+    uncounted: bool = False  # most rows that fell due lately were never counted
+    suspect: list[SuspectPeriod] = []
+
+
+class Evidence(Stored):
+    """How one version fares on patients that it has never seen. A row of `sites.parquet` has these fields.
+
+    The counts and estimates are of the rows from `first_date`, or from `change_date` if a signal dates a
+    change. A group too small to publish has none.
+    """
+
+    model: str
+    run_id: str
+    verdict: Verdict = "too_few_events"
+    cohort: str = "validation"
+    rule: Literal["one_look", "nightly", "first_look_stands"] = "nightly"
+    suppressed: bool = False
+    moved: Literal["level", "spread", "both"] | None = None
+    first_date: date | None = None
+    last_date: date | None = None
+    first_warning: date | None = None
+    first_breach: date | None = None
+    change_date: date | None = None
+    n: int | None = None
+    events: int | None = None
+    expected: float | None = None
+    intercept: float | None = None
+    intercept_low: float | None = None
+    intercept_high: float | None = None
+    slope: float | None = None
+    slope_low: float | None = None
+    slope_high: float | None = None
+    warning_evidence: float | None = None
+    breach_evidence: float | None = None
+    signal_level: float | None = None
+
+    @property
+    def stands_from_first_look(self) -> bool:
+        """Whether one look found this breach, and the nightly evidence has yet to take it over."""
+        return self.verdict == "breach" and self.rule != "nightly"
+
+
+class Proposed(Stored):
+    """A version that waits for release."""
+
+    version: str
+    evidence: Evidence  # on the patients that came after it was made
+    checks: dict[str, bool] = {}
+    refines: bool = False  # it re-estimates a provisional version in use, and answers no breach
+    lowers_risks: bool = False
+
+    @property
+    def cleared(self) -> bool:
+        return bool(self.checks) and all(self.checks.values())
+
+
+class Judgement(Stored):
+    """What judging a site found, about the version that was in use there."""
+
+    evidence: Evidence
+    findings: dict[str, str] = {}
+    proposal: Proposed | None = None  # one that is no longer here has lapsed, or was re-estimated
+    update: str | None = None  # the proposal's kind, if this record made it
+    released: bool = False  # the proposal then went into use, as the plan allows
+    waiting_for: str | None = None
+    set_aside: str | None = None  # a file of the rows that may not make another proposal
+
+
+class Check(Stored):
+    name: str
+    passed: bool
+    text: str
+
+
+class ProposalStatus(Stored):
+    version: str
+    cleared: bool
+    checks: list[Check]
+
+
+class SiteStatus(Stored):
+    """All that any output says of a site. `tasks.status` derives it, and nothing else does."""
+
+    site: str
+    verdict: Verdict | Literal["stalled", "refused"]
+    in_use: str | None
+    state: Literal["active", "suspended", "closed"] = "active"
+    evidence: str = ""
+    action: str = ""
+    findings: list[str] = []
+    proposal: ProposalStatus | None = None
+    refused: list[str] = []
+
+
+class SiteResult(SiteStatus):
+    """A site's status as a record left it, and what that record did there."""
+
+    model: str | None  # the proposal, or else the version in use
+    judged: str | None = None  # the version that this record judged
+    update: str | None = None

@@ -1,0 +1,212 @@
+"""Where everything stands: a function of the records, and of nothing else."""
+
+from contextlib import suppress
+from datetime import date
+from typing import Literal, assert_never
+
+from pydantic import ValidationError
+
+from tasks.workspace.chain import number_of, read_manifest, run_ids
+from tasks.workspace.decisions import Accept, PersonsDecision, Reject, Release, Rollback
+from tasks.workspace.facts import Evidence, Feed, Judgement, Proposed
+from tasks.workspace.files import digest
+from tasks.workspace.layout import Workspace
+from tasks.workspace.manifest import FORMAT, Manifest, VersionRows
+from tasks.workspace.stored import WHOLE_FILE, Stored
+
+CACHE = "cache/state.json"
+
+Happening = Literal["proposed", "re-estimated", "lapsed", "released", "rejected", "rolled back"]
+
+
+class LogEntry(Stored):
+    """One thing that happened to a version at a site."""
+
+    what: Happening
+    version: str  # for a rollback, the one that returned
+    replaced: str | None = None  # the version in use until then, or the proposal that was re-estimated
+    run_id: str
+    on: date
+    data_date: date | None  # of the newest patient who counted by then
+    kind: str | None = None  # of a new version
+    by: str | None = None  # None where no person decided
+    reason: str | None = None
+    overridden: bool = False
+
+
+class SiteRecord(Stored):
+    """One site, as the records leave it."""
+
+    feed: Feed
+    evidence: Evidence  # on the version in use, always
+    earlier_in_use: list[str] = []  # oldest first; what a rollback returns to
+    findings: dict[str, str] = {}
+    proposal: Proposed | None = None
+    waiting_for: str | None = None
+    set_aside: str | None = None
+    log: list[LogEntry] = []
+
+    @property
+    def in_use(self) -> str:
+        return self.evidence.model
+
+    @property
+    def versions(self) -> list[str]:
+        """Every version that was made for this site."""
+        return [entry.version for entry in self.log if entry.kind]
+
+    @property
+    def vetoed(self) -> bool:
+        """Whether the last word that a person had here was no. No release is automatic until it is yes."""
+        return next((entry.what != "released" for entry in reversed(self.log) if entry.by), False)
+
+
+class Refusal(Stored):
+    run_id: str
+    reasons: list[str]
+    by_the_gate: bool  # and so a person may accept it
+
+
+class State(Stored):
+    plan_run: str | None = None  # the run whose plan.yaml is in force
+    plan_revision: int = 0
+    first_model: str | None = None
+    sites: dict[str, SiteRecord] = {}
+    network: Evidence | None = None
+    refusals: dict[str, Refusal] = {}  # until the site's next accepted extract
+    version_rows: dict[str, VersionRows] = {}
+    ledger_caches: dict[str, str] = {}
+    judged_in_format: int = FORMAT  # under an older one, the next run judges every site afresh
+
+    @property
+    def versions(self) -> list[str]:
+        own = [version for site in self.sites.values() for version in site.versions]
+        return [self.first_model, *own] if self.first_model else []
+
+
+def apply(state: State, record: Manifest) -> State:
+    """The state after one more record: what a person decided, then what came in, then what was found."""
+    if record.kind == "backtest":
+        return state
+    sites, first_model = dict(state.sites), record.first_model or state.first_model
+    for name in record.decision.sites if record.decision else ():
+        if record.decision and name in sites:
+            sites[name] = _decided(sites[name], name, record.decision, record)
+    for name, feed in record.feeds.items():
+        untested = Evidence(model=str(first_model), run_id=record.run_id)
+        sites[name] = (
+            sites[name].but(feed=feed) if name in sites else SiteRecord(feed=feed, evidence=untested)
+        )
+    for name, judgement in record.judgements.items():
+        sites[name] = _judged(sites[name], judgement, record)
+    state = state.but(
+        first_model=first_model,
+        sites=dict(sorted(sites.items())),
+        network=record.network or state.network,
+        version_rows=state.version_rows | record.version_rows,
+        ledger_caches=state.ledger_caches | record.ledger_caches,
+    )
+    if record.kind != "run" or record.failure:
+        return state
+    return state.but(
+        plan_run=record.run_id if first_model else None,  # until there is a model, any plan will do
+        plan_revision=state.plan_revision + bool(record.plan and record.plan.changes),
+        refusals=_refusals(state.refusals, record),
+        judged_in_format=record.format,
+    )
+
+
+def _refusals(before: dict[str, Refusal], record: Manifest) -> dict[str, Refusal]:
+    passed = {*record.passed, WHOLE_FILE} if record.passed else set()
+    gated = {site for extract in record.extracts if not extract.unreadable for site in extract.refused}
+    return {site: it for site, it in before.items() if site not in passed} | {
+        site: Refusal(run_id=record.run_id, reasons=reasons, by_the_gate=site in gated)
+        for site, reasons in record.refusals.items()
+    }
+
+
+def _decided(site: SiteRecord, name: str, decision: PersonsDecision, record: Manifest) -> SiteRecord:
+    signed = {"by": decision.by, "reason": decision.reason}
+    match decision:
+        case Release():
+            return _released(site, record, overridden=name in decision.overridden, **signed)
+        case Reject():
+            return _logged(site, record, "rejected", decision.versions[name], **signed).but(proposal=None)
+        case Rollback():
+            back_to, earlier = decision.versions[name], site.earlier_in_use
+            site = _logged(
+                _lapsed(site, record), record, "rolled back", back_to, replaced=site.in_use, **signed
+            )
+            untested = Evidence(model=back_to, run_id=record.run_id)
+            return _in_use(site, untested, earlier[: earlier.index(back_to)])
+        case Accept():
+            return site
+        case _:
+            assert_never(decision)
+
+
+def _judged(site: SiteRecord, found: Judgement, record: Manifest) -> SiteRecord:
+    site = site.but(evidence=found.evidence)
+    if found.proposal is None:
+        site = _lapsed(site, record)
+    elif found.update:
+        earlier = site.proposal and site.proposal.version
+        what: Happening = "re-estimated" if earlier or found.proposal.refines else "proposed"
+        site = _logged(site, record, what, found.proposal.version, replaced=earlier, kind=found.update)
+    site = site.but(
+        findings=found.findings,
+        proposal=found.proposal,
+        waiting_for=found.waiting_for,
+        set_aside=found.set_aside or site.set_aside,
+    )
+    return _released(site, record) if found.released else site
+
+
+def _released(site: SiteRecord, record: Manifest, **details: object) -> SiteRecord:
+    proposal = site.proposal
+    assert proposal is not None
+    site = _logged(site, record, "released", proposal.version, replaced=site.in_use, **details)
+    return _in_use(site, proposal.evidence.but(run_id=record.run_id), [*site.earlier_in_use, site.in_use])
+
+
+def _in_use(site: SiteRecord, evidence: Evidence, earlier: list[str]) -> SiteRecord:
+    """Another version scores the patients, so nothing that was found about the last one is carried over."""
+    return SiteRecord(feed=site.feed, evidence=evidence, earlier_in_use=earlier, log=site.log)
+
+
+def _lapsed(site: SiteRecord, record: Manifest) -> SiteRecord:
+    return _logged(site, record, "lapsed", site.proposal.version) if site.proposal else site
+
+
+def _logged(
+    site: SiteRecord, record: Manifest, what: Happening, version: str, **details: object
+) -> SiteRecord:
+    data_date = site.evidence.last_date or (site.log[-1].data_date if site.log else None)
+    when = {"run_id": record.run_id, "on": record.today, "data_date": data_date}
+    entry = LogEntry.model_validate({"what": what, "version": version} | when | details)
+    return site.but(log=[*site.log, entry])
+
+
+def current_state(workspace: Workspace, *, through: int | None = None) -> State:
+    """The state after every record, or after those `through` a number.
+
+    The cache saves reading them all. It is used only if a record holds its hash, so it cannot mislead.
+    """
+    known = [it for it in run_ids(workspace) if through is None or number_of(it) <= through]
+    cached = b""
+    with suppress(OSError):
+        cached = (workspace.root / CACHE).read_bytes()
+    state, start, seal = State(), 0, digest(cached)
+    # A crash after a commit leaves the cache one record behind. Further back, it is not worth looking.
+    for at in range(len(known) - 1, max(len(known) - 3, -1), -1):
+        if read_manifest(workspace, known[at]).state_cache == seal:
+            with suppress(ValidationError):
+                state, start = State.model_validate_json(cached), at + 1
+            break
+    for run_id in known[start:]:
+        state = apply(state, read_manifest(workspace, run_id))
+    return state
+
+
+def cached_form(state: State) -> bytes:
+    return state.model_dump_json(exclude_defaults=True).encode()
