@@ -34,7 +34,7 @@ def test_the_examples_run(page, tmp_path):
         )
         assert done.returncode == 0, done.stdout + done.stderr
     if page.name == "tutorial.md":
-        assert "South: BREACH" in done.stdout and "(a new intercept) is proposed" in done.stdout
+        assert "South: BREACH" in done.stdout and "(new intercept) is proposed" in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -104,8 +104,8 @@ def review(
             parent = state.provisional.parent_coefficients
         look = Watch(parent, watch.rules).look(rows)
         update, waiting_for = propose_update(rows, parent, look, watch.rules, occasion, rng)
-        overdue = int((np.asarray(overdue_nights) >= rows.night.min()).sum())
-        if update and overdue > MOST_OVERDUE * (overdue + len(rows)):
+        overdue = int((np.asarray(overdue_nights) >= update.since).sum()) if update else 0
+        if overdue > MOST_OVERDUE * (overdue + len(rows)):
             update, waiting_for = None, OVERDUE
         proposal = update and _proposal(state, update, rows, refines=occasion == "refinement")
         if proposal and _needed(proposal, watch):
@@ -139,8 +139,9 @@ def _grounds(state: SiteState) -> tuple[Rows, Occasion] | None:
     if proposal.watch.in_breach:  # the site has changed again
         return proposal.watch.rows_since_change, "breach"
     rows = source.rows_since_change
-    # If the proposal does not suit the rows from before its own start, it answers a second change.
-    if proposal.watch.look(rows.take(rows.night < proposal.since)).verdict == "breach":
+    # A proposal that is in breach on the rows from before its own start answers a second change.
+    before = rows.take(rows.night < proposal.since)
+    if Watch(proposal.watch.coefficients, watch.rules).extended(before, watch.rules).in_breach:
         rows = rows.since(proposal.since)
     slope_is_due = proposal.fit.slope_breached and proposal.made_on < EVENTS_FOR_SLOPE <= rows.scarcer
     due = rows.scarcer >= 2 * proposal.made_on or slope_is_due or proposal.fit.intercept_breached

@@ -60,7 +60,7 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
     decision, found = manifest.decision, manifest.judgements
     parts = [f"{sentences.decided(decision)}: {decision.reason.rstrip('.')}"] if decision else []
     if manifest.data_date:
-        parts.append(f"data of {manifest.data_date}")
+        parts.append(f"data of {sentences.day(manifest.data_date)}")
     if manifest.kind == "run" and not (found or manifest.refused or manifest.failure):
         parts.append("nothing new")
     listed = {

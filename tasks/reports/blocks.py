@@ -68,7 +68,7 @@ class Table(Block):
     @property
     def stacks(self) -> bool:
         """Whether it is too wide for a phone, where each row then becomes a list under its first cell."""
-        return self.style == "numbers" and len(self.header) > 3
+        return self.style == "numbers" and len(self.header) > 4
 
 
 @dataclass
@@ -130,12 +130,12 @@ class Page:
         return _template().render(page=self, sections=sections).encode(errors="replace")
 
 
-def first_few(header: Row, rows: Sequence[Row], noun: str, most: int = 10) -> Blocks:
+def first_few(header: Row, rows: Sequence[Row], noun: str, most: int = 10, caption: str = "") -> Blocks:
     """A table of sites or runs that keeps to a screen, with the rest a click away."""
     if len(rows) <= most + 2:
-        return [rows and Table(header, rows, style="sites")]
+        return [rows and Table(header, rows, caption, "sites")]
     rest = Fold(f"The other {len(rows) - most:,} {noun}", [Table(header, rows[most:], style="sites")])
-    return [Table(header, rows[:most], style="sites"), rest]
+    return [Table(header, rows[:most], caption, "sites"), rest]
 
 
 @cache

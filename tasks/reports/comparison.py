@@ -100,10 +100,10 @@ class Compared:
         old, new = self.metrics
         return Section(
             f"{new} beside {old.lower()}",
-            "Both are shown on the patients since the change. "
-            f"Those who made {new.lower()} take their risk from "
-            "a fit without them, but its intercept is still near 0 by construction until later patients "
-            "join.",
+            f"Both are judged on the same patients. For those whose outcomes went into {new.lower()}, "
+            "its risks "
+            "are cross-validated. Even so, "
+            "its intercept is near 0 by construction until later patients join.",
             [
                 Figures([figures.comparison_chart(self.bins, words)]),
                 Table(["Measure", old, new], rows, f"On {self.patients}"),

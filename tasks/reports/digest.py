@@ -1,5 +1,6 @@
 """All that the current pages need of past records, kept in a cache so that each record is read once."""
 
+from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from tasks.audit.history import gist
 from tasks.reports import REPORT
 from tasks.status import sentences
 from tasks.workspace.chain import MANIFEST, number_of, read_manifest, run_ids
+from tasks.workspace.decisions import Accept
 from tasks.workspace.facts import Evidence, Judgement
 from tasks.workspace.files import digest, file_digest
 from tasks.workspace.layout import Workspace, WorkspaceError
@@ -41,6 +43,7 @@ class History(BaseModel):
     proposed: list[Point] = []
     marks: list[tuple[int, str]] = []  # where a warning or a breach began
     verdict: str = ""
+    accepted: list[tuple[str, date, Accept]] = []  # by run and day: refused extracts that a person let in
 
 
 class Entry(NamedTuple):
@@ -98,6 +101,11 @@ def _cached(workspace: Workspace, known: list[str]) -> Digest | None:
 def _add(found: Digest, manifest: Manifest) -> None:
     for site, judgement in manifest.judgements.items():
         _add_judgement(found.sites.setdefault(site, History()), judgement)
+    if isinstance(decision := manifest.decision, Accept):
+        for site in decision.sites:
+            found.sites.setdefault(site, History()).accepted.append(
+                (manifest.run_id, manifest.today, decision)
+            )
     page = f"runs/{manifest.run_id}/{REPORT}" if REPORT in manifest.outputs else ""
     found.records.append(Entry(manifest.run_id, manifest.kind, page, gist(manifest, manifest.sites)))
 

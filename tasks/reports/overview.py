@@ -26,7 +26,7 @@ def overview_page(view: View, past: Digest, stamp: str) -> Page:
     ]
     network = view.status.network
     together = [
-        Text(f"On average, {sentences.VERDICTS[network.verdict].meaning}.", "answer"),
+        Text(f"Taken together, {sentences.VERDICTS[network.verdict].meaning}.", "answer"),
         Text(network.evidence),
         brief.AVERAGE,
     ]
@@ -35,7 +35,7 @@ def overview_page(view: View, past: Digest, stamp: str) -> Page:
         if unread
         else None,
         Text(status.tally(sites.values()), "note") if len(sites) > MOST_TRENDS else None,
-        *first_few(status.HEADER, rows, "sites", most=20),
+        *first_few(status.HEADER, rows, "sites", 20, status.CAPTION),
         Card("All sites together", [brief.badge(network.verdict)], together)
         if len(view.state.sites) > 1
         else None,

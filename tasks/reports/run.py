@@ -61,7 +61,7 @@ def run_page(run: Run) -> Page:
 
 def _headline(manifest: Manifest) -> str:
     if manifest.decision and manifest.kind != "run":
-        return capital(sentences.decided(manifest.decision))
+        return sentences.decided(manifest.decision)
     if manifest.failure:
         return "No model could be made"
     if manifest.refused and not manifest.passed:
@@ -99,26 +99,26 @@ def _site_table(sites: list[Site]) -> Blocks:
     rows = [status.row(site.result, f"#{site.anchor}") for site in sites]
     tally = Text(status.tally(results), "note") if len(sites) > MOST_CARDS else None
     urgent = sum(it.verdict == "breach" for it in results)
-    return [tally, *first_few(status.HEADER, rows, "sites", min(max(urgent, MOST_CARDS), 20))]
+    return [tally, *first_few(status.HEADER, rows, "sites", min(max(urgent, MOST_CARDS), 20), status.CAPTION)]
 
 
 def _whole_card(run: Run, whole: Group, sites: int) -> Card | None:
-    size, verdict = whole.size, run.manifest.overall
+    size, network = whole.size, run.view.status.network
     if size["suppressed"]:
         return None
-    predicted = rounded(whole.expected) if whole.count is rounded else amount(whole.expected)
-    seen = (
-        f"{capital(whole.terms.words.cases)}: {whole.count(size['events'])}, "
-        f"where {predicted} were predicted."
-    )
+    if sites == len(run.view.state.sites):
+        title, verdict, seen = "All sites together", network.verdict, network.evidence
+    else:
+        predicted = rounded(whole.expected) if whole.count is rounded else amount(whole.expected)
+        counts = f"{whole.count(size['events'])}, where {predicted} were predicted"
+        title, verdict = f"These {sites:,} sites together", run.manifest.overall or ""
+        seen = f"{whole.about}. {capital(whole.terms.words.cases)}: {counts}."
     entries: list[tuple[str, Blocks | str]] = [
-        ("What was seen", [Text(f"{whole.about}. {seen}"), brief.AVERAGE]),
+        ("What was seen", [Text(seen), brief.AVERAGE]),
         ("Findings", brief.findings([line["text"] for line in whole.shown("findings")])),
         ("Per 1,000 patients", brief.for_patients(whole)),
     ]
-    return Card(
-        f"These {sites:,} sites together", [brief.badge(verdict)] if verdict else [], [Facts(entries)]
-    )
+    return Card(title, [brief.badge(verdict)] if verdict else [], [Facts(entries)])
 
 
 def _across(run: Run, judged: list[Site]) -> Section | None:

@@ -6,6 +6,7 @@ from tasks.reports.current import site_key
 from tasks.reports.digest import Digest, History
 from tasks.reports.view import View
 from tasks.status import sentences
+from tasks.workspace.chain import number_of
 from tasks.workspace.state import SiteRecord
 
 
@@ -25,11 +26,12 @@ def site_page(view: View, past: Digest, name: str, stamp: str) -> Page:
     if record:
         if view.terms.dated and record.evidence.last_date:
             byline += f", on patients up to {sentences.day(record.evidence.last_date)}"
-        drawn = trends.trends(past.sites.get(name, History()), record, view.terms.tolerance)
+        history = past.sites.get(name, History())
+        drawn = trends.trends(history, record, view.terms.tolerance)
         compared = view.compared(name)
         sections = [
             Section("Over time", trends.GUIDE, [drawn]) if drawn else None,
-            _decisions(record, past),
+            _decisions(record, history, past),
             compared.section() if compared else None,
         ]
     headline = sentences.headline([view.status.sites[name]])
@@ -37,15 +39,19 @@ def site_page(view: View, past: Digest, name: str, stamp: str) -> Page:
     return Page(name, view.name, byline, headline, opening, sections, "In detail", f"../{OVERVIEW}", stamp)
 
 
-def _decisions(record: SiteRecord, past: Digest) -> Section:
+def _decisions(record: SiteRecord, history: History, past: Digest) -> Section:
+    told = [(it.run_id, it.on, it.data_date, sentences.happened(it), it.reason) for it in record.log]
+    told += [
+        (run_id, on, None, f"{sentences.decided(it)}.", it.reason) for run_id, on, it in history.accepted
+    ]
     rows: list[Row] = [
         [
-            Cell((made := past.by_id[it.run_id]).title, href=made.page and f"../{made.page}"),
-            Cell(note=sentences.day(it.on)),
-            Cell(note=f"patients to {sentences.day(it.data_date)}" if it.data_date else ""),
-            Cell(sentences.happened(it), f"Reason: {it.reason}" if it.reason else ""),
+            Cell((made := past.by_id[run_id]).title, href=made.page and f"../{made.page}"),
+            Cell(note=sentences.day(on)),
+            Cell(note=f"patients to {sentences.day(data_date)}" if data_date else ""),
+            Cell(text, f"Reason: {reason}" if reason else ""),
         ]
-        for it in reversed(record.log)
+        for run_id, on, data_date, text, reason in sorted(told, key=lambda it: number_of(it[0]))[::-1]
     ]
     table = Table(["Record", "Date", "Data", "What happened"], rows, style="sites")
     nothing = Text(f"None. Patients here have always been scored by {sentences.named(record.in_use)}.")

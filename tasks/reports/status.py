@@ -11,7 +11,8 @@ from tasks.status import sentences
 from tasks.status.sentences import VERDICTS, named
 from tasks.workspace.facts import SiteStatus
 
-HEADER = ["Site", "Status", "In use", brief.QUESTION]
+HEADER = ["Site", "Status", "Scored by", "Answer"]
+CAPTION = "Can each site's score be trusted?"
 
 
 def badges(site: SiteStatus) -> list[Badge]:

@@ -17,12 +17,12 @@ from calcore.monitoring import (
     review,
 )
 from tasks.extracts.dates import day_number
+from tasks.results.comparison import comparison_tables
+from tasks.results.evidence import evidence_of
 from tasks.results.sites import shifts_table
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitoring_rules
 from tasks.run.cases import VALIDATION_DAYS, Case, Mask, Placed
-from tasks.run.comparison import comparison_tables
-from tasks.run.evidence import evidence_of
 from tasks.run.job import site_rng
 from tasks.workspace.facts import Evidence, Proposed
 
@@ -43,8 +43,8 @@ class Decided:
 
 
 def decide(case: Case) -> Decided:
-    before, in_use = _site_state(case), case.in_use.model
-    state, decision = review(before, overdue_nights=case.overdue_nights, rng=site_rng(case.plan, case.site))
+    in_use, rng = case.in_use.model, site_rng(case.plan, case.site)
+    state, decision = review(_site_state(case), overdue_nights=case.overdue_nights, rng=rng)
     proposed, compared = None, {}
     if proposal := state.proposal:
         kept = case.proposal.model if case.proposal and not decision.update else None
@@ -56,12 +56,15 @@ def decide(case: Case) -> Decided:
             refines=proposal.refines,
             lowers_risks=proposal.lowers_risks(in_use.equation.coefficients),
         )
-        compared = comparison_tables(case, proposal)
+        patients = case.rows.iloc[proposal.rows.index]
+        compared = comparison_tables(
+            proposal, in_use.equation, patients, threshold=case.plan.threshold, rng=rng
+        )
     return Decided(
         decision,
         evidence_of(state.watch, in_use.id, case.cohort, case.run_id),
         proposed,
-        compared,
+        labelled(compared, in_use=in_use.id),
         None if case.one_look else _subgroup_findings(case, state.watch.rows_since(None)),
         labelled(
             _shifts(case, decision.in_use.change_night), site=case.site, model=in_use.id, cohort=case.cohort

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from calcore.errors import CalwatchError, FitError
+from tasks.results.evidence import sites_table
 from tasks.results.store import Tables, stacked
-from tasks.run.evidence import sites_table
 from tasks.run.first_model import FirstModel
 from tasks.run.notes import intake_tables
 from tasks.run.proposals import Judged, coefficients_table

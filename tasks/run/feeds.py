@@ -7,7 +7,7 @@ from tasks.workspace.ledger import counted, mostly_uncounted, trusted
 
 
 def feeds_after(intake: Intake) -> dict[str, Feed]:
-    """The feeds of the sites that sent something, and of all sites where an older format lacks them."""
+    """The feeds of the sites that sent something, and of all sites when the rules have changed."""
     job = intake.job
     sites = {
         *intake.changes,

@@ -4,10 +4,10 @@ import numpy as np
 
 from calcore.inputs import limited_logit
 from calcore.monitoring import Rows, Rules, Watch
+from tasks.results.evidence import evidence_of
 from tasks.rules import tolerance_of
 from tasks.run.cases import VALIDATION_DAYS, counted_rows, in_use_among
 from tasks.run.evaluation import SEVERAL_MODELS
-from tasks.run.evidence import evidence_of
 from tasks.run.received import Intake
 from tasks.workspace.facts import Evidence
 from tasks.workspace.state import State

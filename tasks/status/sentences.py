@@ -130,7 +130,7 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
         return (
             "It has not been tested on new patients yet."
             if untested
-            else "The next run will give the figures."
+            else "An earlier release of calwatch kept no figures for it."
         )
     counts = words.against(evidence.events, evidence.n, evidence.expected)
     if evidence.change_date and evidence.moved:
@@ -250,7 +250,7 @@ def next_step(site: SiteRecord, plan: Plan, *, stalled: bool) -> str:
 _WITHOUT_BREACH = {
     "ok": "No change is needed.",
     "warning": "Nothing is changed for a warning, and watching goes on.",
-    "too_few_events": "Nothing is changed, and watching goes on.",
+    "too_few_events": "Watching goes on.",
 }
 
 

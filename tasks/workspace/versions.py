@@ -17,8 +17,8 @@ KINDS = {
     "fitted": "fitted here",
     "published": "published coefficients",
     "risk_column": "scored elsewhere",
-    "intercept": "a new intercept",
-    "intercept_and_slope": "a new intercept and slope",
+    "intercept": "new intercept",
+    "intercept_and_slope": "new intercept and slope",
     "refit": "all coefficients refitted",
 }
 

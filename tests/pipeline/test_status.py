@@ -89,7 +89,7 @@ def everywhere(root, command, capsys, name):
         "terminal": BY_LABEL[re.search(heading, terminal)[1]],
         "story": BY_LABEL[re.search(rf"\n{name}: ([a-z ]+),", command("history", record.run_id))[1].upper()],
         "list": BY_LABEL[
-            re.findall(rf"([a-z][a-z ]+): {name}\b", command("history", "--site", name))[-1].upper()
+            re.findall(rf"((?:[a-z]+ )*[a-z]+): {name}\b", command("history", "--site", name))[-1].upper()
         ],
         "overview": badge(row),
         "site's page": badge(own),
@@ -383,7 +383,7 @@ def test_each_printed_command_works_as_it_is_from_any_folder(tmp_path):
     assert "Nothing was released" in calwatch(*commands.pop("release"), cwd=tmp_path, input="")
     assert "reproduces" in calwatch(*commands.pop("reproduce"), cwd=tmp_path)
     assert "accepted what run 2 refused" in calwatch(*commands.pop("accept"), cwd=tmp_path, env=environment())
-    assert not commands
+    assert not commands and "accepted what run 2 refused" in words(root / site_page_name(name))
 
 
 def test_scores_come_from_the_version_that_the_status_names(root, command, tmp_path):
@@ -393,3 +393,40 @@ def test_scores_come_from_the_version_that_the_status_names(root, command, tmp_p
             decide(root, kind, "North")
         scored = command("score", saved(month(1, n=30), tmp_path / "new.csv"), "--json")
         assert scored["models"] == {it["site"]: it["in_use"] for it in command("status", "--json")["sites"]}
+
+
+def test_a_changed_tolerance_ends_the_breach_and_its_proposal_and_the_old_one_brings_both_back(root, north):
+    months(root, [0.7, 0.7])
+    run(root, PLAN + "tolerance: {intercept: 2, slope: 0.9}")
+    assert (north()["verdict"], north()["proposal"]) == ("ok", None)
+    run(root, PLAN)
+    assert north()["verdict"] == "breach" and north()["proposal"]["cleared"]
+
+
+def test_a_late_file_from_before_the_change_does_not_judge_the_released_version(root, north):
+    plan = PLAN + "columns: {sex: {type: category, levels: [F, M]}}\nsubgroups: [sex]"
+    months(root, [0, 0, 0.9], first=1, plan=plan)
+    decide(root, "release", "North")
+    send(root, 4, month(0), plan=plan)
+    assert north()["verdict"] == "too_few_events" and "not been tested" in north()["evidence"]
+
+
+@pytest.mark.parametrize("awkward", ["rounded", "constant", "repeated", "tiny", "undated"])
+def test_an_outbreak_has_one_story_on_awkward_data(root, north, awkward):
+    def sent(number, shift):
+        rows = month(number, shift, n=4 if awkward == "tiny" else 2500)
+        risk = {"rounded": rows["usual_risk"].round(2).clip(0.01), "constant": 0.042}.get(awkward)
+        again = rows[::5].assign(encounter_id=lambda it: it["encounter_id"] + "b")
+        return (
+            pd.concat([rows, again])
+            if awkward == "repeated"
+            else rows.assign(usual_risk=rows["usual_risk"] if risk is None else risk)
+        )
+
+    plan, told = PLAN.replace(", date: arrived_on", "") if awkward == "undated" else PLAN, []
+    for number, shift in enumerate([1.2, 1.2, 0, 0]):
+        send(root, number, sent(number, shift), plan=plan)
+        status = north()
+        told.append((status["verdict"] == "breach", bool(status["proposal"])))
+    sick = awkward != "tiny"
+    assert told[1::2] == [(sick, sick), (False, False)]

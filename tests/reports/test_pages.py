@@ -123,7 +123,7 @@ SAID = {
         "Adjusting for the base",
     ],
     "site": ["Patients are scored by version 1", "on the same 4,000 patients", "Version 2 beside version 1"],
-    "release": ["Lead released version 2 at", "Its checks then", "on the same 4,000 patients", LEVEL],
+    "release": ["lead released version 2 at", "Its checks then", "on the same 4,000 patients", LEVEL],
     "overview": ["Proposal awaits release", "Extract refused", "could not read an extract"],
 }
 
@@ -215,7 +215,7 @@ def test_titles_name_the_record_or_the_site_and_records_show_the_date_of_their_d
     assert [titles[name] for name in ("network", "refused", "release", "site", "overview")] == [
         f"{title} · study" for title in ("Run 1", "Run 2", "Release 5", MARKUP, "Overview")
     ]
-    assert f"data of {manifest.data_date}" in words(paths["overview"])
+    assert f"data of {manifest.data_date:%-d %B %Y}" in words(paths["overview"])
 
 
 def test_every_table_of_results_says_which_version_and_which_patients(pages):

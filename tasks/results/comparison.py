@@ -1,14 +1,15 @@
 """A proposal beside the version in use, on the same patients: those since the change."""
 
 import numpy as np
+import pandas as pd
 
 from calcore.evaluation import evaluate
+from calcore.evaluation.sample import Seed
+from calcore.modelling import Equation
 from calcore.monitoring import Proposal, release_impact
 from tasks.extracts.dates import day_of
 from tasks.results.evaluation import comparison_table, published
 from tasks.results.store import SMALLEST_GROUP, Tables, labelled, stacked
-from tasks.run.cases import Case
-from tasks.run.job import site_rng
 
 COMPARED = (
     *("oe_ratio", "intercept", "slope", "auc", "brier", "log_loss"),
@@ -17,12 +18,17 @@ COMPARED = (
 CHANGES = ("log_loss_difference", "net_benefit_difference")
 
 
-def comparison_tables(case: Case, proposal: Proposal) -> Tables:
-    """`comparison`, `comparison_bins` and `release_impact`. No risk comes from a fit that saw its patient."""
-    rows, in_use, threshold = proposal.rows, case.in_use.model, case.plan.threshold
+def comparison_tables(
+    proposal: Proposal, in_use: Equation, patients: pd.DataFrame, *, threshold: float, rng: Seed
+) -> Tables:
+    """`comparison`, `comparison_bins` and `release_impact`. No risk comes from a fit that saw its patient.
+
+    `patients` holds the values of the proposal's rows, in their order.
+    """
+    rows = proposal.rows
     if not len(rows):
         return {}
-    risks = {"in_use": in_use.equation.risk(case.rows.iloc[rows.index]), "proposal": proposal.risk}
+    risks = {"in_use": in_use.risk(patients), "proposal": proposal.risk}
     both = {
         role: published(
             evaluate(rows.outcome, risk, threshold=threshold, resamples=0, smallest_group=SMALLEST_GROUP)
@@ -30,7 +36,7 @@ def comparison_tables(case: Case, proposal: Proposal) -> Tables:
         for role, risk in risks.items()
     }
     metrics = {role: it["metrics"].set_index("metric").loc[list(COMPARED)] for role, it in both.items()}
-    if _ranks_alike(in_use.equation.coefficients, proposal.watch.coefficients):
+    if _ranks_alike(in_use.coefficients, proposal.watch.coefficients):
         # Each fold has its own intercept, which would shuffle patients whom the version itself never swaps.
         metrics["proposal"].loc["auc"] = metrics["in_use"].loc["auc"]
     parts = (
@@ -42,15 +48,13 @@ def comparison_tables(case: Case, proposal: Proposal) -> Tables:
         }
         for role, it in both.items()
     )
-    changes = comparison_table(
-        rows.outcome, *risks.values(), threshold=threshold, rng=site_rng(case.plan, case.site)
-    )
+    changes = comparison_table(rows.outcome, *risks.values(), threshold=threshold, rng=rng)
     paired = labelled({"comparison": changes[changes["metric"].isin(CHANGES)]}, role="change")
     tables = stacked([*(labelled(part, role=role) for role, part in zip(both, parts, strict=True)), paired])
     impact = release_impact(rows.outcome, *risks.values(), threshold=threshold).to_frame()
     dates = {"first_date": day_of(int(rows.night.min())), "last_date": day_of(int(rows.night.max()))}
     tables["release_impact"] = impact.assign(**{name: day.isoformat() for name, day in dates.items()})
-    return labelled(tables, in_use=in_use.id)
+    return tables
 
 
 def _ranks_alike(old: np.ndarray, new: np.ndarray) -> bool:
