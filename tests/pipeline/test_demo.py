@@ -56,13 +56,13 @@ def test_the_second_site_is_corrected_and_then_only_the_drifting_one_breaches(de
     assert [(site.site, site.verdict, site.update) for site in runs[1].sites] == [
         ("Riverside", "breach", "intercept")
     ]
-    breaches = [
-        (run.extracts[0].as_of.month, it.site)
-        for run in runs[2:]
-        for it in run.sites
-        if it.verdict == "breach"
-    ]
-    assert breaches and all(site == "Hillcrest" and month > 5 for month, site in breaches)
+    told = {
+        name: [it.verdict == "breach" for run in runs[2:] for it in run.sites if it.site == name]
+        for name in ("Central", "Riverside", "Hillcrest")
+    }
+    assert not any(told["Central"] + told["Riverside"] + told["Hillcrest"][:3])
+    # Nobody releases Hillcrest's correction, so its breach never ends.
+    assert told["Hillcrest"][-1] and told["Hillcrest"] == sorted(told["Hillcrest"])
     assert verify(Workspace(root)).faults == [] and (root / "index.html").exists()
 
 
