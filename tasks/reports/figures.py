@@ -70,7 +70,7 @@ def comparison_chart(bins: Mapping[str, Sequence[Line]], words: Words) -> Chart:
         (it[key] for lines in bins.values() for it in lines for key in ("mean_risk", "observed")), default=1
     )
     chart = Chart(
-        "Calibration", _share_axis(top, "Predicted risk"), _share_axis(top, f"Rate of {words.event}")
+        "Both versions", _share_axis(top, "Predicted risk"), _share_axis(top, f"Rate of {words.event}")
     )
     chart.line([(0, 0), (1, 1)], "ideal", "Perfect")
     for (name, lines), style in zip(bins.items(), ("", "rival"), strict=True):

@@ -171,12 +171,13 @@ def _odds_ratio(line: Line) -> Cell:
 
 def model_section(run: Run) -> Section | None:
     stored, plan = run.stored, run.plan
+    made_for = {version: name for name, site in run.view.state.sites.items() for version in site.versions}
     tables: list[Table | Fold] = []
     for (model,), lines in sorted(
         stored.split("coefficients", "model").items(), key=lambda it: version_number(it[0][0])
     ):
         rows: list[Row] = [[it["term"], significant(it["estimate"]), _odds_ratio(it)] for it in lines]
-        title = capital(sentences.named(model))
+        title = capital(sentences.named(model)) + (f", for {made_for[model]}" if model in made_for else "")
         table = Table(["Term", "Coefficient", "Odds ratio"], rows, title)
         tables.append(Fold(title, [table]) if tables else table)
     if not tables:

@@ -143,9 +143,8 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
 
 def seen_without_counts(evidence: Evidence, words: Words) -> str:
     """For a total from which a suppressed site's counts could be had by subtraction."""
-    return (
-        f"{_reading(evidence, words)} No counts are given, so as not to give away a very small site.".strip()
-    )
+    why = "Exact counts are left out, so as not to give away a very small site."
+    return f"{_reading(evidence, words)} {why}".strip()
 
 
 def _reading(it: Evidence, words: Words) -> str:
@@ -233,7 +232,7 @@ def next_step(site: SiteRecord, plan: Plan, *, stalled: bool) -> str:
     verdict, last = site.evidence.verdict, site.log[-1] if site.log else None
     awaited = re.sub(r"(?<=\d )events", lambda _: plan.said.cases, site.waiting_for or "")
     if site.proposal:
-        better = f" A better one is waiting for {awaited}." if site.waiting_for else ""
+        better = f" A fuller correction is waiting for {awaited}." if site.waiting_for else ""
         return _about_proposal(site, site.proposal, plan) + better
     if verdict != "breach":
         step = "" if stalled else _WITHOUT_BREACH[verdict]

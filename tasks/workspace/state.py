@@ -6,11 +6,11 @@ from typing import Literal, assert_never
 
 from pydantic import ValidationError
 
-from tasks.workspace.chain import number_of, read_manifest, run_ids
+from tasks.workspace.chain import MANIFEST, RESTORE, number_of, read_manifest, run_ids
 from tasks.workspace.decisions import Accept, PersonsDecision, Reject, Release, Rollback
 from tasks.workspace.facts import Evidence, Feed, Judgement, Proposed
-from tasks.workspace.files import digest
-from tasks.workspace.layout import Workspace
+from tasks.workspace.files import digest, file_digest
+from tasks.workspace.layout import Workspace, WorkspaceError
 from tasks.workspace.manifest import FORMAT, Manifest, VersionRows
 from tasks.workspace.stored import WHOLE_FILE, Stored
 
@@ -203,8 +203,14 @@ def current_state(workspace: Workspace, *, through: int | None = None) -> State:
             with suppress(ValidationError):
                 state, start = State.model_validate_json(cached), at + 1
             break
-    for run_id in known[start:]:
-        state = apply(state, read_manifest(workspace, run_id))
+    for at in range(start, len(known)):
+        record = read_manifest(workspace, known[at])
+        # Without one of the records, the rest would put the wrong version into use.
+        if record.previous != (file_digest(workspace.runs / known[at - 1] / MANIFEST) if at else None):
+            raise WorkspaceError(
+                f"Run {known[at]} does not follow the record that stands before it. {RESTORE}"
+            )
+        state = apply(state, record)
     return state
 
 

@@ -358,6 +358,15 @@ def test_the_state_cache_cannot_change_the_state(root):
     assert state_of(root) == state
 
 
+def test_no_status_is_given_from_a_chain_that_lacks_a_decision(root, command):
+    months(root, [0.9])
+    release = decide(root, "release", "North")
+    run(root, PLAN)
+    for lost in (root / "cache", root / "runs" / release.run_id):
+        shutil.rmtree(lost)
+    assert "does not follow" in command("status", status=5)
+
+
 def test_a_column_of_sentinels_is_named_with_both_ways_forward(root):
     run(root, STUDY + FITTED, patients(4000))
     manifest = run(root, STUDY + FITTED, patients(500, site="South").assign(systolic_bp=0))
