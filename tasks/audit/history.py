@@ -67,7 +67,7 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
         it.label.lower(): [site.site for site in sites if site.verdict == name]
         for name, it in sentences.VERDICTS.items()
     }
-    listed["refused"] = [it.site for it in sites if it.site in manifest.refusals]
+    listed["extract refused"] = [it.site for it in sites if it.in_use and it.site in manifest.refusals]
     made = {it.site: f"{sentences.named(str(it.model))} at {it.site}" for it in sites if it.in_use}
     released = [name for name in made if name in found and found[name].released]
     listed["proposed"] = [made[it.site] for it in sites if it.update and it.site not in released]

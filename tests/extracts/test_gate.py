@@ -346,4 +346,6 @@ def test_the_four_heart_hospitals(shared):
     cleveland, hungary, va, switzerland = judged(shared, "uci_heart.yaml", *files)
     assert cleveland.refused == hungary.refused == hungary.warnings == va.refused == {}
     assert "chol has a value that the plan lists as a sentinel for not recorded in 28%" in said(va.warnings)
-    assert said(switzerland.refused).startswith("chol is never recorded")
+    assert said(switzerland.refused).startswith(
+        "chol has a value that the plan lists as a sentinel for not recorded in each"
+    )

@@ -5,11 +5,13 @@ import json
 import re
 import shlex
 import shutil
+from contextlib import nullcontext
 from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 
 import calcore
 from flows.artifacts import artifacts
@@ -72,10 +74,12 @@ def everywhere(root, command, capsys, name):
     (status,) = (it for it in command("status", "--json")["sites"] if it["site"] == name)
     record = next(it for it in manifests(workspace, newest_first=True) if name in [s.site for s in it.sites])
     folder, version = root / "runs" / record.run_id, f"version {status['in_use'][1:].partition('-')[0]}"
-    finish(root, record, as_json=False)
+    with pytest.raises(typer.Exit) if record.refused else nullcontext():
+        finish(root, record, as_json=False)
     terminal = capsys.readouterr().out
     history = command("history", "--site", name, "--json")["runs"][-1]
-    finish(root, record, as_json=True)
+    with pytest.raises(typer.Exit) if record.refused else nullcontext():
+        finish(root, record, as_json=True)
     for listed in (json.loads(capsys.readouterr().out)["sites"], history["sites"]):
         assert next(it for it in listed if it["site"] == name).items() >= status.items()
 
@@ -89,7 +93,10 @@ def everywhere(root, command, capsys, name):
         "terminal": BY_LABEL[re.search(heading, terminal)[1]],
         "story": BY_LABEL[re.search(rf"\n{name}: ([a-z ]+),", command("history", record.run_id))[1].upper()],
         "list": BY_LABEL[
-            re.findall(rf"((?:[a-z]+ )*[a-z]+): {name}\b", command("history", "--site", name))[-1].upper()
+            re.findall(
+                rf"(breach|stalled|warning|too few events|ok): [\w, ]*{name}\b",
+                command("history", "--site", name),
+            )[-1].upper()
         ],
         "overview": badge(row),
         "site's page": badge(own),
@@ -103,7 +110,8 @@ def everywhere(root, command, capsys, name):
         verdicts["table"] = line["verdict"].item()
         assert line["model"].item() == status["in_use"]
     assert verdicts == dict.fromkeys(verdicts, status["verdict"])
-    assert [key for key in told if key in VERDICTS] == [
+    assert ("refused" in told) == ("Extract refused" in row) == bool(status["refused"])
+    assert [key for key in told if key in VERDICTS.keys() - {"refused"}] == [
         it for it in ("breach", "stalled", "warning") if it == status["verdict"]
     ]
     assert ("update" in told or "proposal" in told) == ("Proposal" in row) == bool(status["proposal"])
@@ -134,6 +142,8 @@ def test_after_any_sequence_every_output_has_the_same_status(root, command, caps
         records = [
             send(root, number, *(sent[it][-1] for it in senders), plan=plan) if senders else run(root, plan)
         ]
+        for name in records[0].refusals:  # events that fall at once can look like a stopped feed
+            sent[name].pop()
         for name, found in records[0].judgements.items():
             used.setdefault(name, [records[0].first_model])
             used[name] += [found.proposal.version] if found.released else []
@@ -141,7 +151,8 @@ def test_after_any_sequence_every_output_has_the_same_status(root, command, caps
             status = everywhere(root, command, capsys, name)
             assert status["in_use"] == used[name][-1]
             evidence, rows = state_of(root).sites[name].evidence, pd.concat(sent[name])
-            if len(used[name]) == 1 and evidence.rule == "nightly" and status["verdict"] != "stalled":
+            all_count = not state_of(root).sites[name].feed.suspect and status["verdict"] != "stalled"
+            if len(used[name]) == 1 and evidence.rule == "nightly" and all_count:
                 night = (rows["arrived_on"] - pd.Timestamp(START)).dt.days
                 assert (
                     status["verdict"]
@@ -385,9 +396,9 @@ def test_each_printed_command_works_as_it_is_from_any_folder(tmp_path):
     )
     page = (root / "runs" / last.run_id / "report.html").read_text()
     commands = {
-        words[1]: words[1:]
+        typed[1]: typed[1:]
         for text in re.findall(r'class="command">(.*?)<', page)
-        if (words := shlex.split(html.unescape(text)))
+        if (typed := shlex.split(html.unescape(text)))
     }
     assert "Nothing was released" in calwatch(*commands.pop("release"), cwd=tmp_path, input="")
     assert "reproduces" in calwatch(*commands.pop("reproduce"), cwd=tmp_path)
