@@ -115,12 +115,14 @@ def _opened(workspace: Path) -> "State":
     from tasks.workspace.state import current_state
 
     home = Workspace.existing(workspace)
-    if current_state(home).judged_in_format < FORMAT:
+    state = current_state(home)
+    if state.judged_in_format < FORMAT:
         from flows.decisions import bring_up_to_date
 
         bring_up_to_date(home)
+        state = current_state(home)
     mend_pages(workspace)
-    return current_state(home)
+    return state
 
 
 def _proposals(workspace: Path, state: "State", sites: list[str]) -> list[dict[str, Any]]:

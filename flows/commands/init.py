@@ -1,14 +1,13 @@
 """`calwatch init`: draft a plan from an extract."""
 
 import shlex
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from calcore.errors import UsageError
-from flows.commands.options import ExtractFile
+from flows.commands.options import ExtractFile, today
 from flows.commands.terminal import say
 
 
@@ -27,9 +26,8 @@ def init(
 
     if output.exists():
         raise UsageError(f"{output} exists already, and is left as it is. Name another file with --output.")
-    today = datetime.now().astimezone().date()
     draft = draft_plan(
-        extract, today=today, outcome=outcome, cost_ratio=cost_ratio, sheet=sheet, encoding=encoding
+        extract, today=today(), outcome=outcome, cost_ratio=cost_ratio, sheet=sheet, encoding=encoding
     )
     try:
         with output.open("x", encoding="utf-8") as file:

@@ -10,10 +10,11 @@ from calcore.words import capital
 from tasks.audit.evidence import Line
 from tasks.audit.history import gist
 from tasks.reports import REPORT
+from tasks.reports.numbers import as_line
 from tasks.status import sentences
 from tasks.workspace.chain import MANIFEST, number_of, read_manifest, run_ids
 from tasks.workspace.decisions import Accept
-from tasks.workspace.facts import Evidence, Judgement
+from tasks.workspace.facts import Evidence, Figure, Judgement
 from tasks.workspace.files import digest, file_digest
 from tasks.workspace.layout import Workspace, WorkspaceError
 from tasks.workspace.manifest import Manifest
@@ -23,8 +24,6 @@ FORMAT = 2
 MOST_POINTS = 40
 MOST_MARKS = 40
 
-Figure = tuple[float | None, float | None, float | None]  # estimate, low and high
-
 
 class Point(NamedTuple):
     day: int  # as `date.toordinal` gives it
@@ -33,7 +32,7 @@ class Point(NamedTuple):
     slope: Figure
 
     def line(self, metric: str) -> Line:
-        return dict(zip(("estimate", "low", "high"), getattr(self, metric), strict=True), day=self.day)
+        return as_line(getattr(self, metric)) | {"day": self.day}
 
 
 class History(BaseModel):
@@ -128,9 +127,10 @@ def _add_judgement(history: History, judgement: Judgement) -> None:
 def _with_point(points: list[Point], evidence: Evidence, marked: set[int]) -> list[Point]:
     if evidence.last_date is None:
         return points
-    day, line = evidence.last_date.toordinal(), evidence.model_dump()
+    day = evidence.last_date.toordinal()
     earlier = [it for it in points if it.day < day or (it.day == day and it.model != evidence.model)]
-    points = [*earlier, Point(day, evidence.model, _figure(line, "intercept"), _figure(line, "slope"))]
+    intercept, slope = (_rounded(evidence.figure(name)) for name in ("intercept", "slope"))
+    points = [*earlier, Point(day, evidence.model, intercept, slope)]
     if len(points) > MOST_POINTS:
         # Where points are most crowded, one goes; those at a signal go last.
         inner = range(1, len(points) - 1)
@@ -140,6 +140,6 @@ def _with_point(points: list[Point], evidence: Evidence, marked: set[int]) -> li
     return points
 
 
-def _figure(line: Line, metric: str) -> Figure:
-    value, low, high = (line[metric + end] for end in ("", "_low", "_high"))
+def _rounded(figure: Figure) -> Figure:
+    value, low, high = figure
     return value and round(value, 3), low and round(low, 3), high and round(high, 3)

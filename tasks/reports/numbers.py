@@ -7,6 +7,7 @@ from calcore.words import percent as percent
 from tasks.audit.evidence import Line
 from tasks.reports.blocks import Cell
 from tasks.results.store import SMALLEST_GROUP
+from tasks.workspace.facts import Figure
 
 Form = Callable[[float], str]
 
@@ -45,6 +46,11 @@ def rounded(number: float) -> str:
 
 def span(low: float | None, high: float | None, form: Form = two) -> str:
     return "" if low is None or high is None else f"{form(low)} to {form(high)}"
+
+
+def as_line(figure: Figure) -> Line:
+    """A stored figure in the shape of a table's row."""
+    return dict(zip(("estimate", "low", "high"), figure, strict=True))
 
 
 def estimate(line: Line | None, form: Form = two, value: str = "estimate", ends: str = "") -> Cell:

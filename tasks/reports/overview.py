@@ -7,6 +7,7 @@ from tasks.reports import brief, figures, status, trends
 from tasks.reports.blocks import Blocks, Card, Cell, Fold, Links, Page, Section, Text, first_few
 from tasks.reports.current import site_page_name
 from tasks.reports.digest import Digest
+from tasks.reports.numbers import as_line
 from tasks.reports.view import View
 from tasks.status import sentences
 from tasks.workspace.chain import number_of
@@ -66,15 +67,7 @@ def _forest(view: View) -> Section | None:
     for name in view.status.sites:
         if (record := view.state.sites.get(name)) and (evidence := record.evidence).n:
             note = f"{sentences.named(record.in_use)}, {plural(evidence.n or 0, 'patient')}"
-            line = evidence.model_dump()
-            metrics = {
-                metric: {
-                    "estimate": line[metric],
-                    "low": line[f"{metric}_low"],
-                    "high": line[f"{metric}_high"],
-                }
-                for metric in figures.IDEAL
-            }
+            metrics = {metric: as_line(evidence.figure(metric)) for metric in figures.IDEAL}
             rows.append((Cell(name, note, site_page_name(name)), metrics))
     guide = "The figures behind each verdict, with 95% intervals, against the shaded tolerance."
     caption = (

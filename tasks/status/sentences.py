@@ -179,12 +179,11 @@ def _reading(it: Evidence, words: Words) -> str:
 
 def estimates(evidence: Evidence) -> str:
     """The intercept and slope, for those who read them."""
-    figures = evidence.model_dump()
+    figures = ((name, ideal, *evidence.figure(name)) for name, ideal in (("intercept", 0), ("slope", 1)))
     return " ".join(
-        f"{capital(name)} {figures[name]:z.2f} "
-        f"({figures[f'{name}_low']:z.2f} to {figures[f'{name}_high']:z.2f}; ideal {ideal})."
-        for name, ideal in (("intercept", 0), ("slope", 1))
-        if figures[f"{name}_low"] is not None
+        f"{capital(name)} {value:z.2f} ({low:z.2f} to {high:z.2f}; ideal {ideal})."
+        for name, ideal, value, low, high in figures
+        if low is not None
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from tasks.workspace.stored import Stored
 
 Verdict = Literal["breach", "warning", "ok", "too_few_events"]
+Figure = tuple[float | None, float | None, float | None]  # estimate, low and high
 
 
 class SuspectPeriod(Stored):
@@ -57,6 +58,10 @@ class Evidence(Stored):
     warning_evidence: float | None = None
     breach_evidence: float | None = None
     signal_level: float | None = None
+
+    def figure(self, metric: str) -> Figure:
+        """The intercept or the slope."""
+        return getattr(self, metric), getattr(self, f"{metric}_low"), getattr(self, f"{metric}_high")
 
     @property
     def stands_from_first_look(self) -> bool:

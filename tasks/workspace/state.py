@@ -89,9 +89,10 @@ def apply(state: State, record: Manifest) -> State:
     if record.kind == "backtest":
         return state
     sites, first_model = dict(state.sites), record.first_model or state.first_model
-    for name in record.decision.sites if record.decision else ():
-        if record.decision and name in sites:
-            sites[name] = _decided(sites[name], name, record.decision, record)
+    if decision := record.decision:
+        sites |= {
+            name: _decided(sites[name], name, decision, record) for name in decision.sites if name in sites
+        }
     for name, feed in record.feeds.items():
         untested = Evidence(model=str(first_model), run_id=record.run_id)
         sites[name] = (
