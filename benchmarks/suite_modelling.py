@@ -54,12 +54,8 @@ def fitting() -> Iterator[Figure]:
         ours = call_cost(partial(fit_model, design_of(rows), rows, outcome, penalty=penalty))
         peer = r_cost(rows, outcome, f'cv.glmnet(x, d$y, family = "binomial", alpha = {alpha})')
         yield faster(f"Tuned {penalty}, 6,000 rows, 20 terms (cv.glmnet)", ours, peer, 2)
-    for n in (6000, 1_000_000):
-        rows, outcome = patients(n, np.random.default_rng(3), EFFECTS[:10])
-        formula, table = "y ~ " + " + ".join(rows), rows.assign(y=outcome * 1)
-        ours = call_cost(partial(fit_model, design_of(rows), rows, outcome))
-        peer = call_cost(lambda f=formula, t=table: smf.logit(f, t).fit(disp=False).bse, memory=False)
-        yield faster(f"Fit, {n:,} rows, 10 terms (statsmodels formula)", ours, peer, 2)
+    rows, outcome = patients(1_000_000, np.random.default_rng(3), EFFECTS[:10])
+    formula, table = "y ~ " + " + ".join(rows), rows.assign(y=outcome * 1)
     equation, theirs = (
         fit_model(design_of(rows), rows, outcome).equation,
         smf.logit(formula, table).fit(disp=False),

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from expectations.fields import Bound, Codes, Name, Scalar, Section, WrongKey, plain
+from expectations.fields import Bound, Codes, Name, PlanSection, Scalar, WrongKey, plain
 
 MOST_LEVELS = 1_000
 
@@ -35,7 +35,7 @@ Levels = Annotated[
 ]
 
 
-class Dialect(Section):
+class Dialect(PlanSection):
     """How values are written. A site may differ from the plan in any of these."""
 
     missing_values: Codes = ()
@@ -53,7 +53,7 @@ class Dialect(Section):
         return value
 
 
-class Extract(Dialect):
+class ExtractSection(Dialect):
     """Which columns identify a row, and how the file is written."""
 
     id: Name | None = None
@@ -78,7 +78,7 @@ class Extract(Dialect):
             raise ValueError("must be the name of an encoding, such as cp1251 or shift_jis.") from None
 
 
-class Outcome(Section):
+class Outcome(PlanSection):
     """The event that the model predicts."""
 
     column: Name
@@ -102,7 +102,7 @@ class Outcome(Section):
         return self
 
 
-class Coding(Section):
+class Coding(PlanSection):
     """How one column is named and coded. A site may differ from the plan in any of these."""
 
     source: Name | None = None
@@ -170,7 +170,7 @@ class SiteColumn(Coding):
     add: float = 0
 
 
-class Site(Dialect):
+class SiteSection(Dialect):
     """How one site's extracts differ from the plan."""
 
     columns: dict[Name, SiteColumn] = Field(default_factory=dict)

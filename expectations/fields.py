@@ -59,7 +59,7 @@ Codes = Annotated[
 Bound = Annotated[float | None, BeforeValidator(_or_none)]
 
 
-class Section(BaseModel):
+class PlanSection(BaseModel):
     """A frozen part of the plan, in which a key left empty takes its default."""
 
     model_config = ConfigDict(
@@ -81,7 +81,7 @@ class Section(BaseModel):
         return {key: value for key, value in given.items() if not isinstance(value, Null)}
 
 
-class Limits(Section):
+class Limits(PlanSection):
     """The levels from which a check warns and refuses."""
 
     warn: float = Field(ge=0)

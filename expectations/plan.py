@@ -7,20 +7,20 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from calcore.words import Words
-from expectations.columns import Column, Extract, Outcome, Site, SiteColumn
+from expectations.columns import Column, ExtractSection, Outcome, SiteColumn, SiteSection
 from expectations.encoding import as_utf8
-from expectations.fields import Name, Names, Null, Section, WrongKey, header_key, nearest
+from expectations.fields import Name, Names, Null, PlanSection, WrongKey, header_key, nearest
 from expectations.plan_text import MOST_CHARACTERS, PlanError, PlanText
 from expectations.sections import (
-    Decision,
+    DecisionSection,
     Gate,
     Model,
-    Monitoring,
+    MonitoringSection,
     Notify,
     Parallel,
     Schedule,
-    Split,
-    Tolerance,
+    SplitSection,
+    ToleranceSection,
     Updates,
     Wording,
 )
@@ -28,27 +28,27 @@ from expectations.sections import (
 __all__ = ["Column", "Model", "Plan", "PlanError", "load_plan", "parse_plan"]
 
 
-class Plan(Section):
+class Plan(PlanSection):
     """A calwatch analysis plan."""
 
     name: Name
     """What reports call the model."""
-    extract: Extract = Extract()
-    sites: dict[Name, Site] = Field(default_factory=dict)
+    extract: ExtractSection = ExtractSection()
+    sites: dict[Name, SiteSection] = Field(default_factory=dict)
     """The sites whose extracts differ from the plan."""
     outcome: Outcome
     columns: dict[Name, Column] = Field(default_factory=dict)
     model: Model
     challengers: dict[Name, Model] = Field(default_factory=dict)
     """Other models, compared with the main one on the same unseen rows."""
-    split: Split = Split()
-    tolerance: Tolerance = Tolerance()
-    decision: Decision
+    split: SplitSection = SplitSection()
+    tolerance: ToleranceSection = ToleranceSection()
+    decision: DecisionSection
     words: Wording = Wording()
     subgroups: Names = ()
     """Category or flag columns whose levels are also judged one by one."""
     gate: Gate = Gate()
-    monitoring: Monitoring = Monitoring()
+    monitoring: MonitoringSection = MonitoringSection()
     updates: Updates = Updates()
     schedule: Schedule = Schedule()
     notify: Notify = Notify()

@@ -7,10 +7,10 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from calcore.words import NEUTRAL
-from expectations.fields import Limits, Name, Names, Section, WrongKey
+from expectations.fields import Limits, Name, Names, PlanSection, WrongKey
 
 
-class Model(Section):
+class Model(PlanSection):
     """A model: fitted here, published, or scored elsewhere."""
 
     predictors: Names = ()
@@ -41,7 +41,7 @@ class Model(Section):
         return self
 
 
-class Split(Section):
+class SplitSection(PlanSection):
     """Which rows of the first extract are held out from fitting."""
 
     holdout: float = Field(default=0.3, ge=0, lt=1)
@@ -52,14 +52,14 @@ class Split(Section):
     """Bootstrap resamples for internal validation."""
 
 
-class Tolerance(Section):
+class ToleranceSection(PlanSection):
     """How far the calibration intercept may be from 0, and the slope from 1."""
 
     intercept: float = Field(default=0.2, gt=0)
     slope: float = Field(default=0.2, gt=0, lt=1)
 
 
-class Decision(Section):
+class DecisionSection(PlanSection):
     """Where patients are treated: state one of the two."""
 
     cost_ratio: float | None = Field(default=None, gt=0)
@@ -79,7 +79,7 @@ class Decision(Section):
         return self
 
 
-class Wording(Section):
+class Wording(PlanSection):
     """What pages and messages call the outcome, and the patients on each side of the threshold."""
 
     event: Name = NEUTRAL.event
@@ -90,7 +90,7 @@ class Wording(Section):
     """Such as `sent home`. By default, `not` and the word for treated."""
 
 
-class Gate(Section):
+class Gate(PlanSection):
     """The levels at which checks on an extract warn and refuse. Chance is allowed for on top."""
 
     min_rows: int = Field(default=1, ge=1)
@@ -109,7 +109,7 @@ class Gate(Section):
     """The share of a site's usual events that have stopped arriving."""
 
 
-class Monitoring(Section):
+class MonitoringSection(PlanSection):
     """How readily the nightly monitor speaks."""
 
     false_alarm: float = Field(default=0.05, gt=0, lt=1)
@@ -118,14 +118,14 @@ class Monitoring(Section):
     """A site that has sent nothing for this long is stalled."""
 
 
-class Updates(Section):
+class Updates(PlanSection):
     """What happens to a corrected model."""
 
     release: Literal["manual", "automatic"] = "manual"
     """Whether a person puts a cleared proposal into use."""
 
 
-class Schedule(Section):
+class Schedule(PlanSection):
     """When the nightly run starts."""
 
     time: str = "02:00"
@@ -149,7 +149,7 @@ class Schedule(Section):
         return value
 
 
-class Notify(Section):
+class Notify(PlanSection):
     """Where notifications go. By default, nowhere."""
 
     block: str | None = Field(default=None, pattern=r"^[^/\s]+/[^/\s]+$")
@@ -158,7 +158,7 @@ class Notify(Section):
     """The name of an environment variable that holds a webhook's URL."""
 
 
-class Parallel(Section):
+class Parallel(PlanSection):
     """How sites are worked on side by side."""
 
     runner: Literal["threads", "dask"] = "threads"

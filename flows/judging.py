@@ -5,7 +5,7 @@ from itertools import count
 from flows.steps import Steps
 from tasks.run.cases import cases_to_judge
 from tasks.run.decision import decide
-from tasks.run.draft import Draft, finished_draft
+from tasks.run.draft import PendingRecord, finished_draft
 from tasks.run.evaluation import evaluate, evaluate_whole
 from tasks.run.feeds import feeds_after
 from tasks.run.first_model import FirstModel
@@ -16,7 +16,7 @@ from tasks.workspace.state import apply
 from tasks.workspace.versions import version_number
 
 
-def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> Draft:
+def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingRecord:
     """Evaluate, decide and update, at each site that has something new to be judged on."""
     job, shelf = intake.job, intake.shelf
     record = job.record.but(

@@ -3,7 +3,7 @@
 from calcore.errors import DataRefused, FitError
 from flows.judging import judge
 from flows.steps import Steps
-from tasks.run.draft import Draft, failed_draft
+from tasks.run.draft import PendingRecord, failed_draft
 from tasks.run.first_model import FirstModel, adopt, fit, split
 from tasks.run.intake import clean, enter, gate, read, turn_away
 from tasks.run.job import Job
@@ -11,7 +11,7 @@ from tasks.run.received import Intake
 from tasks.run.replay import afresh, backtest, backtest_draft, split_by_date
 
 
-def work(job: Job, steps: Steps) -> Draft:
+def work(job: Job, steps: Steps) -> PendingRecord:
     """All of a run but publishing it: read, clean, gate, split, fit, and then judge."""
     intake, first = take_in(job, steps), None
     if job.state.first_model is None and intake.ledgers:
@@ -22,7 +22,7 @@ def work(job: Job, steps: Steps) -> Draft:
     return judge(intake, first, steps)
 
 
-def replay(job: Job, steps: Steps) -> Draft:
+def replay(job: Job, steps: Steps) -> PendingRecord:
     """A backtest: the same intake and model, and then every night in turn."""
     intake = take_in(afresh(job), steps)
     if not intake.ledgers:

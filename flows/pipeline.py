@@ -18,7 +18,7 @@ from flows.steps import Steps
 from tasks.failures import guarded
 from tasks.inbox import waiting_files
 from tasks.run.acceptance import accepting
-from tasks.run.draft import Draft
+from tasks.run.draft import PendingRecord
 from tasks.run.job import Job, Source, begin, clear_inbox
 from tasks.run.publish import publish
 from tasks.status import sentences, status_of
@@ -108,7 +108,7 @@ def _waiting(home: Workspace) -> list[Source]:
     return sources
 
 
-def _carry_out(job: Job, order: Callable[[Job, Steps], Draft]) -> Manifest:
+def _carry_out(job: Job, order: Callable[[Job, Steps], PendingRecord]) -> Manifest:
     with task_runner(job.plan, job.workspace.root) as runner:
         steps = PrefectSteps(job.workspace, runner)
         draft = order(job, steps)

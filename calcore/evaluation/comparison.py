@@ -11,7 +11,7 @@ from calcore.errors import InvalidPredictions
 from calcore.estimate import Estimate, brief
 from calcore.evaluation.calibration import mean_estimate
 from calcore.evaluation.intervals import NO_INTERVAL, percentile_estimate, ratio
-from calcore.evaluation.printing import Page, Printed, estimates_frame, metric_rows
+from calcore.evaluation.printing import Printed, PrintedPage, estimates_frame, metric_rows
 from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Seed, generator
 from calcore.evaluation.scores import delong, placements
 from calcore.evaluation.subgroups import Subgroups, subgroup_rows
@@ -51,7 +51,7 @@ class Comparison(Printed):
         """The differences, indexed by name, with columns estimate, low, high and reason."""
         return estimates_frame(self.metrics)
 
-    def page(self) -> Page:
+    def page(self) -> PrintedPage:
         lines = [f"Model B less model A, on {self.n:,} patients with {self.words.count(self.events)}."]
         if self.cost_ratio is not None:
             treated, caught = (self[name].value or 0 for name in ("extra_admissions", "extra_caught"))
@@ -69,7 +69,7 @@ class Comparison(Printed):
         columns = {f"all ({self.level * 100:g}% interval)": self.metrics}
         for name, group in self.subgroups.items():
             columns[name + (" (imprecise)" if group.imprecise else "")] = group.metrics
-        return Page(lines, [metric_rows({name: metrics}) for name, metrics in columns.items()])
+        return PrintedPage(lines, [metric_rows({name: metrics}) for name, metrics in columns.items()])
 
 
 def _placed(outcome: Floats, risk: Floats) -> Floats:

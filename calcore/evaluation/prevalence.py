@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from calcore.errors import FitError
 from calcore.evaluation.findings import fault_in_words
-from calcore.evaluation.printing import Page, Printed, metric_rows
+from calcore.evaluation.printing import Printed, PrintedPage, metric_rows
 from calcore.evaluation.result import Evaluation
 from calcore.evaluation.whole import evaluate
 from calcore.inputs import check_fraction, limited_logit
@@ -46,13 +46,13 @@ class PrevalenceAdjustment(Printed):
         """The metrics, under the columns `before` and `after`."""
         return pd.concat({"before": self.before.to_frame(), "after": self.after.to_frame()}, axis=1)
 
-    def page(self) -> Page:
+    def page(self) -> PrintedPage:
         rates = (
             f"The risks suit an event rate of {percent(self.model_prevalence)}, and here it is "
             f"{percent(self.before.events / self.before.n)}: log-odds are moved by {self.shift:+.2f}."
         )
         table = metric_rows({"before": self.before.metrics, "after": self.after.metrics})
-        return Page([self.conclusion(), rates], [table])
+        return PrintedPage([self.conclusion(), rates], [table])
 
 
 def adjust_prevalence(

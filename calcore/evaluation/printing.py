@@ -19,7 +19,7 @@ def estimates_frame(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Page:
+class PrintedPage:
     """Sentences, then tables whose first row is their header."""
 
     sentences: list[str]
@@ -46,7 +46,7 @@ class Page:
 class Printed:
     """A result that describes itself once, for both kinds of screen."""
 
-    def page(self) -> Page:
+    def page(self) -> PrintedPage:
         raise NotImplementedError
 
     def __repr__(self) -> str:

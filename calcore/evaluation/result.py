@@ -8,7 +8,7 @@ import pandas as pd
 from calcore.errors import UsageError
 from calcore.estimate import Estimate
 from calcore.evaluation.findings import Finding, fault_in_words
-from calcore.evaluation.printing import Page, Printed, estimates_frame, metric_rows
+from calcore.evaluation.printing import Printed, PrintedPage, estimates_frame, metric_rows
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
 from calcore.verdict import Look, Tolerance, Verdict
 from calcore.words import Words, capital, percent
@@ -104,7 +104,7 @@ class Evaluation(Printed):
             lines.append(f"{self.limited:,} risks are 0 or 1. Logarithms take them as 1e-7 from either.")
         return lines
 
-    def page(self) -> Page:
+    def page(self) -> PrintedPage:
         tables = [metric_rows({f"estimate ({self.level * 100:g}% interval)": self.metrics})]
         if self.subgroups:
             shown = ("intercept", "slope", "auc")
@@ -119,4 +119,4 @@ class Evaluation(Printed):
                 for name, group in self.subgroups.items()
             ]
             tables.append([["subgroup", "n", "events", *shown, "verdict"], *rows])
-        return Page(self.summary(), tables)
+        return PrintedPage(self.summary(), tables)

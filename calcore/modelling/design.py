@@ -3,10 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
 
-import formulaic  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -102,15 +100,12 @@ class Design:
         filled = [variable.filled(column) for variable, column in zip(self.variables, values, strict=True)]
         for start in range(0, len(values[0]), CHUNK):
             part = slice(start, start + CHUNK)
-            blocks: dict[str, Sequence[Floats]] = {}
-            for at, variable in enumerate(self.variables):
-                blocks[f"v{at}"] = variable.encode(filled[at][part])
-                if variable.indicator:
-                    blocks[f"m{at}"] = [np.isnan(values[at][part]).astype(np.float64)]
-            widths = tuple((name, len(block)) for name, block in blocks.items())
-            rows = pd.DataFrame(index=pd.RangeIndex(len(values[0][part])))
-            matrix = _model_spec(widths, self._pairs).get_model_matrix(rows, context=_context(blocks))
-            yield part, np.asarray(matrix.__wrapped__)
+            own = [it.encode(column[part]) for it, column in zip(self.variables, filled, strict=True)]
+            terms = [np.ones(len(values[0][part]))]
+            for variable, block, column in zip(self.variables, own, values, strict=True):
+                terms += [*block, np.isnan(column[part]) * 1.0] if variable.indicator else block
+            terms += [x * y for a, b in self._pairs for y in own[b] for x in own[a]]
+            yield part, np.stack(terms, axis=1)
 
     def matrix(self, values: Sequence[Floats]) -> Floats:
         """One row per patient and one column per term, the constant first."""
@@ -119,21 +114,3 @@ class Design:
         for part, chunk in self.chunks(values):
             matrix[part] = chunk
         return matrix
-
-
-def _context(blocks: dict[str, Sequence[Floats]]) -> dict[str, Any]:
-    return {name: {str(at): column for at, column in enumerate(block)} for name, block in blocks.items()}
-
-
-@lru_cache(maxsize=64)
-def _model_spec(widths: tuple[tuple[str, int], ...], pairs: Pairs) -> formulaic.ModelSpec:
-    """Parsing costs more than scoring a night, so it is done once per layout.
-
-    formulaic evaluates its formula as Python, so it sees generated names and never a user's text.
-    """
-    formula = " + ".join(["1", *(name for name, _ in widths), *(f"v{a}:v{b}" for a, b in pairs)])
-    context = _context({name: [np.zeros(1)] * width for name, width in widths})
-    one_row = pd.DataFrame(index=pd.RangeIndex(1))
-    matrix = formulaic.model_matrix(formula, one_row, context=context, output="numpy", na_action="ignore")
-    assert isinstance(matrix.model_spec, formulaic.ModelSpec)
-    return matrix.model_spec

@@ -1,5 +1,7 @@
 """Fit a design to training rows."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -130,10 +132,9 @@ def _fit(
         start = null_coefficients(matrix, outcome)
         beta = shrunk(penalty, matrix, outcome, np.ones((1, outcome.size)), strength * outcome.size, start)[0]
     else:
-        fit = firth(matrix, outcome) if penalty == "firth" else _maximum(matrix, outcome, design.terms)
+        maximum = _by_statsmodels if published else _maximum
+        fit = firth(matrix, outcome) if penalty == "firth" else maximum(matrix, outcome, design.terms)
         beta, covariance = fit.coefficients, fit.covariance
-        if published and penalty == "none":
-            beta, covariance = _by_statsmodels(matrix, outcome, beta)
     change = scale.to_original
     return Fit(
         equation=Equation(design, change @ beta),
@@ -156,13 +157,20 @@ def _maximum(matrix: Floats, outcome: Floats, terms: tuple[str, ...]) -> Logisti
     return fit
 
 
-def _by_statsmodels(matrix: Floats, outcome: Floats, start: Floats) -> tuple[Floats, Floats]:
-    """The published coefficients and covariance. Started at the maximum, it needs one step."""
-    from statsmodels.discrete.discrete_model import Logit
+def _by_statsmodels(matrix: Floats, outcome: Floats, terms: tuple[str, ...]) -> LogisticFit:
+    """The published fit, from statsmodels' own start. Where it finds no maximum, ours names the cause."""
+    from statsmodels.discrete.discrete_model import Logit  # slow to load, and only a first run fits
 
-    with np.errstate(over="ignore"):
-        model = Logit(outcome, matrix, hasconst=True, check_rank=False)
-        result = model.fit(start_params=start, disp=False, warn_convergence=False)
-    if not result.mle_retvals["converged"]:
-        raise FitError("statsmodels did not converge. Cap or transform predictors with extreme values.")
-    return result.params, result.normalized_cov_params
+    with warnings.catch_warnings(action="ignore"), suppress(np.linalg.LinAlgError):
+        result = Logit(outcome, matrix, hasconst=True, check_rank=False).fit(disp=False)
+        if result.mle_retvals["converged"] and result.normalized_cov_params is not None:
+            fit = LogisticFit(
+                coefficients=result.params,
+                covariance=result.normalized_cov_params,
+                deviance=-2 * result.llf,
+                converged=np.array(True),
+            )
+            check_fit(fit, matrix, outcome, terms)
+            return fit
+    _maximum(matrix, outcome, terms)
+    raise FitError("statsmodels did not converge. Cap or transform predictors with extreme values.")

@@ -33,7 +33,7 @@ def signal_level(false_alarm: float) -> float:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RunningEvidence:
     """All that the next night needs from the past. Arrays are [signal, drift]."""
 
     night: int
@@ -51,11 +51,11 @@ class Trace:
     nights: Integers
     strength: Floats
     change: Integers
-    last: Evidence
+    last: RunningEvidence
 
 
 def accumulate(
-    past: Evidence | None, outcome: Floats, logit: Floats, night: Integers, tolerance: Tolerance
+    past: RunningEvidence | None, outcome: Floats, logit: Floats, night: Integers, tolerance: Tolerance
 ) -> Trace:
     """Add rows, sorted by night and all later than `past`, to the evidence."""
     first_rows = np.flatnonzero(np.diff(night, prepend=night[0] - 1))
@@ -63,7 +63,7 @@ def accumulate(
     grid = _grid(tolerance.intercept, tolerance.slope)
     if past is None:
         nothing = np.full(grid.null.shape, -np.inf)
-        past = Evidence(int(nights[0]) - HEAD_START, 0, 0, nothing, nothing, np.zeros_like(grid.null))
+        past = RunningEvidence(int(nights[0]) - HEAD_START, 0, 0, nothing, nothing, np.zeros_like(grid.null))
 
     # A change of slope about the information-weighted mean logit leaves the level alone. The mean
     # runs up to each night, so that later rows never alter an earlier night's evidence.
@@ -91,7 +91,7 @@ def accumulate(
     start = np.where(latest >= nights[0], latest, past.best_start[..., None])
     best += after
     change = np.take_along_axis(start, best.argmax(axis=1, keepdims=True), axis=1)[:, 0]
-    last = Evidence(
+    last = RunningEvidence(
         int(nights[-1]), information[-1], weighted_logit[-1], log_r[..., -1], best[..., -1], start[..., -1]
     )
     return Trace(nights, strength, change, last)

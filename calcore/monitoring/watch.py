@@ -10,7 +10,7 @@ from scipy.special import expit
 from calcore.errors import InvalidPredictions
 from calcore.estimate import Estimate
 from calcore.inputs import Floats, check_fraction, check_predictions, limited_logit
-from calcore.monitoring.evidence import BREACH, WARNING, Evidence, accumulate, signal_level
+from calcore.monitoring.evidence import BREACH, WARNING, RunningEvidence, accumulate, signal_level
 from calcore.monitoring.rows import Rows, appended, joined
 from calcore.verdict import DEFAULT_TOLERANCE, Look, Moved, Tolerance, Verdict, one_look
 
@@ -57,7 +57,7 @@ class Watch:
     first_breach: int | None = None
     last_look: float = -np.inf
     start: int | None = None
-    evidence: Evidence | None = None
+    evidence: RunningEvidence | None = None
     strength: tuple[float, float] = (-np.inf, -np.inf)
     peak: tuple[float, int] | None = None
     beyond_half: bool = False

@@ -11,7 +11,7 @@ from flows.commands.options import AsJson
 from flows.commands.terminal import STYLES, say, show_json, show_table
 
 if TYPE_CHECKING:
-    from calcore.evaluation.printing import Page
+    from calcore.evaluation.printing import PrintedPage
 
 
 def _option(text: str, metavar: str, **limits: Any) -> Any:
@@ -66,10 +66,10 @@ def evaluate(
     from calcore.verdict import Tolerance
     from tasks.predictions.analysis import Settings, analyse
     from tasks.predictions.output import output_folder, write_output
-    from tasks.predictions.reading import Layout, read_predictions
+    from tasks.predictions.reading import FileOptions, read_predictions
 
     folder = output_folder(file, out)
-    layout = Layout(
+    layout = FileOptions(
         outcome=outcome,
         risk=risk,
         compare=compare,
@@ -122,7 +122,7 @@ def _threshold(threshold: float | None, cost_ratio: float | None) -> float | Non
     return 1 / (1 + cost_ratio)
 
 
-def _show(page: "Page", style: str | None) -> None:
+def _show(page: "PrintedPage", style: str | None) -> None:
     headline, *rest = page.sentences
     say(headline, style)
     say("\n".join([*rest, ""]))

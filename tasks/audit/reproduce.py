@@ -9,7 +9,7 @@ import pandas as pd
 from calcore.errors import UsageError
 from expectations.plan import parse_plan
 from tasks.results.store import labelled, read_tables, suppressed
-from tasks.run.draft import Draft
+from tasks.run.draft import PendingRecord
 from tasks.run.job import Job, check_kept
 from tasks.workspace.chain import number_of
 from tasks.workspace.layout import Workspace
@@ -38,7 +38,7 @@ def job_of(workspace: Workspace, manifest: Manifest) -> Job:
     return Job(workspace, record, state, parse_plan(text), text, lists_problems=False)
 
 
-def differences(workspace: Workspace, recorded: Manifest, again: Draft) -> list[str]:
+def differences(workspace: Workspace, recorded: Manifest, again: PendingRecord) -> list[str]:
     """All that came out otherwise. A version is named by its bytes, so it is compared by its numbers."""
     current = recorded.format == FORMAT
     found = [

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from calcore.errors import DataRefused
-from expectations.columns import Site
+from expectations.columns import SiteSection
 from expectations.fields import plain
 from expectations.plan import Plan
 from tasks.extracts.cells import Fault, Mask, Parsed, Whole, grouped
@@ -150,7 +150,7 @@ class _Status:
         return pd.Categorical.from_codes(self.codes, pd.Index(self.reasons, dtype="str"))
 
 
-def _settings(plan: Plan) -> dict[str, Site]:
+def _settings(plan: Plan) -> dict[str, SiteSection]:
     return {plain(name): settings for name, settings in plan.sites.items()}
 
 
@@ -160,7 +160,7 @@ def _sites(
     name = plan.extract.site
     if given != DEFAULT_SITE:
         given = next((site for site in known if plain(site) == plain(given)), given)
-    reader = Reader(raw.table, plan, _settings(plan).get(plain(given), Site()))
+    reader = Reader(raw.table, plan, _settings(plan).get(plain(given), SiteSection()))
     codes: Whole = np.zeros(len(raw), np.int16)
     names, faults = [given], {}
     if name and (reader.has(name) or (given == DEFAULT_SITE and strict)):
@@ -185,10 +185,10 @@ def _readers(raw: RawExtract, plan: Plan, sites: pd.Categorical) -> list[Reader]
         code: settings[plain(site)] for code, site in enumerate(sites.categories) if plain(site) in settings
     }
     if not own or len(sites.categories) == 1:
-        return [Reader(raw.table, plan, own.get(0, Site()))]
+        return [Reader(raw.table, plan, own.get(0, SiteSection()))]
     groups = np.where(np.isin(sites.codes, list(own)), sites.codes, -1)
     parts = grouped(np.arange(len(raw)), groups)
-    return [Reader(raw.table, plan, own.get(int(groups[rows[0]]), Site()), rows) for rows in parts]
+    return [Reader(raw.table, plan, own.get(int(groups[rows[0]]), SiteSection()), rows) for rows in parts]
 
 
 def _needed(plan: Plan, need_outcome: bool) -> list[str]:

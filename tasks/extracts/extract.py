@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from expectations.plan import Plan
-from tasks.extracts.table import Table, read_table
+from tasks.extracts.table import RawTable, read_table
 
 DEFAULT_SITE = "main"
 
 
 @dataclass(frozen=True)
 class RawExtract:
-    table: Table
+    table: RawTable
 
     def __len__(self) -> int:
         return len(self.table)

@@ -12,7 +12,7 @@ from expectations.fields import plain
 from tasks.extracts.cells import Cells, Fault, Floats, Mask, Parsed, mask, matches
 from tasks.extracts.codes import NOT_RECORDED
 from tasks.extracts.numerals import DOUBTFUL, as_floats, in_ascii, marks_shown, plain_floats, valid_with
-from tasks.extracts.table import Table
+from tasks.extracts.table import RawTable
 
 # In a column of codes, these might be codes.
 NO_NUMBER = NOT_RECORDED | {"none", "-", "--", "?"}
@@ -24,7 +24,7 @@ class AmbiguousNumbers(DataRefused):
 
 def parse_numbers(
     cells: Cells,
-    table: Table,
+    table: RawTable,
     name: str,
     *,
     missing: Collection[str] = (),
@@ -53,7 +53,7 @@ def _from_floats(values: Floats) -> Parsed:
 
 
 def _from_text(
-    cells: Cells, table: Table, name: str, decimal: str | None, unit: str | None, censored: str
+    cells: Cells, table: RawTable, name: str, decimal: str | None, unit: str | None, censored: str
 ) -> Parsed:
     text = in_ascii(cells.text)
     if unit:
@@ -84,7 +84,7 @@ def _from_text(
     return parsed
 
 
-def _settled(shown: set[str], doubtful: pa.Array, table: Table, name: str) -> str:
+def _settled(shown: set[str], doubtful: pa.Array, table: RawTable, name: str) -> str:
     if len(shown) == 1:
         return min(shown)
     # Spreadsheets that write decimal commas separate by semicolons.

@@ -6,13 +6,13 @@ import numpy as np
 
 from calcore.errors import DataRefused
 from calcore.inputs import ROUNDING
-from expectations.columns import Column, Site, SiteColumn
+from expectations.columns import Column, SiteColumn, SiteSection
 from expectations.plan import Model, Plan
 from tasks.extracts.cells import Cells, Fault, Floats, Mask, Parsed, Whole, matches
 from tasks.extracts.codes import parse_flags, parse_levels
 from tasks.extracts.dates import parse_dates
 from tasks.extracts.numbers import parse_numbers
-from tasks.extracts.table import Table
+from tasks.extracts.table import RawTable
 
 AS_IN_THE_PLAN = SiteColumn()
 LOWEST = {"log": np.nextafter(0, 1), "log1p": np.nextafter(-1, 0), "sqrt": 0}
@@ -22,9 +22,9 @@ LOWEST = {"log": np.nextafter(0, 1), "log1p": np.nextafter(-1, 0), "sqrt": 0}
 class Reader:
     """The rows of a table that share one site's settings."""
 
-    table: Table
+    table: RawTable
     plan: Plan
-    site: Site
+    site: SiteSection
     rows: Whole | None = None
     """None for every row."""
 

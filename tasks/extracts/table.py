@@ -41,7 +41,7 @@ TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """A file's data rows."""
 
     names: tuple[str, ...]
@@ -94,7 +94,7 @@ def read_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> Table:
+) -> RawTable:
     """Read those of `columns` that the file has, or all of its columns. A file with no rows is refused."""
     grid = _read_grid(Path(path), Request(columns, sheet, encoding))
     pa.default_memory_pool().release_unused()  # or NumPy's work would come on top of the parser's
@@ -115,7 +115,7 @@ def read_table(
         )
     names = tuple(" ".join(name.split()) for name in grid.names)
     read = tuple((names[at], it) for at, it in cells.items())
-    return Table(names, read, lines, ragged, {kind: n for kind, n in skipped.items() if n}, grid.separator)
+    return RawTable(names, read, lines, ragged, {kind: n for kind, n in skipped.items() if n}, grid.separator)
 
 
 def _read_grid(path: Path, request: Request) -> Grid:

@@ -12,7 +12,7 @@ from calcore.errors import DataRefused, UsageError
 from calcore.evaluation import one_against_rest, top_class
 from calcore.inputs import ROUNDING, Floats
 from expectations.fields import header_key, plain
-from tasks.extracts import Table, read_table
+from tasks.extracts import RawTable, read_table
 from tasks.extracts.cells import Cells, Fault, Mask
 from tasks.extracts.codes import NOT_RECORDED, parse_flags
 from tasks.extracts.formats.grid import NUMERIC
@@ -23,7 +23,7 @@ HEADERS = "Give it a first line such as outcome,risk or proba_0,proba_1,subgroup
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class FileOptions:
     """What the user has said about the file, in the options of `calwatch evaluate`."""
 
     outcome: str | None = None
@@ -53,23 +53,23 @@ class Predictions:
     skipped: dict[str, int]
 
 
-def _numbered(table: Table, prefix: str) -> list[str]:
+def _numbered(table: RawTable, prefix: str) -> list[str]:
     """The headers such as proba_0 and proba_1, in the order of their numbers."""
     found = {name: re.fullmatch(rf"{prefix}(\d+)", header_key(name)) for name in table.names}
     numbers = {name: int(match[1]) for name, match in found.items() if match}
     return sorted(numbers, key=numbers.__getitem__)
 
 
-def _subgroup_columns(table: Table) -> list[str]:
+def _subgroup_columns(table: RawTable) -> list[str]:
     return [name for name in table.names if header_key(name).startswith("subgroup")]
 
 
-def _is_headerless(table: Table) -> bool:
+def _is_headerless(table: RawTable) -> bool:
     names = [name for name in table.names if name]
     return len(names) > 1 and all(NUMERIC.fullmatch(name) for name in (*names[:2], names[-1]))
 
 
-def _with_calzone_header(table: Table) -> Table:
+def _with_calzone_header(table: RawTable) -> RawTable:
     """The reader took the first patient for a header, and any equal rows for repeats of it."""
     first = [name for name, _ in table.columns]
     classes = next((at for at, name in enumerate(first[:-1]) if not NUMERIC.fullmatch(name)), len(first) - 1)
@@ -97,7 +97,7 @@ def _with_calzone_header(table: Table) -> Table:
     )
 
 
-def _read(path: Path, layout: Layout) -> Table:
+def _read(path: Path, layout: FileOptions) -> RawTable:
     """Only the columns that are needed, which the header has to tell."""
     stated = [name for name in (layout.outcome, layout.risk, layout.compare, *layout.subgroups) if name]
     wanted = {*stated, *([] if layout.risk else ["risk", "proba_0", "proba_1"])}
@@ -121,8 +121,8 @@ def _read(path: Path, layout: Layout) -> Table:
 class _Columns:
     """Each method gives a column's values, NaN where one is missing, and refuses any other fault."""
 
-    table: Table
-    layout: Layout
+    table: RawTable
+    layout: FileOptions
 
     def cells(self, name: str, option: str) -> Cells:
         if (cells := self.table.find(name)) is None:
@@ -201,7 +201,7 @@ class _Columns:
         return kept
 
 
-def _one_question(labels: Floats, probabilities: Floats, layout: Layout) -> tuple[Floats, Floats]:
+def _one_question(labels: Floats, probabilities: Floats, layout: FileOptions) -> tuple[Floats, Floats]:
     if layout.top_class:
         return top_class(labels, probabilities)
     if not (event := layout.event or "1").isdecimal():
@@ -209,7 +209,7 @@ def _one_question(labels: Floats, probabilities: Floats, layout: Layout) -> tupl
     return one_against_rest(labels, probabilities, int(event))
 
 
-def _predictions(table: Table, layout: Layout) -> Predictions:
+def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
     read = _Columns(table, layout)
     label = layout.outcome or ("label" if table.find("label") and not table.find("outcome") else "outcome")
     classes = [] if layout.risk or table.find("risk") else _numbered(table, "proba")
@@ -235,7 +235,7 @@ def _predictions(table: Table, layout: Layout) -> Predictions:
     )
 
 
-def read_predictions(path: Path, layout: Layout) -> Predictions:
+def read_predictions(path: Path, layout: FileOptions) -> Predictions:
     """Read every row, or refuse the file with the option that would mend it."""
     try:
         return _predictions(_read(path, layout), layout)

@@ -23,7 +23,7 @@ from tasks.reports.chart import Chart, date_axis
 from tasks.reports.numbers import count, estimate, four, in_words, places, rounded
 from tasks.reports.record import Run
 from tasks.reports.run import BACK, page_of
-from tasks.reports.stored import ALL, COUNTS, Stored
+from tasks.reports.stored import ALL, COUNTS, RunTables
 from tasks.status import sentences
 from tasks.workspace.versions import KINDS
 
@@ -94,7 +94,7 @@ def _story(line: Line) -> str:
     return " ".join(parts) or "No signal."
 
 
-def _effect(stored: Stored, line: Line) -> Blocks:
+def _effect(stored: RunTables, line: Line) -> Blocks:
     if line["suppressed"]:
         return [Text(sentences.TOO_SMALL)]
     policies, words = (
@@ -135,7 +135,7 @@ def _day(text: str) -> int:
     return date.fromisoformat(text).toordinal()
 
 
-def _trend(stored: Stored, site: str, metric: str, periods: list[Line]) -> Chart:
+def _trend(stored: RunTables, site: str, metric: str, periods: list[Line]) -> Chart:
     timeline = stored.of_site("backtest_timeline", site)
     days = [_day(it[end]) for it in periods for end in ("start", "end")] + [
         _day(it["date"]) for it in timeline
@@ -169,7 +169,7 @@ def _entry(entry: Line) -> Row:
     return [_spoken(entry["date"]), EVENTS.get(entry["event"]) or capital(entry["event"]), text]
 
 
-def _site(stored: Stored, line: Line) -> Blocks:
+def _site(stored: RunTables, line: Line) -> Blocks:
     site = line["site"]
     periods = [it for it in stored.of_site("backtest_calibration", site) if not it["suppressed"]]
     timeline = [_entry(entry) for entry in stored.of_site("backtest_timeline", site)]

@@ -10,7 +10,7 @@ from tasks.reports.blocks import Blocks, Cell, Figures, Items, Section, Table, T
 from tasks.reports.metrics import metric_row
 from tasks.reports.numbers import estimate, in_words, places, span
 from tasks.reports.performance import difference_rows
-from tasks.reports.stored import Stored, Terms
+from tasks.reports.stored import RunTables, Terms
 from tasks.status.sentences import named, period
 
 MEASURES = ("oe_ratio", "intercept", "slope", "auc", "brier", "log_loss", "sensitivity", "net_benefit")
@@ -25,7 +25,7 @@ class Compared:
     bins: dict[str, list[Line]]
 
     @classmethod
-    def of(cls, stored: Stored, site: str) -> "Compared | None":
+    def of(cls, stored: RunTables, site: str) -> "Compared | None":
         lines = stored.of_site("comparison", site)
         impact = {line["metric"]: line for line in stored.of_site("release_impact", site)}
         if not (lines and impact) or lines[0]["suppressed"]:

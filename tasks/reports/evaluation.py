@@ -10,7 +10,7 @@ from tasks.reports.blocks import Badge, Blocks, Card, Facts, Page, Section, Tabl
 from tasks.reports.metrics import metric_row
 from tasks.reports.numbers import count, percent
 from tasks.reports.performance import difference_rows, performance_sections
-from tasks.reports.stored import ALL, Group, Stored, Terms
+from tasks.reports.stored import ALL, Group, RunTables, Terms
 from tasks.status import sentences
 from tasks.workspace.facts import Evidence
 
@@ -24,7 +24,7 @@ def evaluation_page(folder: Path, source: str) -> Page:
         )
     tolerance = Tolerance(line["tolerance_intercept"], line["tolerance_slope"])
     words = Words(line["event"], line["treated"], line["untreated"])
-    stored = Stored(folder, Terms(tolerance, line["threshold"], line["level"], words))
+    stored = RunTables(folder, Terms(tolerance, line["threshold"], line["level"], words))
     (group,) = stored.groups[ALL]
     evidence = Evidence(rule="one_look", **{key: line[key] for key in line.keys() & Evidence.model_fields})
     found, said = [finding["text"] for finding in group.shown("findings")], sentences.VERDICTS[verdict]

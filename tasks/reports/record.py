@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from expectations.plan import Plan, load_plan
-from tasks.reports.stored import Stored
+from tasks.reports.stored import RunTables
 from tasks.reports.view import View
 from tasks.status import status_of
 from tasks.workspace.layout import Workspace
@@ -27,5 +27,5 @@ class Run:
         return cls(manifest, plan, before, View(workspace, state, plan, status, {manifest.run_id: folder}))
 
     @property
-    def stored(self) -> Stored:
+    def stored(self) -> RunTables:
         return self.view.stored(self.manifest.run_id)

@@ -8,7 +8,7 @@ from tasks.reports.comparison import Compared
 from tasks.reports.numbers import rounded
 from tasks.reports.performance import performance_sections
 from tasks.reports.record import Run
-from tasks.reports.sites import Site
+from tasks.reports.sites import SiteReport
 from tasks.reports.stored import ALL, Group
 from tasks.status import sentences
 from tasks.workspace.chain import number_of
@@ -36,7 +36,7 @@ def page_of(run: Run, headline: str, opening: Blocks, sections: list[Section | N
 
 def run_page(run: Run) -> Page:
     manifest = run.manifest
-    sites = [Site(run, result) for result in sorted(manifest.sites, key=sentences.rank)]
+    sites = [SiteReport(run, result) for result in sorted(manifest.sites, key=sentences.rank)]
     judged = [site for site in sites if site.group]
     whole = run.stored.groups[ALL][0] if len(judged) > 1 else None
     found = [it.judgement for it in sites]
@@ -94,7 +94,7 @@ def _decision_card(run: Run) -> Card | None:
     return Card("The decision", [], [Facts(entries)])
 
 
-def _site_table(sites: list[Site]) -> Blocks:
+def _site_table(sites: list[SiteReport]) -> Blocks:
     results = [site.result for site in sites]
     rows = [status.row(site.result, f"#{site.anchor}") for site in sites]
     tally = Text(status.tally(results), "note") if len(sites) > MOST_CARDS else None
@@ -121,7 +121,7 @@ def _whole_card(run: Run, whole: Group, sites: int) -> Card | None:
     return Card(title, [brief.badge(verdict)] if verdict else [], [Facts(entries)])
 
 
-def _across(run: Run, judged: list[Site]) -> Section | None:
+def _across(run: Run, judged: list[SiteReport]) -> Section | None:
     rows = [
         (Cell(it.result.site, sentences.named(it.group.model), f"#{it.anchor}"), it.group.metrics)
         for it in judged
@@ -144,7 +144,7 @@ def _together(whole: Group | None) -> Section | None:
     )
 
 
-def _each(sites: list[Site], carded: bool) -> Section | None:
+def _each(sites: list[SiteReport], carded: bool) -> Section | None:
     """A site in breach is open, so that it is printed."""
     folds = [
         Fold(

@@ -21,7 +21,7 @@ DILUTED = (
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteReport:
     run: Run
     result: SiteResult
 

@@ -38,7 +38,7 @@ class Terms:
         return f"{100 * self.level:g}% interval"
 
 
-class Stored:
+class RunTables:
     def __init__(self, folder: Path, terms: Terms, nightly: Collection[str] = ()) -> None:
         """The statistics of the `nightly` sites are of their last 365 days."""
         self.folder, self.terms, self.nightly = folder, terms, nightly
@@ -102,7 +102,7 @@ class Stored:
 class Group:
     """One version's results on one site's patients."""
 
-    stored: Stored
+    stored: RunTables
     site: str
     model: str
     cohort: str

@@ -6,7 +6,7 @@ from pathlib import Path
 from calcore.verdict import DEFAULT_TOLERANCE
 from expectations.plan import Plan
 from tasks.reports.comparison import Compared
-from tasks.reports.stored import Group, Stored, Terms
+from tasks.reports.stored import Group, RunTables, Terms
 from tasks.rules import tolerance_of
 from tasks.status import Status
 from tasks.workspace.layout import Workspace
@@ -20,7 +20,7 @@ class View:
     plan: Plan | None
     status: Status
     staged: dict[str, Path] = field(default_factory=dict)  # the folder of a record that is not committed yet
-    _stored: dict[str, Stored] = field(default_factory=dict)
+    _stored: dict[str, RunTables] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -33,11 +33,11 @@ class View:
             return Terms(DEFAULT_TOLERANCE, None)
         return Terms(tolerance_of(plan), plan.threshold, words=plan.said, dated=bool(plan.extract.date))
 
-    def stored(self, run_id: str) -> Stored:
+    def stored(self, run_id: str) -> RunTables:
         if run_id not in self._stored:
             nightly = {name for name, site in self.state.sites.items() if not site.feed.one_look}
             folder = self.staged.get(run_id, self.workspace.runs / run_id)
-            self._stored[run_id] = Stored(folder, self.terms, nightly)
+            self._stored[run_id] = RunTables(folder, self.terms, nightly)
         return self._stored[run_id]
 
     def in_use(self, site: str) -> Group | None:

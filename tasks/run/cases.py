@@ -13,7 +13,7 @@ from expectations.plan import Plan
 from tasks.extracts.dates import day_number
 from tasks.rules import tolerance_of
 from tasks.run.received import Intake
-from tasks.run.shelf import Model
+from tasks.run.shelf import StoredModel
 from tasks.workspace.decisions import Reject, Rollback
 from tasks.workspace.ledger import counted, overdue, positions, trusted
 from tasks.workspace.state import SiteRecord, State
@@ -23,20 +23,20 @@ VALIDATION_DAYS = 365
 
 
 @dataclass(frozen=True)
-class Placed:
+class VersionOnRows:
     """A version among one site's counted rows.
 
     A row that is sent late, from before the change that a version corrects, is neither unseen nor fitted.
     """
 
-    model: Model
+    model: StoredModel
     unseen: Mask
     fitted: Mask
     fitted_risk: Floats  # cross-validated, for each row that fitted an update
 
 
 @dataclass(frozen=True)
-class Case:
+class SiteData:
     """One site, whole: a task on another process needs nothing else. The masks are over `rows`."""
 
     site: str
@@ -44,8 +44,8 @@ class Case:
     plan: Plan
     record: SiteRecord
     rows: pd.DataFrame  # all that count
-    in_use: Placed
-    proposal: Placed | None
+    in_use: VersionOnRows
+    proposal: VersionOnRows | None
     cohort: str
     fresh: Mask | None  # where some rows are set aside, those that may still make a proposal
     declined: bool  # a person has just rejected a version, or rolled one back
@@ -82,7 +82,7 @@ class Case:
         }
 
 
-def cases_to_judge(intake: Intake, state: State) -> list[Case]:
+def cases_to_judge(intake: Intake, state: State) -> list[SiteData]:
     """New sites, those whose counted rows changed or that a person decided on, and all if the rules did."""
     job = intake.job
     decided = job.record.decision.sites if job.record.decision else []
@@ -103,7 +103,9 @@ def counted_rows(intake: Intake, site: str, record: SiteRecord) -> pd.DataFrame:
     return counted(trusted(intake.ledgers[site], record.feed.suspect))
 
 
-def in_use_among(intake: Intake, site: str, record: SiteRecord, rows: pd.DataFrame) -> tuple[Placed, str]:
+def in_use_among(
+    intake: Intake, site: str, record: SiteRecord, rows: pd.DataFrame
+) -> tuple[VersionOnRows, str]:
     """The version in use, and the name of the cohort that judges it.
 
     Held-out rows judge the first fit once. They stay only if they found a breach, which must not vanish.
@@ -115,10 +117,10 @@ def in_use_among(intake: Intake, site: str, record: SiteRecord, rows: pd.DataFra
     if not (record.feed.one_look or record.evidence.stands_from_first_look):
         return it, "validation"
     cohort = "holdout" if record.feed.one_look else "validation"
-    return Placed(it.model, it.unseen | held_out, it.fitted, it.fitted_risk), cohort
+    return VersionOnRows(it.model, it.unseen | held_out, it.fitted, it.fitted_risk), cohort
 
 
-def _placed(intake: Intake, site: str, version_id: str, rows: pd.DataFrame) -> Placed:
+def _placed(intake: Intake, site: str, version_id: str, rows: pd.DataFrame) -> VersionOnRows:
     model = intake.shelf.model(version_id)
     seen = intake.shelf.site_rows(model.rows.seen, site)
     at = positions(rows["_id"], seen["_id"]) if len(seen) else np.full(len(rows), -1)
@@ -126,10 +128,10 @@ def _placed(intake: Intake, site: str, version_id: str, rows: pd.DataFrame) -> P
     if model.version.since:
         unseen &= rows["_night"].to_numpy() >= day_number(model.version.since)
     risk = np.append(seen["_score"].to_numpy(), np.nan)[at] if "_score" in seen else np.empty(0)
-    return Placed(model, unseen, fitted, risk)
+    return VersionOnRows(model, unseen, fitted, risk)
 
 
-def _case(intake: Intake, state: State, site: str) -> Case:
+def _case(intake: Intake, state: State, site: str) -> SiteData:
     job, shelf, record = intake.job, intake.shelf, state.sites[site]
     ledger = trusted(intake.ledgers[site], record.feed.suspect)
     rows, first = counted(ledger), shelf.model(str(state.first_model))
@@ -138,7 +140,7 @@ def _case(intake: Intake, state: State, site: str) -> Case:
     fresh = np.zeros(len(rows), bool) if declined else None
     if record.set_aside and not declined:
         fresh = in_use.unseen & (positions(rows["_id"], shelf.site_rows(record.set_aside, site)["_id"]) < 0)
-    return Case(
+    return SiteData(
         site=site,
         run_id=job.record.run_id,
         plan=job.plan,

@@ -22,7 +22,7 @@ from tasks.results.evidence import evidence_of
 from tasks.results.sites import shifts_table
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitoring_rules
-from tasks.run.cases import VALIDATION_DAYS, Case, Mask, Placed
+from tasks.run.cases import VALIDATION_DAYS, Mask, SiteData, VersionOnRows
 from tasks.run.job import site_rng
 from tasks.workspace.facts import Evidence, Proposed
 
@@ -42,7 +42,7 @@ class Decided:
     tables: Tables
 
 
-def decide(case: Case) -> Decided:
+def decide(case: SiteData) -> Decided:
     in_use, rng = case.in_use.model, site_rng(case.plan, case.site)
     state, decision = review(_site_state(case), overdue_nights=case.overdue_nights, rng=rng)
     proposed, compared = None, {}
@@ -72,7 +72,7 @@ def decide(case: Case) -> Decided:
     )
 
 
-def _site_state(case: Case) -> SiteState:
+def _site_state(case: SiteData) -> SiteState:
     """The site as the monitor would hold it, had it been running all along."""
     in_use, equation = case.in_use, case.in_use.model.equation
     rules = monitoring_rules(case.plan, equation)
@@ -81,7 +81,7 @@ def _site_state(case: Case) -> SiteState:
         part = case.take(mask)
         return Rows(part["_outcome"], part["_night"], equation.design(part), np.flatnonzero(mask))
 
-    def watch(it: Placed, mask: Mask, *, once: bool = False, breached_once: bool = False) -> Watch:
+    def watch(it: VersionOnRows, mask: Mask, *, once: bool = False, breached_once: bool = False) -> Watch:
         return Watch(it.model.equation.coefficients, rules, once, breached_once).extended(rows(mask), rules)
 
     proposal, provisional, version = None, None, in_use.model.version
@@ -112,7 +112,7 @@ def _site_state(case: Case) -> SiteState:
     )
 
 
-def _subgroup_findings(case: Case, watched: Rows) -> pd.DataFrame:
+def _subgroup_findings(case: SiteData, watched: Rows) -> pd.DataFrame:
     found = monitor_subgroups(
         watched.outcome,
         expit(watched.design @ case.in_use.model.equation.coefficients),
@@ -125,7 +125,7 @@ def _subgroup_findings(case: Case, watched: Rows) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["kind", "subgroup", "text", "n", "events"])
 
 
-def _shifts(case: Case, changed: int | None) -> Tables:
+def _shifts(case: SiteData, changed: int | None) -> Tables:
     """Recent patients beside the site's own earlier ones, or else beside those that the model was made on."""
     night, in_use = case.rows["_night"].to_numpy(), case.in_use
     start = int(night.max(initial=0)) - RECENT_DAYS + 1 if changed is None else changed

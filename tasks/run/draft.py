@@ -19,7 +19,7 @@ from tasks.workspace.state import State, apply
 
 
 @dataclass(frozen=True)
-class Draft:
+class PendingRecord:
     """A record that has not yet taken effect."""
 
     manifest: Manifest
@@ -34,17 +34,17 @@ def without_effect(intake: Intake) -> Manifest:
     return intake.job.record.but(extracts=extracts, rows=intake.account.counts())
 
 
-def failed_draft(intake: Intake, error: CalwatchError) -> Draft:
+def failed_draft(intake: Intake, error: CalwatchError) -> PendingRecord:
     """No model could be made, so no row is taken in: the same extracts can be run again."""
     failure = Failure(kind="fit" if isinstance(error, FitError) else "data", message=str(error))
-    return Draft(
+    return PendingRecord(
         without_effect(intake).but(failure=failure), stacked(intake_tables(intake, None, [])), {}, {}
     )
 
 
 def finished_draft(
     intake: Intake, first: FirstModel | None, record: Manifest, judged: list[Judged], whole: Tables
-) -> Draft:
+) -> PendingRecord:
     job, shelf = intake.job, intake.shelf
     state = apply(job.state, record)
     status = status_of(state, job.plan, record.today)
@@ -64,7 +64,9 @@ def finished_draft(
         ),
     ]
     tables = stacked([*own, *(part for it in judged for part in it.tables), whole])
-    return Draft(manifest, tables, shelf.new_files, {site: intake.ledgers[site] for site in intake.changes})
+    return PendingRecord(
+        manifest, tables, shelf.new_files, {site: intake.ledgers[site] for site in intake.changes}
+    )
 
 
 def _sites(state: State, status: Status, names: list[str]) -> pd.DataFrame:

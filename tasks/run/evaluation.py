@@ -10,7 +10,7 @@ from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
 from tasks.results.sites import pooled_table
 from tasks.results.store import Tables, labelled
-from tasks.run.cases import Case
+from tasks.run.cases import SiteData
 from tasks.run.job import site_rng
 from tasks.workspace.stored import WHOLE
 
@@ -26,7 +26,7 @@ class Measured:
     scored: pd.DataFrame
 
 
-def scored_tables(case: Case, scored: pd.DataFrame, site: str, model: str, cohort: str) -> Tables:
+def scored_tables(case: SiteData, scored: pd.DataFrame, site: str, model: str, cohort: str) -> Tables:
     """Every statistic of rows that have their `_score`."""
     tables = evaluation_tables(
         scored["_outcome"].to_numpy(),
@@ -40,11 +40,11 @@ def scored_tables(case: Case, scored: pd.DataFrame, site: str, model: str, cohor
     return labelled(tables, site=site, model=model, cohort=cohort)
 
 
-def with_score(case: Case, rows: pd.DataFrame, risk: np.ndarray) -> pd.DataFrame:
+def with_score(case: SiteData, rows: pd.DataFrame, risk: np.ndarray) -> pd.DataFrame:
     return rows[["_outcome", *case.plan.subgroups]].assign(_score=risk)
 
 
-def evaluate(case: Case) -> Measured:
+def evaluate(case: SiteData) -> Measured:
     rows, model = case.take(case.judged), case.in_use.model
     scored = with_score(case, rows, model.equation.risk(rows))
     if not len(rows):
@@ -59,7 +59,7 @@ def evaluate(case: Case) -> Measured:
     return Measured(tables, others, scored)
 
 
-def evaluate_whole(cases: list[Case], measured: list[Measured]) -> tuple[Tables, str | None]:
+def evaluate_whole(cases: list[SiteData], measured: list[Measured]) -> tuple[Tables, str | None]:
     """All the sites, each under its version in use; and a verdict, where each is being looked at once."""
     judged = [(case, site) for case, site in zip(cases, measured, strict=True) if site.in_use]
     if not judged:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tasks.development import Development, develop_model, given_models, holdout_mask
 from tasks.results.store import Tables, labelled
 from tasks.run.job import Job, site_rng
-from tasks.run.shelf import Model, Shelf
+from tasks.run.shelf import ModelStore, StoredModel
 from tasks.workspace.ledger import counted
 from tasks.workspace.manifest import VersionRows
 from tasks.workspace.rows import together
@@ -27,7 +27,7 @@ class Split:
 
 @dataclass(frozen=True)
 class FirstModel:
-    model: Model
+    model: StoredModel
     notes: list[str]
     tables: Tables
 
@@ -38,7 +38,7 @@ def split(job: Job, ledgers: dict[str, pd.DataFrame]) -> Split:
     return Split(rows, holdout_mask(rows, job.plan))
 
 
-def fit(job: Job, shelf: Shelf, parts: Split) -> FirstModel:
+def fit(job: Job, shelf: ModelStore, parts: Split) -> FirstModel:
     """Fit on the training rows, and record which they were."""
     training = parts.rows[~parts.held_out].reset_index(drop=True)
     development = develop_model(training, job.plan)
@@ -55,7 +55,7 @@ def fit(job: Job, shelf: Shelf, parts: Split) -> FirstModel:
     return _first(shelf.add_version(version, rows), development)
 
 
-def adopt(job: Job, shelf: Shelf) -> FirstModel:
+def adopt(job: Job, shelf: ModelStore) -> FirstModel:
     """Take the plan's published coefficients, or its column of risks, as the first version."""
     development = given_models(job.plan)
     version = _version(job, development, "risk_column" if job.plan.model.risk_column else "published")
@@ -71,5 +71,5 @@ def _version(job: Job, development: Development, kind: str) -> Version:
     )
 
 
-def _first(model: Model, development: Development) -> FirstModel:
+def _first(model: StoredModel, development: Development) -> FirstModel:
     return FirstModel(model, development.notes, labelled(development.tables, model=model.id))

@@ -24,17 +24,7 @@ from tasks.workspace.manifest import FORMAT, Extract, Manifest, PlanRecord
 from tasks.workspace.plans import plan_in_force
 from tasks.workspace.state import State, current_state
 
-PACKAGES = (
-    "calwatch",
-    "formulaic",
-    "great-expectations",
-    "numpy",
-    "pandas",
-    "prefect",
-    "pyarrow",
-    "scipy",
-    "statsmodels",
-)
+PACKAGES = ("calwatch", "great-expectations", "numpy", "pandas", "prefect", "pyarrow", "scipy", "statsmodels")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from tasks.results.store import Tables
 from tasks.run.accounting import CLASH
-from tasks.run.cases import Case
+from tasks.run.cases import SiteData
 from tasks.run.first_model import FirstModel
 from tasks.run.received import Intake
 from tasks.workspace.ledger import overdue, trusted
@@ -13,7 +13,7 @@ from tasks.workspace.stored import WHOLE
 LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", "late_outcomes")
 
 
-def intake_tables(intake: Intake, first: FirstModel | None, cases: list[Case]) -> list[Tables]:
+def intake_tables(intake: Intake, first: FirstModel | None, cases: list[SiteData]) -> list[Tables]:
     ledgers = _ledger_table(intake)
     notes = _notes_table(intake, first, cases, ledgers)
     return [*intake.tables, {"rows": intake.account.table(), "ledger": ledgers, "notes": notes}]
@@ -33,7 +33,7 @@ def _ledger_table(intake: Intake) -> pd.DataFrame:
 
 
 def _notes_table(
-    intake: Intake, first: FirstModel | None, cases: list[Case], ledgers: pd.DataFrame
+    intake: Intake, first: FirstModel | None, cases: list[SiteData], ledgers: pd.DataFrame
 ) -> pd.DataFrame:
     notes = [*intake.notes, *((WHOLE, "model", text) for text in (first.notes if first else ()))]
     for site, late, unsent in ledgers[["site", "late_outcomes", "overdue"]].itertuples(index=False):

@@ -9,10 +9,10 @@ from calcore.modelling import Equation
 from calcore.monitoring import Update
 from tasks.extracts.dates import day_of
 from tasks.results.store import Tables, labelled
-from tasks.run.cases import Case
+from tasks.run.cases import SiteData
 from tasks.run.decision import Decided
 from tasks.run.evaluation import Measured, scored_tables, with_score
-from tasks.run.shelf import Model, Shelf
+from tasks.run.shelf import ModelStore, StoredModel
 from tasks.workspace.facts import Judgement
 from tasks.workspace.manifest import VersionRows
 from tasks.workspace.versions import Version
@@ -22,7 +22,7 @@ RUNGS = ("original", "intercept", "intercept_and_slope", "refit")
 
 @dataclass(frozen=True)
 class Updated:
-    model: Model
+    model: StoredModel
     tables: Tables
 
 
@@ -30,12 +30,12 @@ class Updated:
 class Judged:
     """All that a record found at one site."""
 
-    case: Case
+    case: SiteData
     judgement: Judgement
     tables: list[Tables]
 
 
-def update(shelf: Shelf, case: Case, decided: Decided, number: int) -> Updated:
+def update(shelf: ModelStore, case: SiteData, decided: Decided, number: int) -> Updated:
     change, in_use = decided.decision.update, case.in_use.model
     assert change is not None and decided.proposed is not None
     version = Version(
@@ -67,7 +67,7 @@ def update(shelf: Shelf, case: Case, decided: Decided, number: int) -> Updated:
 
 
 def conclude(
-    shelf: Shelf, case: Case, measured: Measured, decided: Decided, updated: Updated | None
+    shelf: ModelStore, case: SiteData, measured: Measured, decided: Decided, updated: Updated | None
 ) -> Judged:
     proposal, decision, findings = decided.proposed, decided.decision, _findings(case, measured, decided)
     if proposal and updated:
@@ -99,7 +99,7 @@ def coefficients_table(model_id: str, equation: Equation) -> pd.DataFrame:
     return pd.DataFrame({"model": model_id, "term": equation.terms, "estimate": equation.coefficients})
 
 
-def _findings(case: Case, measured: Measured, decided: Decided) -> pd.DataFrame:
+def _findings(case: SiteData, measured: Measured, decided: Decided) -> pd.DataFrame:
     found = measured.in_use.get("findings", pd.DataFrame(columns=["kind", "subgroup", "text"]))
     nightly = decided.subgroup_findings
     if nightly is None:
@@ -111,7 +111,7 @@ def _findings(case: Case, measured: Measured, decided: Decided) -> pd.DataFrame:
     return pd.concat([named["findings"], others], ignore_index=True)
 
 
-def _seen(shelf: Shelf, case: Case, change: Update) -> pd.DataFrame:
+def _seen(shelf: ModelStore, case: SiteData, change: Update) -> pd.DataFrame:
     """Every row that counts now or did for an ancestor; those that fitted it have a cross-validated risk."""
     risk = np.full(len(case.rows), np.nan)
     risk[change.used] = change.cross_validated_risk

@@ -6,7 +6,7 @@ import pandas as pd
 
 from tasks.reports import write_current_pages, write_report
 from tasks.results.store import Tables, column_types, write_tables
-from tasks.run.draft import Draft
+from tasks.run.draft import PendingRecord
 from tasks.run.job import Job
 from tasks.workspace.chain import commit
 from tasks.workspace.files import digest
@@ -27,7 +27,7 @@ ALWAYS: Tables = {
 }
 
 
-def publish(job: Job, draft: Draft) -> Manifest:
+def publish(job: Job, draft: PendingRecord) -> Manifest:
     workspace = job.workspace
     manifest = draft.manifest.but(ledger_caches=cache_ledgers(workspace, draft.ledgers))
     state = apply(job.state, manifest)

@@ -9,7 +9,7 @@ import pandas as pd
 from tasks.results.store import Tables
 from tasks.run.accounting import Account
 from tasks.run.job import Job
-from tasks.run.shelf import Shelf
+from tasks.run.shelf import ModelStore
 from tasks.workspace.ledgers import load_ledgers
 from tasks.workspace.manifest import Extract
 
@@ -19,7 +19,7 @@ class Intake:
     """What the run's extracts have brought so far."""
 
     job: Job
-    shelf: Shelf
+    shelf: ModelStore
     ledgers: dict[str, pd.DataFrame] = field(default_factory=dict)
     extracts: list[Extract] = field(default_factory=list)
     account: Account = field(default_factory=Account)
@@ -31,7 +31,7 @@ class Intake:
 
     @classmethod
     def empty(cls, job: Job) -> "Intake":
-        return cls(job, Shelf(job.workspace, job.state.version_rows))
+        return cls(job, ModelStore(job.workspace, job.state.version_rows))
 
     def load(self, sites: list[str]) -> None:
         wanted = [site for site in sites if site not in self.ledgers]

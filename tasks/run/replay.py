@@ -10,7 +10,7 @@ from expectations.plan import PlanError
 from tasks.backtest import backtest_tables
 from tasks.extracts.dates import day_number
 from tasks.results.store import Tables, stacked
-from tasks.run.draft import Draft, without_effect
+from tasks.run.draft import PendingRecord, without_effect
 from tasks.run.first_model import FirstModel, Split
 from tasks.run.job import Job
 from tasks.run.notes import intake_tables
@@ -57,6 +57,6 @@ def backtest(job: Job, parts: Split, first: FirstModel) -> Tables:
     return backtest_tables(rows, first.model.equation, job.plan)
 
 
-def backtest_draft(intake: Intake, first: FirstModel | None, tables: Tables) -> Draft:
+def backtest_draft(intake: Intake, first: FirstModel | None, tables: Tables) -> PendingRecord:
     parts = [*intake_tables(intake, first, []), first.tables if first else {}, tables]
-    return Draft(without_effect(intake), stacked(parts), {}, {})
+    return PendingRecord(without_effect(intake), stacked(parts), {}, {})

@@ -14,7 +14,7 @@ NO_ROWS = pd.DataFrame({"_id": pd.Series(dtype="str"), "_fitted": pd.Series(dtyp
 
 
 @dataclass(frozen=True)
-class Model:
+class StoredModel:
     id: str
     version: Version
     equation: Equation
@@ -22,28 +22,28 @@ class Model:
 
 
 @dataclass
-class Shelf:
+class ModelStore:
     workspace: Workspace
     known_rows: dict[str, VersionRows]  # by version
     new_rows: dict[str, VersionRows] = field(default_factory=dict)
     versions: dict[str, VersionFile] = field(default_factory=dict)
     new_files: dict[str, bytes] = field(default_factory=dict)
-    _models: dict[str, Model] = field(default_factory=dict)
+    _models: dict[str, StoredModel] = field(default_factory=dict)
     _rows: dict[str, pd.DataFrame] = field(default_factory=dict)
     _site_rows: dict[str, dict[str, pd.DataFrame]] = field(default_factory=dict)
 
-    def model(self, version_id: str) -> Model:
+    def model(self, version_id: str) -> StoredModel:
         if version_id not in self._models:
             if version_id not in self.versions:
                 self.versions[version_id] = read_version(self.workspace, version_id)
             file = self.versions[version_id]
             rows = self.known_rows.get(version_id, file.rows)
-            self._models[version_id] = Model(
+            self._models[version_id] = StoredModel(
                 version_id, file.version, Equation.from_dict(file.version.equation), rows
             )
         return self._models[version_id]
 
-    def add_version(self, version: Version, rows: VersionRows) -> Model:
+    def add_version(self, version: Version, rows: VersionRows) -> StoredModel:
         file = version_file(version)
         self.known_rows, self.new_rows[file.id] = self.known_rows | {file.id: rows}, rows
         self.versions[file.id], self.new_files[file.name] = file, file.content

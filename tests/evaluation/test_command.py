@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from calcore import evaluation as ev
 from calcore.errors import DataRefused, UsageError
 from flows.commands.evaluate import evaluate
-from tasks.predictions.reading import Layout, read_predictions
+from tasks.predictions.reading import FileOptions, read_predictions
 from tasks.results.store import read_tables
 from tests.evaluation.helpers import patients
 
@@ -43,7 +43,7 @@ def as_json(*words):
 
 def read(text, **layout):
     Path("given.csv").write_text(text)
-    return read_predictions(Path("given.csv"), Layout(**layout))
+    return read_predictions(Path("given.csv"), FileOptions(**layout))
 
 
 def test_the_command_writes_tables_and_plots_without_the_heavy_libraries(rows):

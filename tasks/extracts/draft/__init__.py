@@ -13,13 +13,13 @@ from tasks.extracts.draft.profiles import profile
 from tasks.extracts.draft.roles import Roles, assign
 from tasks.extracts.draft.text import plan_text
 from tasks.extracts.formats.grid import NUMERIC
-from tasks.extracts.table import Table, read_table
+from tasks.extracts.table import RawTable, read_table
 
 __all__ = ["Draft", "draft_plan"]
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftPlan:
     text: str
     roles: Roles
     rows: int
@@ -33,7 +33,7 @@ def draft_plan(
     cost_ratio: float | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> Draft:
+) -> DraftPlan:
     """A plan that runs once it has its outcome and cost ratio, which are for people to state."""
     table = read_table(path, sheet=sheet, encoding=encoding)
     _check_header(table)
@@ -45,10 +45,10 @@ def draft_plan(
     roles = assign(profiles, today)
     reading = {key: value for key, value in {"sheet": sheet, "encoding": encoding}.items() if value}
     name = path.name.split(".")[0] or "plan"
-    return Draft(plan_text(roles, name, outcome, cost_ratio, reading), roles, len(table))
+    return DraftPlan(plan_text(roles, name, outcome, cost_ratio, reading), roles, len(table))
 
 
-def _check_header(table: Table) -> None:
+def _check_header(table: RawTable) -> None:
     """Without a header, the first patient's values would be written into the plan as names."""
     like_cells = sum(
         bool(NUMERIC.fullmatch(name)) or pc.equal(cells.text, name).true_count > 0

@@ -10,7 +10,7 @@ from tasks.extracts.codes import NOT_RECORDED, loosely, parse_flags, parse_level
 from tasks.extracts.dates import AmbiguousDates, parse_dates
 from tasks.extracts.draft import names
 from tasks.extracts.numbers import AmbiguousNumbers, parse_numbers
-from tasks.extracts.table import Table
+from tasks.extracts.table import RawTable
 from tasks.results.store import SMALLEST_GROUP
 
 MOST_LEVELS = 20
@@ -44,7 +44,7 @@ class Profile:
         return np.isnan(self.values)
 
 
-def profile(name: str, written: Cells, table: Table) -> Profile:
+def profile(name: str, written: Cells, table: RawTable) -> Profile:
     cells = written if written.typed is not None else written.distinct()
     rows = np.bincount(cells.index, minlength=len(cells.values))
     few = len(cells.values) <= 10 * MOST_LEVELS

@@ -30,7 +30,7 @@ csv.field_size_limit(BLOCK)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     names: list[str]
     header_line: int
@@ -88,7 +88,7 @@ def _read(encoded: bytes, request: Request) -> Grid:
     return Grid(layout.names, columns, numbers, numbers[ragged], above, layout.separator)
 
 
-def _layout(head: str, request: Request) -> Layout:
+def _layout(head: str, request: Request) -> TextLayout:
     """Find the separator and the header: the reading under which the plan's columns appear."""
 
     def rows_by(separator: str) -> list[tuple[list[str], int]]:
@@ -107,7 +107,7 @@ def _layout(head: str, request: Request) -> Layout:
     rows = [row for row, _ in readings[separator]]
     at = request.header_row(rows[:HEADER_WITHIN])
     names = _fitted_to(rows[at], rows[at + 1 :])
-    return Layout(separator, names, readings[separator][at][1], rows[at + 1 :])
+    return TextLayout(separator, names, readings[separator][at][1], rows[at + 1 :])
 
 
 def _fitted_to(names: list[str], rows: Sequence[list[str]]) -> list[str]:
@@ -118,7 +118,9 @@ def _fitted_to(names: list[str], rows: Sequence[list[str]]) -> list[str]:
     return names if "".join(spare).strip() else (names + [""] * width)[:width]
 
 
-def _columns(body: pa.Buffer, layout: Layout, positions: list[int]) -> tuple[dict[int, Cells], int, Whole]:
+def _columns(
+    body: pa.Buffer, layout: TextLayout, positions: list[int]
+) -> tuple[dict[int, Cells], int, Whole]:
     """The columns, the number of records, and which records have the wrong number of fields."""
     skipped: dict[int, bool] = {}
 
@@ -163,7 +165,7 @@ def _may_end_in_open_quote(data: bytes) -> bool:
     return data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2 == 1
 
 
-def _starting_lines(data: bytes, start: int, layout: Layout) -> Whole:
+def _starting_lines(data: bytes, start: int, layout: TextLayout) -> Whole:
     """Each record's first line, where cells hold line breaks. A stray quote would swallow rows unseen."""
     file = io.BytesIO(data)
     file.seek(start)
@@ -182,7 +184,7 @@ def _starting_lines(data: bytes, start: int, layout: Layout) -> Whole:
     return np.array(ends[:-1], np.int64) + layout.header_line + 1
 
 
-def _holds_a_row(row: list[str], layout: Layout) -> bool:
+def _holds_a_row(row: list[str], layout: TextLayout) -> bool:
     """Whether a cell has a line of bare separators and values that is as wide as the table."""
     width, separator = len(layout.names), layout.separator
     lines = (line for cell in row for line in cell.split("\n")[1:])
