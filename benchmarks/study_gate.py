@@ -14,8 +14,10 @@ import pandas as pd
 
 from expectations.plan import Plan, parse_plan
 from tasks.demo.patients import as_exported, presentations
-from tasks.extracts import Cleaned, clean, read_extract
-from tasks.extracts.gate import GateReport, gate
+from tasks.extracts.cleaning import Cleaned, clean
+from tasks.extracts.extract import read_extract
+from tasks.extracts.gate import gate
+from tasks.extracts.gate.report import GateReport
 
 PLAN_TEXT = """
 name: chest-pain
@@ -79,11 +81,10 @@ class Network:
     history: dict[str, pd.DataFrame] = field(default_factory=dict)
     risk: Callable[[pd.DataFrame], np.ndarray] | None = None
 
-    def judge(self, path: Path, as_of: date, site: str = "main") -> tuple[Cleaned, GateReport]:
-        raw = read_extract(path, self.plan)
-        cleaned = clean(raw, self.plan, site=site, as_of=as_of)
-        report = gate(raw, cleaned, self.plan, reference=self.reference, history=self.history, risk=self.risk)
-        return cleaned, report
+    def judge(self, path: Path, as_of: date, site: str | None = None) -> tuple[Cleaned, GateReport]:
+        cleaned = clean(read_extract(path, self.plan), self.plan, site=site, as_of=as_of)
+        report = gate(cleaned, self.plan, reference=self.reference, history=self.history, risk=self.risk)
+        return report.cleaned, report
 
     def receive(self, rows: pd.DataFrame, *, accept: bool = False) -> GateReport:
         """Gate rows as an extract taken on their last day. The first one stands for the training rows."""
@@ -120,7 +121,7 @@ def sound_year(folder: Path, shifts: list[float], rng: np.random.Generator) -> p
     network.receive(pd.concat(feed(site, -200, 200, rng) for site in list(sites)[::2]))
     year = pd.concat(feed(site, 0, 365, rng, shift=shift) for site, shift in sites.items())
     failed = [it for report in nightly(network, year) for it in report.failed]
-    rows = [(sites[it.site], it.status, it.measure.check) for it in failed]
+    rows = [(sites[it.site], it.status, it.check) for it in failed]
     return pd.DataFrame(rows, columns=["shift", "status", "check"])
 
 

@@ -14,8 +14,10 @@ from calcore.modelling import Equation
 from calcore.monitoring import Rows, Rules, SiteState, monitor, monitor_subgroups, release_impact, step
 from calcore.pooling import pool
 from expectations.plan import load_plan
-from tasks.backtest import backtest_tables
-from tasks.extracts import clean, read_extract
+from tasks.extracts.cleaning import clean
+from tasks.extracts.extract import read_extract
+from tasks.extracts.gate.rows import judge_rows
+from tasks.results.backtest import backtest_tables
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -59,9 +61,10 @@ def figures() -> Iterator[Figure]:
 def stroke_backtest() -> Figure:
     def backtest() -> object:
         plan = load_plan(SHARED / "plans/ist.yaml")
-        rows = clean(
-            read_extract(SHARED / "data/ist.csv", plan), plan, site="main", as_of=date(2000, 1, 1)
-        ).rows
+        rows = judge_rows(
+            clean(read_extract(SHARED / "data/ist.csv", plan), plan, site="main", as_of=date(2000, 1, 1)),
+            plan,
+        )[0].rows
         return backtest_tables(rows[rows["_status"] == "kept"], Equation.of_risk_column(), plan)
 
     cost = call_cost(backtest, repeats=1)

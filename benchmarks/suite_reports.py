@@ -9,22 +9,26 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness import Cost, Figure, call_cost
-from tasks.reports import OVERVIEW, REPORT, write_current_pages, write_report
+from tasks.reports import OVERVIEW, REPORT
+from tasks.reports.current import write_current_pages
+from tasks.reports.record import Run
+from tasks.reports.run import run_page
 from tasks.workspace.chain import commit, next_record, read_manifest, run_ids
 from tasks.workspace.layout import Workspace
 from tasks.workspace.state import State
 from tests.pipeline.helpers import SCORED, STUDY, patients, run
 
 SECONDS = {1: 2, 36: 8, 200: 20}
-# In a new process that has loaded a run's steps, so that importing the pages and compiling them is counted.
+# In a new process that has loaded a run's steps, so that compiling the pages is counted.
 COLD = """
 import sys, time, pathlib, flows.order
 from tasks.workspace.chain import Workspace, read_manifest
 workspace = Workspace(pathlib.Path(sys.argv[1]))
 manifest, started = read_manifest(workspace, sys.argv[2]), time.perf_counter()
-from tasks.reports import write_report
+from tasks.reports.record import Run
+from tasks.reports.run import run_page
 from tasks.workspace.state import State
-write_report(workspace, workspace.runs / manifest.run_id, manifest, State())
+run_page(Run.of(workspace, workspace.runs / manifest.run_id, manifest, State())).html()
 print(time.perf_counter() - started)
 """
 
@@ -35,7 +39,7 @@ def pad(workspace: Workspace, records: int) -> None:
     idle = {"plan": last.plan, "sites": last.sites, "state_cache": last.state_cache}
     with workspace.locked():
         for _ in range(records - len(run_ids(workspace))):
-            commit(workspace, next_record(workspace, "backtest", "manual").but(**idle), {}, lambda *_: None)
+            commit(workspace, next_record(workspace, "backtest", "manual").but(**idle), {}, lambda _, it: it)
 
 
 def _current_pages(workspace: Workspace, records: int) -> tuple[Cost, float]:
@@ -59,7 +63,8 @@ def _figures(root: Path, sites: int) -> Iterator[Figure]:
     folder = workspace.runs / manifest.run_id
     cold = subprocess.check_output([sys.executable, "-c", COLD, str(root), manifest.run_id])
     cost = Cost(
-        float(cold), call_cost(lambda: write_report(workspace, folder, manifest, State()), repeats=1).peak_mb
+        float(cold),
+        call_cost(lambda: run_page(Run.of(workspace, folder, manifest, State())).html(), repeats=1).peak_mb,
     )
     size = (folder / REPORT).stat().st_size / 1e6
     met = cost.seconds < SECONDS[sites] and (sites > 1 or size < 1)

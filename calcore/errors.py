@@ -13,9 +13,21 @@ class DataRefused(CalwatchError, ValueError):
     """The data cannot be used as it is."""
 
 
+class Unavailable(DataRefused):
+    """The data could not be reached, for a reason that may pass."""
+
+
 class InvalidPredictions(DataRefused):
     """Outcomes or risks are not what a statistic needs."""
 
 
 class FitError(CalwatchError):
     """A model could not be fitted."""
+
+
+class WorkspaceError(CalwatchError):
+    """The workspace cannot be read or written."""
+
+
+class ServerError(CalwatchError):
+    """Prefect's server did not start, or stopped."""

@@ -3,12 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import expit, logit, stdtrit
 
 from calcore.errors import UsageError
-from calcore.estimate import Estimate
+from calcore.estimate import Estimate, normal_quantile
 from calcore.inputs import Floats, check_fraction
+from calcore.words import WHOLE
+
+# With fewer events or non-events, a site's standard error is itself too unsure to weigh it by.
+FEWEST_TO_POOL = 5
+_POOLED = {"metric": "str", "scale": "str"}
+_POOLED |= dict.fromkeys(
+    ["estimate", "low", "high", "prediction_low", "prediction_high", "tau2", "i2"], "float64"
+)
+_POOLED |= {"sites": "int64", "n": "int64", "events": "int64", "reason": "str"}
+_SCALES = {"intercept": "plain", "slope": "plain", "oe_ratio": "log", "auc": "logit"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,3 +99,38 @@ def _variance_between(value: Floats, variance: Floats) -> float:
             return 0.0
         low, high = tau[max(best - 1, 0)], tau[min(best + 1, 100)]
     return float(tau[best] ** 2)
+
+
+def pooled_table(metrics: pd.DataFrame) -> pd.DataFrame:
+    """Pool intercept, slope, O:E and AUC from one row per site and metric, with 95% intervals.
+
+    `tau2` is on the scale of the pooling, and `i2` runs from 0 to 1. `sites`, `n` and `events` count
+    only the sites that could be pooled.
+    """
+    enough = np.minimum(metrics["events"], metrics["n"] - metrics["events"]) >= FEWEST_TO_POOL
+    metrics = metrics[enough & (metrics["site"] != WHOLE)]
+    records = []
+    for metric, scale in _SCALES.items():
+        sites = metrics[metrics["metric"] == metric]
+        value, se = _on_scale(scale, *(sites[name].to_numpy(float) for name in ("estimate", "low", "high")))
+        usable = np.isfinite(value) & np.isfinite(se) & (se > 0)
+        pooled = pool(value[usable], se[usable])
+        mean = pooled.estimate
+        ends = np.array(
+            [mean.value, mean.low, mean.high, pooled.prediction_low, pooled.prediction_high], float
+        )
+        ends = np.exp(ends) if scale == "log" else expit(ends) if scale == "logit" else ends
+        counts = sites.loc[usable, ["n", "events"]].sum()
+        records.append((metric, scale, *ends, pooled.tau2, pooled.i2, pooled.sites, *counts, mean.reason))
+    return pd.DataFrame(records, columns=list(_POOLED)).astype(_POOLED)
+
+
+def _on_scale(scale: str, value: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Estimates and standard errors on the scale where sites vary most normally."""
+    z = normal_quantile(0.95)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if scale == "log":
+            return np.log(value), np.log(high / value) / z
+        # An AUC's interval may have been cut off at 0 or 1, so its longer arm gives the error.
+        se = np.maximum(high - value, value - low) / z
+        return (logit(value), se / (value * (1 - value))) if scale == "logit" else (value, se)

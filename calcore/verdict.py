@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from numpy.typing import ArrayLike
+from scipy.special import expit, logit
 
 from calcore.calibration_line import SAME_RISK, SEPARATION, CalibrationLine
 from calcore.errors import UsageError
@@ -62,6 +63,7 @@ class Look:
     expected: float
     intercept: Estimate
     slope: Estimate
+    joint_intercept: Estimate
     intercept_outside: bool  # estimated to be outside tolerance
     slope_outside: bool
     intercept_breached: bool  # and beyond chance
@@ -81,6 +83,16 @@ class Look:
         if level or spread:
             return "both" if level and spread else "level" if level else "spread"
         return "spread" if _distance(self.slope, 1) > _distance(self.intercept, 0) else "level"
+
+    def real_threshold(self, threshold: float | None, *, level_only: bool = False) -> float | None:
+        """The true risk of a patient whom the model puts at the threshold, if a higher risk is shown to
+        go with more events. With `level_only`, the slope is taken to be 1."""
+        intercept, slope = (
+            (self.intercept.value, 1) if level_only else (self.joint_intercept.value, self.slope.value)
+        )
+        if not threshold or intercept is None or slope is None or not (level_only or self.slope.side > 0):
+            return None
+        return float(expit(intercept + slope * logit(threshold)).clip(1e-7, 1 - 1e-7))
 
     @property
     def intercept_not_excluded(self) -> float | None:
@@ -124,6 +136,7 @@ def judge(tally: Tally, line: CalibrationLine, tolerance: Tolerance, alpha: floa
         expected=float(tally.expected),
         intercept=line.intercept,
         slope=line.slope,
+        joint_intercept=line.joint_intercept,
         intercept_outside=intercept_breached or abs(line.intercept.value or 0) > tolerance.intercept,
         slope_outside=slope_breached or (line.slope.value is not None and slope_off),
         intercept_breached=intercept_breached,

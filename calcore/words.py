@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 THE_EVENT = "the event"
+WHOLE = "all"  # as a site, every site together; as a subgroup, every patient
 
 
 @dataclass(frozen=True)

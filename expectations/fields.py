@@ -92,7 +92,3 @@ class Limits(PlanSection):
         if self.warn > self.refuse:
             raise ValueError("warn must not be above refuse.")
         return self
-
-
-# For a check that has no levels in the plan: it measures 1 for a fault and 0 for none.
-FOUND_OR_NOT = Limits(warn=1, refuse=1)

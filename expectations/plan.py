@@ -89,12 +89,18 @@ class Plan(PlanSection):
         return {name: model for name, model in models.items() if model.risk_column}
 
     @property
+    def labels(self) -> dict[str, str]:
+        """The plan's name for every column that is read, by its name among the cleaned rows."""
+        it = self.extract
+        roles = {"_site": it.site, "_id": it.id, "_patient": it.patient, "_night": it.date}
+        roles |= {"_outcome": self.outcome.column} | {
+            key: it.risk_column for key, it in self.risk_models.items()
+        }
+        return {key: name for key, name in roles.items() if name} | {name: name for name in self.columns}
+
+    @property
     def inputs(self) -> tuple[str, ...]:
-        """The plan's name for every column that is read from an extract."""
-        extract = self.extract
-        risks = (model.risk_column for model in self.risk_models.values())
-        names = (extract.id, extract.patient, extract.site, extract.date, self.outcome.column, *risks)
-        return tuple(dict.fromkeys(name for name in (*names, *self.columns) if name))
+        return tuple(dict.fromkeys(self.labels.values()))
 
     @model_validator(mode="before")
     @classmethod
@@ -146,6 +152,15 @@ class Plan(PlanSection):
         for name in self.subgroups:
             if self.columns[name].type == "number":
                 raise WrongKey(("subgroups",), f"{name} is a number. A subgroup is a category or a flag.")
+        numbers = [name for name, column in self.columns.items() if column.type != "category"]
+        for name, rule in self.gate.expectations.items():
+            key = ("gate", "expectations", name)
+            if name in self.inputs:
+                raise WrongKey(key, "is the name of a column. Name the rule, as in systolic above diastolic.")
+            for column in {rule.column, rule.other or rule.column}.difference(numbers):
+                raise WrongKey(
+                    key, f"{column} is not a number or a flag under columns. {nearest(column, numbers)}"
+                )
 
     def _check_needs(self) -> None:
         waits = [key for key in ("follow_up_days", "reporting_lag_days") if getattr(self.outcome, key)]

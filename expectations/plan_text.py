@@ -37,8 +37,8 @@ class PlanText:
             root = YAML(typ="safe", pure=True).compose(text)
         except MarkedYAMLError as error:
             raise PlanError(_syntax_fault(text, error)) from None
-        except (YAMLError, RecursionError):
-            raise PlanError("The plan is not YAML text.") from None
+        except (YAMLError, RecursionError, AssertionError):  # the last is ruamel's answer to %YAML 1.3
+            raise PlanError("The plan is not text in YAML 1.1 or 1.2. Delete any %YAML line.") from None
         if not isinstance(root, MappingNode):
             raise PlanError("The plan must be YAML with keys such as outcome. `calwatch init` drafts one.")
         parsed = cls()

@@ -90,6 +90,28 @@ class Wording(PlanSection):
     """Such as `sent home`. By default, `not` and the word for treated."""
 
 
+class RowRule(PlanSection):
+    """What each row must meet: a column, and one of the other keys."""
+
+    column: Name
+    above: Name | None = None
+    """Another column, whose value this one's must exceed."""
+    at_least: Name | None = None
+    equals: Name | None = None
+    one_of: tuple[float, ...] = ()
+    """The only numbers that it may hold."""
+
+    @property
+    def other(self) -> str | None:
+        return self.above or self.at_least or self.equals
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.above, self.at_least, self.equals, self.one_of))) != 1:
+            raise ValueError("needs exactly one of above, at_least, equals and one_of.")
+        return self
+
+
 class Gate(PlanSection):
     """The levels at which checks on an extract warn and refuse. Chance is allowed for on top."""
 
@@ -107,6 +129,8 @@ class Gate(PlanSection):
     """How many times larger or smaller than usual a column's positive values are."""
     lost_events: Limits = Limits(warn=0.8, refuse=0.9)
     """The share of a site's usual events that have stopped arriving."""
+    expectations: dict[Name, RowRule] = Field(default_factory=dict)
+    """Rules of your own, by name. A row that breaks one is excluded, and counts as a bad value."""
 
 
 class MonitoringSection(PlanSection):

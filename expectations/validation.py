@@ -1,7 +1,8 @@
-"""Run a suite on a table. Only names and row positions come back, since the results quote cells."""
+"""Run a suite on a table. Only positions and our own details come back, since the results quote cells."""
 
 import threading
 from functools import cache
+from typing import Any
 
 import great_expectations as gx
 import pandas as pd
@@ -11,11 +12,12 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
-
-from calcore.errors import CalwatchError
+from great_expectations.expectations.expectation import Expectation
 
 # Great Expectations keeps its context, and the batch in it, in globals.
 _ONE_AT_A_TIME = threading.Lock()
+POSITIONS = {"result_format": "COMPLETE", "partial_unexpected_count": 0}
+POSITIONS |= {"exclude_unexpected_values": True, "return_unexpected_index_query": False}
 
 
 @cache
@@ -32,18 +34,32 @@ def _batches() -> BatchDefinition[None]:
     return asset.add_batch_definition_whole_dataframe("whole")
 
 
-def failures(suite: gx.ExpectationSuite, table: pd.DataFrame, *, rows: bool = False) -> dict[str, list[int]]:
-    """The columns whose expectations fail, and with `rows` the positions at which they do."""
+def unexpected_rows(suite: gx.ExpectationSuite, table: pd.DataFrame, **parameters: Any) -> list[list[int]]:
+    """For each of the suite's expectations, the positions of the rows that fail it."""
+    # Listing the rows costs twice as much, so it is asked only of the expectations that fail.
+    passed = [it.success for it in _validate(suite.expectations, table, "BOOLEAN_ONLY", parameters)]
+    failed = [it for it, success in zip(suite.expectations, passed, strict=True) if not success]
+    found = iter(_validate(failed, table, POSITIONS, parameters) if failed else ())
+    return [[] if success else next(found).result["unexpected_index_list"] for success in passed]
+
+
+def details(suite: gx.ExpectationSuite, table: pd.DataFrame) -> list[Any]:
+    return [part for it in _validate(suite.expectations, table, "BASIC", {}) for part in it.result["details"]]
+
+
+def _validate(
+    expectations: list[Expectation], table: pd.DataFrame, form: Any, parameters: dict[str, Any]
+) -> list[Any]:
+    """The results, put back in the expectations' order."""
+    numbered = [it.copy(update={"meta": {"at": at}}) for at, it in enumerate(expectations)]
     with _ONE_AT_A_TIME:
         batch = _batches().get_batch({"dataframe": table})
-        results = batch.validate(suite, result_format="COMPLETE" if rows else "BOOLEAN_ONLY").results
-    failed = {}
+        suite = gx.ExpectationSuite(name="gate", expectations=numbered)
+        results: list[Any] = batch.validate(
+            suite, result_format=form, expectation_parameters=parameters
+        ).results
     for result in results:
-        assert result.expectation_config is not None
-        column = result.expectation_config.kwargs.get("column", "")
         # An expectation that could not run is returned like one that failed, and says nothing of the data.
         if result.exception_info.get("raised_exception", bool(result.exception_info)):
-            raise CalwatchError(f"Great Expectations could not run the {suite.name} suite on {column!r}.")
-        if not result.success:
-            failed[column] = result.result.get("unexpected_index_list", [])
-    return failed
+            raise RuntimeError(result.exception_info)
+    return sorted(results, key=lambda result: result.expectation_config.meta["at"])

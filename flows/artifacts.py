@@ -1,20 +1,39 @@
-"""Show a run's verdicts and key tables in Prefect's UI, as published: small groups are already suppressed."""
+"""What Prefect's UI keeps of a run: its verdicts and key tables, as published, and for how long."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import pandas as pd
+from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+from prefect.settings import get_current_settings
 
+from calcore.words import WHOLE
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
-from tasks.workspace.stored import WHOLE
 
 KEY_METRICS = ["intercept", "slope", "oe_ratio", "auc", "brier", "net_benefit"]
+RETENTION, MOST_FORGOTTEN = timedelta(days=90), 20  # so that a backlog holds up no one run
 
 
 def show_in_prefect(workspace: Workspace, manifest: Manifest) -> None:
     for name, text in artifacts(workspace, manifest).items():
         create_markdown_artifact(text, f"calwatch-{name}", f"The {name} of run {manifest.run_id}")
+    forget_old_runs(workspace)
+
+
+def forget_old_runs(workspace: Workspace) -> None:
+    """Prefect's own vacuum does not run on a command's short-lived server. A team's server is left alone."""
+    if get_current_settings().home != workspace.root.resolve() / "prefect":
+        return
+    old = FlowRunFilter.model_validate({"expected_start_time": {"before_": datetime.now(UTC) - RETENTION}})
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=old, limit=MOST_FORGOTTEN):
+            own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [run.id]}})
+            for artifact in client.read_artifacts(artifact_filter=own):
+                client.delete_artifact(artifact.id)
+            client.delete_flow_run(run.id)
 
 
 def artifacts(workspace: Workspace, manifest: Manifest) -> dict[str, str]:

@@ -1,15 +1,16 @@
-"""The `calwatch` command, and its exit statuses."""
+"""The `calwatch` command."""
 
 import sys
 
 import typer
 
-from calcore.errors import CalwatchError, DataRefused, FitError, UsageError
+from calcore.errors import CalwatchError
 from flows.commands.audit import history, reproduce, verify
 from flows.commands.check import check
 from flows.commands.decide import reject, release, rollback
 from flows.commands.demo import demo
 from flows.commands.evaluate import evaluate
+from flows.commands.exits import Exit
 from flows.commands.init import init
 from flows.commands.models import export, models, score
 from flows.commands.run import accept, backtest, run
@@ -36,21 +37,17 @@ for command in COMMANDS:
 
 
 def main() -> None:
-    from tasks.failures import guarded
+    from tasks.failures import attempt, or_raise
 
     try:
-        guarded(None, app)
+        or_raise(attempt(None, app))
     except CalwatchError as error:
-        code = exit_status(error)
+        code = Exit.after(error)
         say(str(error), "red", stderr=True)
         if "--json" in sys.argv:
             show_json({"error": str(error), "status": code})
         sys.exit(code)
 
 
-def exit_status(error: CalwatchError) -> int:
-    from flows.server import ServerError
-    from tasks.workspace.layout import WorkspaceError
-
-    statuses = {UsageError: 2, DataRefused: 3, FitError: 4, WorkspaceError: 5, ServerError: 6}
-    return next((code for kind, code in statuses.items() if isinstance(error, kind)), 1)
+if __name__ == "__main__":
+    main()

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from flows.judging import judge
-from flows.steps import PlainSteps
+from flows.judging import conclude, judge
+from flows.steps import Steps
+from tasks.run.intake import Intake
 from tasks.run.job import Job, begin
-from tasks.run.publish import publish
-from tasks.run.received import Intake
 from tasks.workspace.chain import next_record
 from tasks.workspace.decisions import OnVersions
 from tasks.workspace.layout import Workspace
@@ -21,7 +20,7 @@ def record_decision(workspace: Workspace, decide: Callable[[State], OnVersions])
         state = current_state(workspace)
         decision = decide(state)
         record = next_record(workspace, decision.kind, "manual").but(decision=decision)
-        return _judged(begin(workspace, record, stored_plan_text(workspace, str(state.plan_run)), []))
+        return _judged(begin(workspace, record, stored_plan_text(workspace, str(state.plan_run))))
 
 
 def bring_up_to_date(workspace: Workspace) -> None:
@@ -30,8 +29,8 @@ def bring_up_to_date(workspace: Workspace) -> None:
         state = current_state(workspace)
         if state.plan_run and state.judged_in_format < FORMAT:
             record = next_record(workspace, "run", "upgrade")
-            _judged(begin(workspace, record, stored_plan_text(workspace, state.plan_run), []))
+            _judged(begin(workspace, record, stored_plan_text(workspace, state.plan_run)))
 
 
 def _judged(job: Job) -> Manifest:
-    return publish(job, judge(Intake.empty(job), None, PlainSteps()))
+    return conclude(job, judge(Intake(job), None, Steps()), Steps())[0]

@@ -1,45 +1,63 @@
-"""The order of judging, which ends every record: a run's, and a person's decision's."""
+"""The order of judging and publishing, which end every record: a run's, and a person's decision's."""
 
-from itertools import count
+import logging
+from collections.abc import Mapping
+from typing import TypeVar
 
-from flows.steps import Steps
-from tasks.run.cases import cases_to_judge
+from calcore.errors import CalwatchError
+from calcore.words import WHOLE, plural
+from flows.steps import Steps, local
+from tasks.reports import REPORT
 from tasks.run.decision import decide
-from tasks.run.draft import PendingRecord, finished_draft
-from tasks.run.evaluation import evaluate, evaluate_whole
-from tasks.run.feeds import feeds_after
+from tasks.run.evaluation import evaluate
 from tasks.run.first_model import FirstModel
-from tasks.run.network import judge_network
-from tasks.run.proposals import conclude, update
-from tasks.run.received import Intake
-from tasks.workspace.state import apply
+from tasks.run.intake import Intake
+from tasks.run.job import Job
+from tasks.run.network import Together, judge_network
+from tasks.run.proposals import update
+from tasks.run.publish import clear_inbox, publish, refresh
+from tasks.run.record import PendingRecord, assemble
+from tasks.run.sites import gather, select
+from tasks.workspace.manifest import Manifest
 from tasks.workspace.versions import version_number
+
+Result = TypeVar("Result")
 
 
 def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingRecord:
-    """Evaluate, decide and update, at each site that has something new to be judged on."""
-    job, shelf = intake.job, intake.shelf
-    record = job.record.but(
-        extracts=intake.extracts,
-        rows=intake.account.counts(),
-        first_model=first and first.model.id,
-        passed=sorted(intake.changes),
-        feeds=feeds_after(intake),
-    )
-    state = apply(job.state, record)
-    cases = cases_to_judge(intake, state)
-    sites = [case.site for case in cases]
-    if cases:
-        steps.say(f"Judging {len(cases)} {'site' if len(cases) == 1 else 'sites'}")
-    measured = steps.each(evaluate, cases, sites)
-    whole, overall = steps.one(evaluate_whole, cases, measured) if cases else ({}, None)
-    judged, numbers = [], count(max(map(version_number, state.versions), default=0) + 1)
-    for case, tables, decided in zip(cases, measured, steps.each(decide, cases, sites), strict=True):
-        updated = steps.one(update, shelf, case, decided, next(numbers)) if decided.decision.update else None
-        judged.append(conclude(shelf, case, tables, decided, updated))
-    record = record.but(
-        judgements={it.case.site: it.judgement for it in judged}, overall=overall, version_rows=shelf.new_rows
-    )
-    if cases and len(state.sites) > 1:
-        record = record.but(network=steps.one(judge_network, intake, apply(job.state, record)))
-    return finished_draft(intake, first, record, judged, whole)
+    """Evaluate, decide and update, at each site that is due. An error is recorded against its site."""
+    network = steps.one(gather, intake, first)
+    names = {name: name for name in network.due}
+    if names:
+        steps.say(f"Judging {plural(len(names), 'site')}")
+    sites = steps.each(select, dict.fromkeys(names, network), names, side_by_side=False)
+    measured = steps.each(evaluate, sites)
+    results = steps.each(decide, sites, measured)
+    updated = [name for name, it in _sound(results).items() if it.update]
+    newest = max(map(version_number, network.state.versions), default=0)
+    numbers = {name: newest + at for at, name in enumerate(updated, start=1)}
+    results |= steps.each(update, {name: sites[name] for name in numbers}, results, numbers)
+    faults = {name: str(it) for name, it in results.items() if isinstance(it, CalwatchError)}
+    judged, together = _sound(results), Together({}, None, None)
+    try:
+        if judged:
+            together = steps.one(judge_network, network, judged, _sound(sites), _sound(measured))
+    except CalwatchError as error:
+        faults[WHOLE] = str(local(error))
+    return steps.one(assemble, network, judged, together, faults)
+
+
+def _sound(results: Mapping[str, Result | CalwatchError]) -> dict[str, Result]:
+    return {name: it for name, it in results.items() if not isinstance(it, CalwatchError)}
+
+
+def conclude(job: Job, pending: PendingRecord, steps: Steps) -> tuple[Manifest, dict[str, str]]:
+    """Publish, and say by name what else went wrong. Once the record has effect, no error is raised."""
+    manifest = steps.one(publish, job, pending)
+    faults = {f"runs/{manifest.run_id}/{REPORT}": manifest.page_fault} if manifest.page_fault else {}
+    for step in [refresh, *[clear_inbox] * any(it.arrived for it in job.sources)]:
+        (found,) = steps.call(step, [(job, manifest)])
+        faults |= {step.__name__: str(found)} if isinstance(found, CalwatchError) else found
+    for name, fault in faults.items():
+        steps.say(f"{name}: {fault}", logging.WARNING)
+    return manifest, faults

@@ -1,13 +1,17 @@
 """Tell people once when something starts to need their attention."""
 
+import asyncio
 import html
 import inspect
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import accumulate, islice
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import httpx
@@ -18,15 +22,19 @@ from prefect.blocks.webhook import Webhook
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import MissingContextError
 from prefect.logging import get_logger, get_run_logger
-from prefect.utilities.asyncutils import run_coro_as_sync
 
 from calcore.errors import CalwatchError, UsageError
+from calcore.words import plural
 from expectations.plan import Plan, load_plan
 from flows.server import http_cause
+from tasks.workspace.files import PUBLIC_FILE, write_whole
 
 FOLDER = "notifications"
 FORMAT = 1
 TIMEOUT_SECONDS = 10
+MOST_BYTES, LONGEST_TEXT = 20_000, 1_500  # Teams refuses a message of over 28 KB
+
+News = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Destination:
 
 
 def notify(plan: Plan, workspace: Path, conditions: Mapping[str, str]) -> None:
-    """Send the conditions that are new, as one message. This never fails the run.
+    """Send the conditions that are new. This never fails the run.
 
     `conditions` maps a stable key, such as "north/breach", to its plain message. They are all that hold
     now, so one that is missing has ended, and is news again if it returns. What cannot be sent is kept
@@ -70,8 +78,7 @@ def remember_destination(plan: Plan, workspace: Path) -> Destination:
     destination = Destination(plan.name, plan.notify.block, plan.notify.webhook_env)
     path = workspace / FOLDER / "destination.json"
     if destination.block or destination.webhook_env or path.exists():
-        with suppress(OSError):
-            _write(path, asdict(destination))
+        _write(path, asdict(destination))
     return destination
 
 
@@ -82,27 +89,30 @@ def _announce(to: Destination, workspace: Path, conditions: Mapping[str, str], *
         if not target:
             continue
         try:
-            with _news(workspace / FOLDER / f"{channel}.json", conditions, complete) as news:
-                if news:
-                    send(target, to.plan, news)
+            _tell(
+                workspace / FOLDER / f"{channel}.json", conditions, complete, partial(send, target, to.plan)
+            )
         except Exception as error:
             cause = error if isinstance(error, UsageError) else http_cause(error)
             _warn(f"The {channel} notification was not sent ({cause}). The next run will try again.")
 
 
-@contextmanager
-def _news(path: Path, conditions: Mapping[str, str], complete: bool) -> Iterator[dict[str, str]]:
-    """What has not been said yet. It counts as said unless the block raises."""
+def _tell(path: Path, conditions: Mapping[str, str], complete: bool, send: Callable[[News], None]) -> None:
+    """Send what has not been said yet, in as many messages as it takes."""
     with FileLock(path.with_suffix(".lock")):
         record = _read(path)
         known, unsent = set(record.get("known", ())), dict(record.get("unsent", {}))
         unsent |= {key: text for key, text in conditions.items() if key not in known or key in unsent}
         holding = sorted(set(conditions) if complete else known | set(conditions))
-        with suppress(OSError):  # a full disk is no reason to stay silent
+        while True:
             _write(path, {"known": holding, "unsent": unsent})
-        yield unsent
-        with suppress(OSError):
-            _write(path, {"known": holding, "unsent": {}})
+            if not unsent:
+                return
+            news = {key: shorten(text, LONGEST_TEXT) for key, text in unsent.items()}
+            sizes = accumulate(len(json.dumps([key, text, html.escape(text)])) for key, text in news.items())
+            news = dict(islice(news.items(), max(1, sum(size <= MOST_BYTES for size in sizes))))
+            send(news)
+            unsent = {key: text for key, text in unsent.items() if key not in news}
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -113,43 +123,47 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _write(path: Path, record: Mapping[str, object]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_suffix(f".{os.getpid()}")
-    staged.write_text(json.dumps({"format": FORMAT, **record}, indent=1))
-    staged.replace(path)
+    with suppress(OSError):  # a full disk is no reason to stay silent
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(
+            path,
+            json.dumps({"format": FORMAT, **record}, indent=1).encode(),
+            staging=path.parent,
+            mode=PUBLIC_FILE,
+        )
 
 
-def _subject(plan: str, news: Mapping[str, str]) -> str:
+def _subject(plan: str, news: News) -> str:
     """On one line, since it may become a mail header."""
-    return " ".join(f"calwatch: {len(news)} {'change' if len(news) == 1 else 'changes'} in {plan}".split())
+    return " ".join(f"calwatch: {plural(len(set(news.values())), 'change')} in {plan}".split())
 
 
-def _payload(plan: str, news: Mapping[str, str]) -> dict[str, object]:
+def _payload(plan: str, news: News) -> dict[str, object]:
     """Chat tools show `text`, where <, > and & would make links and mentions."""
-    text = html.escape("\n".join([_subject(plan, news), *news.values()]), quote=False)
+    text = html.escape("\n".join([_subject(plan, news), *dict.fromkeys(news.values())]), quote=False)
     return {"format": FORMAT, "text": text, "plan": plan, "conditions": dict(news)}
 
 
-def _send_to_webhook(variable: str, plan: str, news: Mapping[str, str]) -> None:
+def _send_to_webhook(variable: str, plan: str, news: News) -> None:
     url = os.environ.get(variable)
     if not url:
         raise UsageError(f"the environment variable {variable} is not set")
     httpx.post(url, json=_payload(plan, news), timeout=TIMEOUT_SECONDS).raise_for_status()
 
 
-def _send_to_block(name: str, plan: str, news: Mapping[str, str]) -> None:
+def _send_to_block(name: str, plan: str, news: News) -> None:
     try:
-        block: Block = run_coro_as_sync(Block.aload(name))
+        block: Block = asyncio.run(Block.aload(name))
     except ValueError:
         raise UsageError(f"Prefect's server has no block {name}") from None
     if isinstance(block, Webhook):
-        response: httpx.Response = run_coro_as_sync(block.call(_payload(plan, news)))
+        response: httpx.Response = asyncio.run(block.call(_payload(plan, news)))
         response.raise_for_status()
     elif isinstance(block, NotificationBlock):
         with block.raise_on_failure():
-            sending = block.notify("\n".join(news.values()), subject=_subject(plan, news))
+            sending = block.notify("\n".join(dict.fromkeys(news.values())), subject=_subject(plan, news))
             if inspect.iscoroutine(sending):  # blocks differ in this
-                run_coro_as_sync(sending)
+                asyncio.run(sending)
     else:
         raise UsageError(f"{name} is neither a notification block nor a webhook")
 

@@ -1,24 +1,30 @@
-"""The order of a run's steps. The flow runs them as Prefect tasks, and `reproduce` as plain calls."""
+"""The order of a run's steps, up to judging."""
 
-from calcore.errors import DataRefused, FitError
+from calcore.errors import CalwatchError
 from flows.judging import judge
-from flows.steps import Steps
-from tasks.run.draft import PendingRecord, failed_draft
-from tasks.run.first_model import FirstModel, adopt, fit, split
-from tasks.run.intake import clean, enter, gate, read, turn_away
+from flows.steps import Steps, local
+from tasks.run.extracts import clean, enter, gate, read, turned_away
+from tasks.run.first_model import adopt, fit, split
+from tasks.run.intake import Intake
 from tasks.run.job import Job
-from tasks.run.received import Intake
-from tasks.run.replay import afresh, backtest, backtest_draft, split_by_date
+from tasks.run.keeping import described, keep
+from tasks.run.record import PendingRecord, without_effect
+from tasks.run.replay import afresh, backtest, split_by_date
 
 
 def work(job: Job, steps: Steps) -> PendingRecord:
-    """All of a run but publishing it: read, clean, gate, split, fit, and then judge."""
+    """All of a run but publishing it: keep, read, clean, gate, split, fit, and then judge."""
     intake, first = take_in(job, steps), None
     if job.state.first_model is None and intake.ledgers:
+        steps.say("Making the first model")
         try:
-            first = _first_model(intake, steps)
-        except (DataRefused, FitError) as error:
-            return failed_draft(intake, error)
+            first = (
+                steps.one(fit, job, steps.one(split, intake))
+                if job.plan.model.predictors
+                else steps.one(adopt, job)
+            )
+        except CalwatchError as error:
+            return without_effect(intake, None, {}, local(error))
     return judge(intake, first, steps)
 
 
@@ -26,34 +32,26 @@ def replay(job: Job, steps: Steps) -> PendingRecord:
     """A backtest: the same intake and model, and then every night in turn."""
     intake = take_in(afresh(job), steps)
     if not intake.ledgers:
-        return backtest_draft(intake, None, {})
+        return without_effect(intake, None, {})
     parts = steps.one(split_by_date, intake)
-    first = (
-        steps.one(fit, job, intake.shelf, parts)
-        if job.plan.model.predictors
-        else steps.one(adopt, job, intake.shelf)
-    )
+    first = steps.one(fit, job, parts) if job.plan.model.predictors else steps.one(adopt, job)
     steps.say("Replaying the nights")
-    return backtest_draft(intake, first, steps.one(backtest, job, parts, first))
+    return without_effect(intake, first, steps.one(backtest, job, parts, first))
 
 
 def take_in(job: Job, steps: Steps) -> Intake:
-    intake = Intake.empty(job)
-    for extract in job.record.extracts:
+    """An error in any of a file's steps is recorded against that file, and the others go on."""
+    intake, extracts = Intake(job), list(job.record.extracts)
+    for place, source in enumerate(job.sources):
+        try:
+            extracts.append(steps.one(keep, job, source, place))
+        except CalwatchError as error:
+            intake = turned_away(intake, described(job, source, place), local(error))
+    for extract in sorted(extracts, key=lambda it: it.rank):
         steps.say(f"Reading, cleaning and gating {extract.name}")
         try:
-            raw = steps.one(read, job, extract)
-            cleaned = steps.one(clean, intake, extract, raw)
-        except DataRefused as error:
-            turn_away(intake, extract, error)
-        else:
-            steps.one(enter, intake, extract, cleaned, steps.one(gate, intake, raw, cleaned))
+            cleaned = steps.one(clean, job, extract, steps.one(read, job, extract), intake.known_sites)
+            intake = steps.one(enter, intake, extract, steps.one(gate, intake, extract, cleaned))
+        except CalwatchError as error:
+            intake = turned_away(intake, extract, local(error))
     return intake
-
-
-def _first_model(intake: Intake, steps: Steps) -> FirstModel:
-    job = intake.job
-    if not job.plan.model.predictors:
-        return steps.one(adopt, job, intake.shelf)
-    steps.say("Splitting the rows and fitting the model")
-    return steps.one(fit, job, intake.shelf, steps.one(split, job, intake.ledgers))

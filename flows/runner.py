@@ -1,25 +1,54 @@
-"""Where the sites' tasks run: on threads, or on a local Dask cluster."""
+"""Run steps as Prefect tasks, and the sites' side by side: on threads, or on a local Dask cluster."""
 
+import inspect
 import logging
 import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from prefect.logging import get_run_logger
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.utilities.annotations import opaque
+from threadpoolctl import threadpool_limits
 
-from calcore.errors import UsageError
+from calcore.errors import CalwatchError, UsageError
 from expectations.plan import Plan
-from flows.serving.settings import HOST
+from flows.server.settings import HOST
+from flows.steps import Result, Steps
+from tasks import steps as declared
+
+
+@dataclass(frozen=True)
+class PrefectSteps(Steps):
+    runner: TaskRunner[Any]
+
+    def call(
+        self, step: Callable[..., Result], calls: Sequence[Sequence[Any]], side_by_side: bool = False
+    ) -> list[Result | CalwatchError]:
+        task = getattr(declared, step.__name__)
+        named = [
+            dict(zip(inspect.signature(task.fn).parameters, map(_opaque, args), strict=True))
+            for args in calls
+        ]
+        if not side_by_side:
+            return [task(**it, return_state=True).result(raise_on_failure=False).value for it in named]
+        with threadpool_limits(1):  # BLAS's own threads would only fight the sites'
+            futures = [self.runner.submit(task, it) for it in named]
+            return [future.result(raise_on_failure=False).value for future in futures]
+
+    def say(self, message: str, level: int = logging.INFO) -> None:
+        get_run_logger().log(level, "%s", message, extra={"progress": True})
+
+
+def _opaque(argument: Any) -> Any:
+    """Prefect then draws an edge from the task that made it, and does not search inside it for more."""
+    return {name: opaque(it) for name, it in argument.items()} if type(argument) is dict else opaque(argument)
 
 
 def task_runner(plan: Plan, workspace: Path) -> TaskRunner[Any]:
-    """The runner that `plan.parallel` asks for.
-
-    A deployment names a flow before its plan is read, so enter the runner inside the flow:
-
-        with task_runner(plan, workspace) as runner:
-            results = runner.map(task, {"site": sites, "plan": unmapped(plan)}).result()
-    """
+    """A deployment names a flow before its plan is read, so enter this runner inside the flow."""
     workers = plan.parallel.workers or os.cpu_count() or 1
     if plan.parallel.runner == "threads":
         return ThreadPoolTaskRunner(max_workers=workers)

@@ -1,4 +1,4 @@
-"""Keep patient values out of errors. Libraries quote cells in theirs, and Prefect stores what it is given."""
+"""Errors that are safe to show. Libraries quote cells in theirs, and Prefect would store them."""
 
 import traceback
 import uuid
@@ -18,8 +18,8 @@ class InternalError(CalwatchError):
     """A fault in calwatch itself."""
 
 
-def guarded(workspace: Workspace | None, call: Callable[[], Result]) -> Result:
-    """Make a call from which only safe errors escape, with nothing chained to them."""
+def attempt(workspace: Workspace | None, call: Callable[[], Result]) -> Result | CalwatchError:
+    """The call's result, or a safe error with nothing chained to it."""
     try:
         return call()
     except CalwatchError as error:
@@ -29,7 +29,13 @@ def guarded(workspace: Workspace | None, call: Callable[[], Result]) -> Result:
     except Exception as error:
         safe = _withheld(workspace, error)
     safe.__cause__ = safe.__context__ = None
-    raise safe.with_traceback(None)
+    return safe.with_traceback(None)
+
+
+def or_raise(result: Result | CalwatchError) -> Result:
+    if isinstance(result, CalwatchError):
+        raise result
+    return result
 
 
 def _withheld(workspace: Workspace | None, error: Exception) -> InternalError:

@@ -1,48 +1,101 @@
-"""Which files in `inbox/` are extracts, and completely written."""
+"""Which files in `inbox/` are extracts and completely written, and their removal once they are kept."""
 
+import fcntl
+import os
+import signal
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from itertools import accumulate
 from pathlib import Path
 
-import psutil
+from tasks.workspace.files import digest, file_digest
+from tasks.workspace.layout import Workspace
+from tasks.workspace.manifest import Manifest
 
 QUIET_SECONDS = 3
 # A file that stops in mid-row or lacks its footer is more likely a stalled upload than a finished one.
 CUT_SHORT_QUIET_SECONDS = 60
+# One that is open for writing, or still has the date that Robocopy gives it while it copies.
+UNFINISHED_QUIET_SECONDS = 3600
+ROBOCOPY_STAMPS = range(315_446_400, 315_705_600)  # the first days of 1980, in any time zone
 
 PARTIAL_ENDINGS = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp", ".aria2")
 OTHER_ENDINGS = ("~", ".swp", ".lock", ".md5", ".sha256", ".done", ".ok", "thumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Source:
+    """A file to take in, with what is known about it."""
+
     path: Path
-    site: str | None
-    arrived: date
+    site: str | None = None
+    as_of: date | None = None
+    arrived: date | None = None
+
+    @property
+    def name(self) -> str:
+        name = legible(self.path.name)
+        return name if name == self.path.name else name[-80:]  # or it might now be too long for a file
 
 
-def waiting_files(workspace: Path) -> list[Arrival]:
-    """The extracts that are ready, oldest first. The site is the folder directly under `inbox/`."""
+def legible(name: str) -> str:
+    """A name from the file system, where it may hold bytes that are not text."""
+    return os.fsencode(name).decode(errors="replace")
+
+
+def waiting_files(workspace: Path) -> list[Source]:
+    """The extracts that are ready, in the order that they were written. A folder names its files' site."""
     inbox = workspace / "inbox"
     folders = [folder for folder in inbox.glob("*") if folder.is_dir()]
-    paths = [*inbox.glob("*"), *(path for folder in folders for path in folder.rglob("*"))]
-    settled = []
-    for path in paths:
+    ready = []
+    for path in [*inbox.glob("*"), *(path for folder in folders for path in folder.rglob("*"))]:
         with suppress(OSError):  # taken while we look, or out of reach: no reason to hold up the others
-            if _is_extract(path, inbox) and _has_settled(path):
-                settled.append((path.stat().st_ctime, path))
-    being_written = _open_for_writing() if settled else set()
+            if (
+                _is_extract(path, inbox)
+                and _has_settled(path, workspace)
+                and not _receipt(workspace, path).exists()
+            ):
+                ready.append((path.stat().st_mtime, path.stat().st_ctime, path))
+    ready.sort(reverse=True)
+    # A chmod makes a file seem to have just arrived, and must not put it after one that was written later.
+    arrivals = accumulate((changed for _, changed, _ in ready), min)
     return [
-        Arrival(
+        Source(
             path,
             site=None if path.parent == inbox else path.relative_to(inbox).parts[0],
-            arrived=datetime.fromtimestamp(changed, UTC).astimezone().date(),
+            arrived=datetime.fromtimestamp(min(changed, time.time()), UTC).astimezone().date(),
         )
-        for changed, path in sorted(settled)
-        if str(path.resolve()) not in being_written
-    ]
+        for (_, _, path), changed in zip(ready, arrivals, strict=True)
+    ][::-1]
+
+
+def remove_kept(workspace: Workspace, sources: Collection[Source], manifest: Manifest) -> dict[str, str]:
+    """Remove the files that a committed run has kept, and say why any of them stays. One that was written
+    again meanwhile waits for the next run."""
+    kept, faults = {(extract.name, extract.sha256) for extract in manifest.extracts if extract.sha256}, {}
+    for path in (it.path for it in sources if any(name == it.name for name, _ in kept)):
+        with suppress(FileNotFoundError):
+            receipt = _receipt(workspace.root, path)
+            if (Source(path).name, file_digest(path)) in kept and not _being_written(path, workspace.root):
+                try:
+                    path.unlink()
+                except OSError as error:
+                    faults[legible(str(path.relative_to(workspace.root)))] = (
+                        f"It was taken, and could not be removed: {error.strerror}."
+                    )
+                    (workspace.private_folder("taken") / receipt.name).touch()
+    return faults
+
+
+def _receipt(workspace: Path, path: Path) -> Path:
+    """Marks a file that was taken and could not be removed, for as long as it stays as it is."""
+    status = path.stat()
+    return (
+        workspace / "private" / "taken" / digest(f"{path!a} {status.st_size} {status.st_ctime_ns}".encode())
+    )
 
 
 def _is_extract(path: Path, inbox: Path) -> bool:
@@ -56,10 +109,12 @@ def _is_extract(path: Path, inbox: Path) -> bool:
     )
 
 
-def _has_settled(path: Path) -> bool:
-    status = path.stat()
-    # A sender whose clock is ahead can set mtime, but never ctime.
-    quiet = time.time() - min(status.st_mtime, status.st_ctime)
+def _has_settled(path: Path, workspace: Path) -> bool:
+    status, now = path.stat(), time.time()
+    # A sender can set mtime to anything, but not ctime, which is in the future only where clocks disagree.
+    quiet = now - (status.st_ctime if status.st_ctime <= now + 1 else status.st_mtime)
+    if int(status.st_mtime) in ROBOCOPY_STAMPS or _being_written(path, workspace):
+        return quiet >= UNFINISHED_QUIET_SECONDS
     return quiet >= CUT_SHORT_QUIET_SECONDS or (quiet >= QUIET_SECONDS and _ends_whole(path))
 
 
@@ -74,11 +129,14 @@ def _ends_whole(path: Path) -> bool:
     return tail.endswith((b"\n", b"\r", b"\n\0", b"PAR1")) or tail.startswith(b"PK\x05\x06")
 
 
-def _open_for_writing() -> set[str]:
-    """As far as this user may see. macOS does not tell readers from writers, so there both count."""
-    return {
-        file.path
-        for process in psutil.process_iter(["open_files"])
-        for file in process.info["open_files"] or ()
-        if getattr(file, "mode", None) != "r"
-    }
+def _being_written(path: Path, workspace: Path) -> bool:
+    """Linux refuses a read lease on a file of ours that is open for writing. A share may refuse any."""
+    if not hasattr(fcntl, "F_SETLEASE") or path.stat().st_dev != workspace.stat().st_dev:
+        return False
+    try:
+        with path.open("rb") as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # if a writer comes now, SIGIO would end us
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from calcore.errors import UsageError
-from tasks.audit.lineage import site_record
 from tasks.status.sentences import CHECKS, named
 from tasks.workspace.decisions import Reject, Release, Rollback
 from tasks.workspace.facts import Proposed
@@ -13,7 +12,7 @@ from tasks.workspace.versions import is_called
 
 def proposal_at(state: State, site: str, looked_at: str | None = None) -> Proposed:
     """`looked_at` is the version that the person saw, which a run may have replaced since."""
-    record = site_record(state, site)
+    record = state.site(site)
     if record.proposal is None:
         raise UsageError(f"No version awaits release at {site}, where {named(record.in_use)} is in use.")
     if looked_at and not is_called(record.proposal.version, looked_at):
@@ -49,7 +48,7 @@ def reject(state: State, site: str, looked_at: str | None = None, *, by: str, re
 
 
 def rollback(state: State, site: str, to: str | None = None, *, by: str, reason: str) -> Rollback:
-    record = site_record(state, site)
+    record = state.site(site)
     if not record.earlier_in_use:
         raise UsageError(f"No version was in use at {site} before {named(record.in_use)}.")
     wanted = [version for version in record.earlier_in_use if to is None or is_called(version, to)]

@@ -12,13 +12,13 @@ import pyarrow.csv
 
 from calcore.errors import UsageError
 from calcore.tally import lowest_treated
-from tasks.extracts import DEFAULT_SITE, clean, read_extract
-from tasks.extracts.cleaning import KEPT
-from tasks.extracts.problems import spreadsheet_safe
+from tasks.extracts.cells import spreadsheet_safe
+from tasks.extracts.cleaning import KEPT, clean
+from tasks.extracts.extract import DEFAULT_SITE, read_extract
 from tasks.run.accounting import REFUSED
-from tasks.run.intake import gate
+from tasks.run.extracts import gate
+from tasks.run.intake import Intake
 from tasks.run.job import Job
-from tasks.run.received import Intake
 from tasks.workspace.chain import blank_record
 from tasks.workspace.files import PRIVATE_FILE
 from tasks.workspace.layout import Workspace
@@ -44,18 +44,20 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
     plan = current_plan(workspace, state)
     if out and (out.exists() or out.suffix not in (".csv", ".parquet")):
         raise UsageError(f"--out must be a .csv or .parquet file that does not exist yet, and {out} is not.")
-    raw = read_extract(path, plan)
+    if out and not out.parent.is_dir():
+        raise UsageError(f"There is no folder {out.parent} for --out. Make it, or name another.")
     cleaned = clean(
-        raw, plan, site=site or DEFAULT_SITE, as_of=now.date(), known_sites=state.sites, need_outcome=False
+        read_extract(path, plan), plan, site=site, as_of=now.date(), known_sites=state.sites, to_score=True
     )
-    intake = Intake.empty(Job(workspace, blank_record(0, "run", "score", None), state, plan, ""))
-    report, rows = gate(intake, raw, cleaned, to_score=True), cleaned.rows
+    job = Job(workspace, blank_record(0, "run", "score", None), state, plan, "")
+    report = gate(Intake(job), None, cleaned)
+    rows = report.cleaned.rows
     rows["_status"] = rows["_status"].astype("str").mask(rows["_site"].isin(report.refused), REFUSED)
     usable, risk = (rows["_status"] == KEPT).to_numpy(), np.full(len(rows), np.nan)
     models = {name: _in_use(state, name, bool(site)) for name in rows["_site"][usable].unique()}
     for name, version_id in models.items():
         own = usable & (rows["_site"] == name).to_numpy()
-        risk[own] = intake.shelf.model(version_id).equation.risk(rows[own])
+        risk[own] = job.models.model(version_id).equation.risk(rows[own])
     admitted = pd.Series(risk >= lowest_treated(plan.threshold), dtype="boolean").mask(~usable)
     table = pd.DataFrame(
         {

@@ -10,9 +10,8 @@ from calcore.evaluation.sample import Sample
 from calcore.evaluation.tables import is_imprecise
 from calcore.inputs import limited_logit
 from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
-from calcore.words import percent, subgroup_in_words
+from calcore.words import WHOLE, percent, subgroup_in_words
 
-WHOLE = "all"
 # Stricter than 95%, because the curve is read again after every run.
 CURVE_LEVEL = 0.99
 

@@ -9,13 +9,12 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.errors import DataRefused, UsageError
 from calcore.inputs import Floats, limited_logit
 
 Transform = Literal["log", "log1p", "sqrt"]
 
-# Whatever is learned is stored with the model, so it is an average of this many patients or more.
-FEWEST_PATIENTS = 10
 # Harrell's quantiles for the outer knots, by knot count. The inner ones are evenly spaced between.
 OUTER_KNOT = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
 TRANSFORMS = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
@@ -80,9 +79,9 @@ class Variable(ABC):
     def learn(self, values: Floats) -> Self:
         """A copy that holds all it needs from the training values."""
         observed = values[~np.isnan(values)]
-        if observed.size < FEWEST_PATIENTS:
+        if too_few(observed.size):  # whatever is learned is published with the model
             raise DataRefused(
-                f"{self.column} is recorded for fewer than {FEWEST_PATIENTS} training rows, too few to learn "
+                f"{self.column} is recorded for fewer than {SMALLEST_GROUP} training rows, too few to learn "
                 "from. Drop it from the model's predictors, or supply more rows."
             )
         learned = replace(self, indicator=self.indicator and observed.size < values.size)
@@ -297,8 +296,8 @@ KINDS: dict[str, type[Variable]] = {kind.kind: kind for kind in (Flag, Category,
 
 def group_quantiles(values: Floats, shares: Floats) -> tuple[float, ...]:
     """Quantiles that are no one patient's value: each is the mean of the ten nearest in rank."""
-    starts = np.clip(np.round(shares * values.size - FEWEST_PATIENTS / 2), 0, values.size - FEWEST_PATIENTS)
-    means = np.sort(values)[starts.astype(np.intp)[:, None] + np.arange(FEWEST_PATIENTS)].mean(axis=1)
+    starts = np.clip(np.round(shares * values.size - SMALLEST_GROUP / 2), 0, values.size - SMALLEST_GROUP)
+    means = np.sort(values)[starts.astype(np.intp)[:, None] + np.arange(SMALLEST_GROUP)].mean(axis=1)
     return tuple(float(f"{mean:.6g}") for mean in means)
 
 

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from flows.commands.exits import Exit
 from flows.commands.options import DEFAULT_WORKSPACE, AsJson, RunId, WorkspaceDir, iso_date
 from flows.commands.terminal import say, show_json
 
-DOES_NOT_HOLD = 7
 Day = Annotated[str | None, typer.Option(metavar="DATE", help="The day of the record, as YYYY-MM-DD.")]
 
 
@@ -32,7 +32,8 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """List the runs, or tell the story of one run or model version."""
-    from tasks.audit.history import Filter, gist, matching, run_story, version_story
+    from tasks.audit.history import Filter, matching, run_story, version_story
+    from tasks.status.gist import gist
     from tasks.workspace.chain import find_run, read_manifest
     from tasks.workspace.layout import Workspace
 
@@ -90,13 +91,13 @@ def verify(
         if result.unused_models:
             say(f"Left by interrupted runs, with no effect: {', '.join(result.unused_models)}")
     if result.faults:
-        raise typer.Exit(DOES_NOT_HOLD)
+        raise typer.Exit(Exit.DOES_NOT_HOLD)
 
 
 def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Compute a run again from what was stored, and compare."""
     from flows.order import replay, work
-    from flows.steps import PlainSteps
+    from flows.steps import Steps
     from tasks.audit.reproduce import differences, job_of
     from tasks.run.job import package_versions
     from tasks.workspace.chain import find_run, read_manifest
@@ -104,7 +105,7 @@ def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_jso
 
     home = Workspace.existing(workspace)
     manifest = read_manifest(home, find_run(home, run_id))
-    again = (replay if manifest.kind == "backtest" else work)(job_of(home, manifest), PlainSteps())
+    again = (replay if manifest.kind == "backtest" else work)(job_of(home, manifest), Steps())
     found, now = differences(home, manifest, again), package_versions()
     upgraded = [
         f"{name} {was} is now {now.get(name)}"
@@ -123,4 +124,4 @@ def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_jso
             )
         say(f"Run {manifest.run_id} reproduces: {agreed}.", "green")
     if found:
-        raise typer.Exit(DOES_NOT_HOLD)
+        raise typer.Exit(Exit.DOES_NOT_HOLD)

@@ -1,7 +1,10 @@
 """`calwatch check`: clean and gate an extract as a run would, and record nothing."""
 
+from dataclasses import replace
+
 import typer
 
+from flows.commands.exits import Exit
 from flows.commands.options import (
     DEFAULT_WORKSPACE,
     AsJson,
@@ -25,19 +28,23 @@ def check(
 ) -> None:
     """Clean and gate an extract, without recording a run."""
     from expectations.plan import read_plan_text
-    from flows.commands.summary import REFUSED, refusals, show_refusals
+    from flows.commands.summary import refusals, show_refusals
     from flows.order import take_in
-    from flows.steps import PlainSteps
-    from tasks.run.job import Source, trial
+    from flows.steps import Steps
+    from tasks.inbox import Source
+    from tasks.run.accounting import rows_table
+    from tasks.run.job import begin
     from tasks.status.sentences import rows_line
+    from tasks.workspace.chain import blank_record, run_ids
     from tasks.workspace.layout import Workspace
 
     source = Source(extract, site, iso_date(as_of, "--as-of"))
-    job = trial(Workspace(workspace), read_plan_text(plan), source)
-    intake = take_in(job, PlainSteps())
-    record = job.record.but(extracts=intake.extracts, rows=intake.account.counts())
+    home = Workspace(workspace)
+    begun = blank_record(len(run_ids(home)) + 1, "run", "check", None)
+    intake = take_in(replace(begin(home, begun, read_plan_text(plan), [source]), keeps=False), Steps())
+    record = intake.record
     warnings = [f"{name}: {text}" for name, _, text in intake.notes]
-    reasons = intake.account.table().groupby(["fate", "reason"], as_index=False)[["rows"]].sum()
+    reasons = rows_table(intake.account).groupby(["fate", "reason"], as_index=False)[["rows"]].sum()
     if as_json:
         found = {
             "rows": record.rows.model_dump(),
@@ -58,4 +65,4 @@ def check(
             say(f"The values that could not be used, with their line numbers: {workspace / problems}")
     show_refusals(workspace, record)
     if record.refused:
-        raise typer.Exit(REFUSED)
+        raise typer.Exit(Exit.REFUSED)

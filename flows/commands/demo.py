@@ -25,8 +25,8 @@ def demo(
     with connected(folder, progress=False):
         from flows.commands.summary import show_run
         from flows.pipeline import calibration_run
-        from tasks.audit.evidence import challenger_lines
         from tasks.demo.story import write_story
+        from tasks.results.lines import challenger_lines
         from tasks.status import sentences
         from tasks.workspace.layout import Workspace
         from tasks.workspace.manifest import Manifest

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from calcore.errors import UsageError
+from flows.commands.exits import Exit
 from flows.commands.options import DEFAULT_WORKSPACE, AsJson, ExtractFile, SiteName, WorkspaceDir
 from flows.commands.terminal import say, show_json, show_table
 
@@ -52,7 +53,7 @@ def score(
     for name, reasons in scored.refused.items():
         say(f"Refused: site {name}. {' '.join(reasons)}", "red", stderr=True)
     if scored.refused:
-        raise typer.Exit(3)
+        raise typer.Exit(Exit.REFUSED)
 
 
 def export(
@@ -65,7 +66,7 @@ def export(
 ) -> None:
     """Print a model version as a plain equation."""
     from calcore.modelling import Equation
-    from tasks.audit.lineage import known_version, site_record
+    from tasks.audit.lineage import known_version
     from tasks.workspace.layout import Workspace
     from tasks.workspace.plans import current_plan
     from tasks.workspace.state import current_state
@@ -75,7 +76,7 @@ def export(
     state = current_state(home)
     plan = current_plan(home, state)
     if version is None:
-        in_use = {it.in_use for it in ([site_record(state, site)] if site else state.sites.values())}
+        in_use = {it.in_use for it in ([state.site(site)] if site else state.sites.values())}
         if len(in_use) > 1:
             raise UsageError("The sites use different versions. Name a version, or a --site.")
         version = in_use.pop()

@@ -1,6 +1,5 @@
 """Arguments and options that several commands share."""
 
-import getpass
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated
@@ -35,7 +34,9 @@ Person = Annotated[str | None, typer.Option(help="Who decided. By default, this 
 
 
 def person(by: str | None) -> str:
-    return by or getpass.getuser()
+    from tasks.workspace.chain import login
+
+    return by or login()
 
 
 def today() -> date:

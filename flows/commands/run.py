@@ -48,7 +48,6 @@ def run(
 
         paths = [str(path.absolute()) for path in extracts] if extracts else None
         manifest = calibration_run(str(plan.resolve()), str(workspace.resolve()), paths, site, day)
-    assert manifest is not None  # only a run started by an arrival may find nothing to do
     _finish(workspace, manifest, as_json)
 
 
@@ -97,7 +96,8 @@ def backtest(
     _finish(workspace, manifest, as_json)
 
 
-def _finish(workspace: Path, manifest: "Manifest", as_json: bool) -> None:
+def _finish(workspace: Path, manifest: "Manifest | None", as_json: bool) -> None:
     from flows.commands.summary import finish
 
+    assert manifest is not None  # only a run started by an arrival may find nothing to do
     finish(workspace, manifest, as_json)

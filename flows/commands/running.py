@@ -24,7 +24,8 @@ class _Progress(logging.Handler):
 @contextmanager
 def connected(workspace: Path, *, progress: bool = True) -> Iterator[None]:
     """Have a Prefect server ready for flows. The slow imports happen while it starts."""
-    from flows.server import ServerError, http_cause, prefect_session
+    from calcore.errors import ServerError
+    from flows.server import http_cause, prefect_session
 
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     say("Starting", "dim", stderr=True)

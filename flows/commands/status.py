@@ -45,10 +45,12 @@ def mend_pages(workspace: Path) -> None:
 
     A run that holds the lock will do so itself, and an auditor's copy is not ours to change.
     """
-    from tasks.reports import write_current_pages
-    from tasks.workspace.layout import Workspace, WorkspaceError
+    from calcore.errors import WorkspaceError
+    from tasks.reports.current import write_current_pages
+    from tasks.workspace.layout import Workspace
 
     home = Workspace(workspace)
     if home.private.is_dir():
         with suppress(WorkspaceError), home.locked(wait=False):
-            write_current_pages(home, today())
+            for name, fault in write_current_pages(home, today()).items():
+                say(f"{name}: {fault}", "yellow", stderr=True)

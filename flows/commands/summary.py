@@ -6,9 +6,10 @@ from pathlib import Path
 
 import typer
 
-from calcore.words import plural
+from calcore.words import WHOLE, plural
+from flows.commands.exits import Exit
 from flows.commands.terminal import STYLES, say, show_json, show_table
-from tasks.audit.evidence import Line, fit_lines, note_lines, stored_lines
+from tasks.results.lines import Line, fit_lines, note_lines, stored_lines
 from tasks.status import sentences
 from tasks.workspace.chain import number_of
 from tasks.workspace.facts import SiteStatus
@@ -16,14 +17,14 @@ from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.state import State, current_state
 
-REFUSED, FIT_FAILED = 3, 4
 MOST_LINES, MOST_FINDINGS = 10, 2
 
 
 def finish(workspace: Path, manifest: Manifest, as_json: bool) -> None:
     folder = workspace.resolve() / "runs" / manifest.run_id
     if as_json:
-        fields = manifest.model_dump(mode="json", include={"rows", "sites", "overall", "failure", "decision"})
+        shown = {"rows", "sites", "overall", "failure", "decision", "faults"}
+        fields = manifest.model_dump(mode="json", include=shown)
         if manifest.kind == "backtest":
             fields |= {
                 name: stored_lines(folder, f"backtest_{name}") for name in ("sites", "timeline", "benefit")
@@ -34,11 +35,15 @@ def finish(workspace: Path, manifest: Manifest, as_json: bool) -> None:
     else:
         show_run(workspace, manifest)
     show_refusals(workspace, manifest)
+    for site, fault in manifest.faults.items():
+        say(f"{site} could not be judged. {fault}", "red", stderr=True)
+    if manifest.faults and manifest.kind == "run":
+        raise typer.Exit(Exit.INCOMPLETE)
     if manifest.failure:
         say(f"No model was made, and no row was taken in. {manifest.failure.message}", "red", stderr=True)
-        raise typer.Exit(FIT_FAILED if manifest.failure.kind == "fit" else REFUSED)
+        raise typer.Exit(Exit.FIT_FAILED if manifest.failure.kind == "fit" else Exit.REFUSED)
     if manifest.refused:
-        raise typer.Exit(REFUSED)
+        raise typer.Exit(Exit.REFUSED)
 
 
 def refusals(manifest: Manifest) -> list[dict[str, object]]:
@@ -118,7 +123,7 @@ def show_sites(workspace: Path, state: State, sites: Sequence[SiteStatus], most:
 
 def _show_backtest(folder: Path) -> None:
     sites = stored_lines(folder, "backtest_sites")
-    signalled = [line for line in sites if line["site"] == "all" or line["first_warning"]]
+    signalled = [line for line in sites if line["site"] == WHOLE or line["first_warning"]]
 
     def change(line: Line, name: str, scale: int, form: str) -> str:
         value, low, high = (line[name + end] for end in ("", "_low", "_high"))

@@ -1,1 +1,1 @@
-"""Prefect's server, worker and deployments, for one workspace."""
+"""What `calwatch serve` adds to the server: the deployments, a worker, and the inbox's watcher."""

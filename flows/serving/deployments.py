@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from slugify import slugify
 
 from expectations.plan import Plan
-from flows.serving.settings import read_prefect_yaml, run_settings
+from flows.server.settings import read_prefect_yaml, run_settings
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def deployments_for(plan: Plan, plan_file: Path, workspace: Path, *, shared_serv
             "name": entry["work_pool"]["name"] + suffix,
             "job_variables": {
                 "env": run_settings(workspace),
-                "command": shlex.join([sys.executable, "-Pm", "flows.serving.engine"]),
+                "command": shlex.join([sys.executable, "-Pm", "_calwatch_start", "flows.serving.engine"]),
             },
         }
     hour, minute = map(int, plan.schedule.time.split(":"))

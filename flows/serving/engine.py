@@ -5,16 +5,17 @@ An orphan would hold the workspace's lock while it tried, for many minutes, to r
 
 import os
 import runpy
+import signal
 import threading
 import time
 
-from flows.serving.imports import importing
+from flows.server.internals import importing
 
 
 def _end_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
-    os._exit(1)
+    signal.raise_signal(signal.SIGKILL)  # on SIGTERM, Prefect would first try to tell that server
 
 
 if __name__ == "__main__":

@@ -22,8 +22,9 @@ from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, get_current_settings,
 from prefect.states import Cancelled, Crashed
 from prefect.workers.process import ProcessWorker
 
+from calcore.errors import ServerError
 from flows.notify import notify_crash
-from flows.server import ServerError, Session
+from flows.server import Session
 from flows.serving import runs
 from flows.serving.deployments import Deployments
 from flows.serving.watcher import watch
@@ -103,7 +104,7 @@ async def _deploy(client: PrefectClient, deployments: Deployments) -> None:
     async with anyio.TemporaryDirectory() as folder:
         Path(folder, "prefect.yaml").write_text(deployments.to_yaml(), encoding="utf-8")
         done = await anyio.run_process(
-            [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"],
+            [sys.executable, "-Pm", "prefect", "--no-prompt", "deploy", "--all"],
             cwd=folder,
             env=os.environ | get_current_settings().to_environment_variables(exclude_unset=True),
             stderr=subprocess.STDOUT,

@@ -7,12 +7,6 @@ from tasks.workspace.state import SiteRecord, State, current_state
 from tasks.workspace.versions import is_called, read_version
 
 
-def site_record(state: State, site: str) -> SiteRecord:
-    if site not in state.sites:
-        raise UsageError(f"This workspace has no site {site}. {nearest(site, state.sites)}")
-    return state.sites[site]
-
-
 def known_version(state: State, name: str) -> str:
     """The id of a version that a committed run made, and not one that an interrupted run left behind."""
     found = [version for version in state.versions if is_called(version, name)]
@@ -26,7 +20,7 @@ def known_version(state: State, name: str) -> str:
 def version_lines(workspace: Workspace, only: str | None) -> list[dict[str, object]]:
     state = current_state(workspace)
     lines: list[dict[str, object]] = []
-    for site, record in ({only: site_record(state, only)} if only else state.sites).items():
+    for site, record in ({only: state.site(only)} if only else state.sites).items():
         for version_id in (str(state.first_model), *record.versions):
             version = read_version(workspace, version_id).version
             lines.append(

@@ -9,8 +9,8 @@ import pandas as pd
 from calcore.errors import UsageError
 from expectations.plan import parse_plan
 from tasks.results.store import labelled, read_tables, suppressed
-from tasks.run.draft import PendingRecord
 from tasks.run.job import Job, check_kept
+from tasks.run.record import PendingRecord
 from tasks.workspace.chain import number_of
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import FORMAT, Manifest
@@ -32,7 +32,7 @@ def job_of(workspace: Workspace, manifest: Manifest) -> Job:
         )
     check_kept(workspace, manifest.extracts)
     text = stored_plan_text(workspace, manifest.run_id)
-    asked = [it.but(refused={}, rows_file=None) for it in manifest.extracts]
+    asked = [it.but(refused={}, rows_file=None) if it.sha256 else it for it in manifest.extracts]
     record = Manifest(**{name: getattr(manifest, name) for name in ASKED}, extracts=asked)
     state = current_state(workspace, through=number_of(manifest.run_id) - 1)
     return Job(workspace, record, state, parse_plan(text), text, lists_problems=False)

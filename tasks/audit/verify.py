@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from calcore.errors import WorkspaceError
 from tasks.workspace.chain import (
     MANIFEST,
     RESTORE,
@@ -12,11 +13,12 @@ from tasks.workspace.chain import (
     SEAL,
     head_fault,
     number_of,
+    numbered_twice,
     read_manifest,
     run_ids,
 )
 from tasks.workspace.files import file_digest
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 
 
@@ -62,8 +64,7 @@ def verify(workspace: Workspace, *, private: bool = True, expect: str | None = N
                 f"runs/{run_id}/{name} was added." for name in sorted(added) if not name.startswith(".")
             ]
         heads.append(found(workspace.runs / run_id / MANIFEST))
-    if fault := head_fault(workspace):
-        faults.append(fault)
+    faults += filter(None, (numbered_twice(known), head_fault(workspace)))
     if expect and expect.lower() not in heads:
         faults.append("No record has the expected head: the record was rewritten or cut short since then.")
     unused = sorted({path.stem for path in workspace.root.glob("models/*.json")} - models)

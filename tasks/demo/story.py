@@ -15,8 +15,9 @@ from calcore.modelling import Equation
 from expectations.plan import Plan, parse_plan
 from tasks.demo.patients import as_exported, known_on, presentations
 from tasks.development import develop_model, holdout_mask
-from tasks.extracts import DEFAULT_SITE, clean, read_extract
-from tasks.extracts.cleaning import KEPT
+from tasks.extracts.cleaning import KEPT, clean
+from tasks.extracts.extract import read_extract
+from tasks.extracts.gate.rows import judge_rows
 
 SEED = 1
 PER_DAY = 25
@@ -75,7 +76,8 @@ def _year(rng: np.random.Generator) -> Iterator[tuple[date, pd.DataFrame]]:
 def _cleaned(plan: Plan, rows: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The rows as the pipeline will see them."""
     rows.assign(inflated_risk=np.nan).to_csv(path, index=False)
-    return clean(read_extract(path, plan), plan, site=DEFAULT_SITE, as_of=date(2026, 12, 31)).rows
+    cleaned = clean(read_extract(path, plan), plan, site=None, as_of=date(2026, 12, 31))
+    return judge_rows(cleaned, plan)[0].rows
 
 
 def _model_to_copy(plan: Plan, rows: pd.DataFrame, path: Path) -> Equation:

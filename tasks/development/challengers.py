@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import too_few
 from calcore.evaluation.sample import Seed
 from calcore.modelling import Equation
 from calcore.modelling.validation import performance
 from expectations.plan import Plan
 from tasks.results.evaluation import WITHHELD, comparison_table, metrics_table
-from tasks.results.store import SMALLEST_GROUP, Tables, labelled, stacked
+from tasks.results.store import Tables, labelled, stacked
 
 SIDE_BY_SIDE = ("oe_ratio", "intercept", "slope", "auc", "brier", "net_benefit")
 
@@ -28,7 +29,7 @@ def challenger_tables(
         scored = challenger.layout.complete(rows)
         outcome, risk = all_outcomes[scored], main_risk[scored]
         n, events = outcome.size, int(outcome.sum())
-        if n < SMALLEST_GROUP:
+        if too_few(n):
             table = metrics_table(dict.fromkeys(SIDE_BY_SIDE, WITHHELD), n, events).assign(main=np.nan)
         else:
             other_risk = challenger.risk(rows.loc[scored, list(challenger.columns)])

@@ -6,9 +6,9 @@ import pandas as pd
 from calcore.estimate import Estimate
 from calcore.modelling import Fit, correct_optimism, leave_site_out_risks
 from calcore.modelling.validation import performance
+from calcore.pooling import pooled_table
 from expectations.plan import Plan
 from tasks.results.evaluation import metrics_table
-from tasks.results.sites import pooled_table
 from tasks.results.store import Tables
 
 # The bootstrap's noise falls with rows times resamples, so past this many rows resamples can be fewer.

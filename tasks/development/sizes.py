@@ -3,6 +3,7 @@
 import pandas as pd
 
 from calcore.modelling import Fit, development_sample_size, validation_sample_size
+from calcore.words import WHOLE
 
 _NEEDS = {"criterion": "str", "rows_needed": "int64", "events_needed": "int64"}
 
@@ -32,7 +33,7 @@ def shortfall_notes(size: pd.DataFrame) -> list[str]:
 
 def validation_size_table(metrics: pd.DataFrame) -> pd.DataFrame:
     """For each site in a run's `metrics`, the rows that a precise O:E, slope and AUC would take."""
-    whole = (metrics["metric"] == "auc") & (metrics["subgroup"] == "all")
+    whole = (metrics["metric"] == "auc") & (metrics["subgroup"] == WHOLE)
     sites = metrics[whole & metrics["estimate"].between(0.501, 0.999)]
     labels = ["site", "model", "cohort", "n", "events"]
     needs = []

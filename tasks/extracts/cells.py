@@ -1,19 +1,23 @@
 """A column as the file holds it, and as calwatch understands it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from calcore.inputs import Floats
+from calcore.screening.series import Whole
+
 Mask = NDArray[np.bool_]
-Whole = NDArray[np.integer[Any]]
-Floats = NDArray[np.float64]
+# A spreadsheet set to another separator splits cells there, whatever the quotes.
+FORMULA = re.compile(r"(^|[,;\t\r\n])(?=[ \"]*[=+@\uff1d\uff0b\uff20\uff0d-])")
 
 
 class Fault(IntEnum):
@@ -32,6 +36,8 @@ class Fault(IntEnum):
     AFTER_THE_EXTRACT_WAS_TAKEN = 10
     ROUNDED_BY_A_SPREADSHEET = 11
     NAMED_BY_ONE_ROW_ONLY = 12
+    NOT_A_SITE_NAME = 13
+    NOT_MET = 14
 
     @property
     def words(self) -> str:
@@ -118,10 +124,12 @@ class Parsed:
         self.faults[wrong] = fault
 
 
-def grouped(rows: Whole, codes: Whole) -> list[Whole]:
-    """The rows, split by their codes and otherwise in the order that they had."""
-    rows = rows[np.argsort(codes[rows], kind="stable")]
-    return np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1)
+def positions(ids: "pd.Series[str]", among: "pd.Series[str]") -> NDArray[np.int64]:
+    """Where each id stands among others, or -1."""
+    found = pc.index_in(
+        pa.array(ids, pa.large_string()), value_set=pa.array(among, pa.large_string()), skip_nulls=True
+    )
+    return np.asarray(found.fill_null(-1), dtype=np.int64)
 
 
 def mask(array: pa.Array) -> Mask:
@@ -131,6 +139,11 @@ def mask(array: pa.Array) -> Mask:
 def matches(text: pa.Array, pattern: str) -> Mask:
     """Which texts the pattern matches in full."""
     return mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def spreadsheet_safe(text: str) -> str:
+    """The text with an apostrophe wherever a spreadsheet could take it for the start of a formula."""
+    return FORMULA.sub(r"\1'", text)
 
 
 def _repeats(values: pa.Array) -> bool:

@@ -1,4 +1,4 @@
-"""Clean an extract by its plan. No row is dropped: each is kept, or set aside with its reason."""
+"""Clean an extract's cells by its plan: every row becomes numbers, and none is dropped."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -13,16 +13,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from calcore.errors import DataRefused
+from calcore.screening.series import Whole
+from calcore.screening.survey import grouped
 from expectations.columns import SiteSection
 from expectations.fields import plain
 from expectations.plan import Plan
-from tasks.extracts.cells import Fault, Mask, Parsed, Whole, grouped
+from tasks.extracts.cells import Fault, Parsed
 from tasks.extracts.dates import day_number
-from tasks.extracts.duplicates import repeats_and_conflicts
-from tasks.extracts.extract import DEFAULT_SITE, RawExtract
-from tasks.extracts.identifiers import parse_ids, site_name
+from tasks.extracts.extract import DEFAULT_SITE
+from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.reading import Reader
-from tasks.extracts.sites import NO_SITE, from_neighbours, parse_sites, site_faults
+from tasks.extracts.sites import NO_SITE, from_neighbours, given_site, parse_sites, site_faults
+from tasks.extracts.table import RawTable
 
 KEPT, DUPLICATE, RAGGED, CONFLICT = "kept", "duplicate", "wrong number of fields", "rows disagree"
 Faults = dict[str, NDArray[np.int8]]
@@ -30,75 +32,51 @@ Faults = dict[str, NDArray[np.int8]]
 
 @dataclass(frozen=True)
 class Cleaned:
-    """An extract's rows, in the plan's terms."""
+    """An extract's rows in the plan's terms, in file order. The gate gives each one its `_status`."""
 
     rows: pd.DataFrame
-    """Every data row in file order: the plan's columns, and `_site`, `_id`, `_status` and their like."""
-    notes: pd.DataFrame
-    """By site and column, how many kept rows were censored or will be imputed; and the lines skipped."""
+    """The plan's columns as numbers, and `_site`, `_id`, `_night`, `_outcome` and their like."""
     faults: Faults
     """Each row's `Fault`, by the plan's name for the column."""
     readers: list[Reader]
     """The way back to the cells as they were written."""
+    as_of: date
+    to_score: bool
 
 
 def clean(
-    raw: RawExtract,
+    table: RawTable,
     plan: Plan,
     *,
-    site: str,
+    site: str | None,
     as_of: date,
     known_sites: Collection[str] = (),
-    need_outcome: bool = True,
+    to_score: bool = False,
 ) -> Cleaned:
-    """Read every row by the plan and give it a status.
+    """Read every cell by the plan, and judge none. One that cannot be read becomes infinity.
 
-    `site` is for rows that name none, and `known_sites` keep their spelling. Without `need_outcome` the
-    rows are only to be scored: then only what the model reads is needed, nothing else excludes a row,
-    and repeats are kept.
+    `site` is for rows that name none, and `known_sites` keep their spelling. Rows that are only `to_score`
+    need only the columns that the model reads.
     """
-    table, extract = raw.table, plan.extract
-    sites, faults = _sites(raw, plan, site_name(site), known_sites, need_outcome)
-    source = _Source(_readers(raw, plan, sites), faults, len(table))
-    needed = _needed(plan, need_outcome)
-    _check_columns(source.readers, needed)
-
-    ids, patients = source.ids(extract.id), source.ids(extract.patient)
-    today = day_number(as_of)
-    nights = source.values(extract.date, Reader.day) if extract.date else np.full(len(table), np.nan)
-    if extract.date and need_outcome:
-        faults[extract.date][nights > today] = Fault.AFTER_THE_EXTRACT_WAS_TAKEN
-    nights = np.nan_to_num(nights, nan=today, copy=False).astype(np.int32)
-    due = nights + plan.outcome.days_until_due <= today
-    outcomes = source.values(plan.outcome.column, Reader.outcome).astype(np.float32)
-    faults[plan.outcome.column][~due] = Fault.NONE  # until it is due, "pending" is as good as empty
-    values: dict[str, Any] = {
-        name: source.values(str(model.risk_column), partial(Reader.risk, model=model))
-        for name, model in plan.risk_models.items()
-    }
-    values |= {name: source.values(name, Reader.column) for name in plan.columns}
-
-    status = _Status(len(table))
-    status.set(table.ragged, RAGGED)
+    extract = plan.extract
+    sites, faults = _sites(table, plan, given_site(site, known_sites), known_sites, not to_score)
+    source = _Source(_readers(table, plan, sites), faults, len(table))
+    _check_columns(source.readers, _needed(plan, not to_score))
+    ids, patients, today = source.ids(extract.id), source.ids(extract.patient), day_number(as_of)
     if extract.site in faults:
         # Such a row is only counted under a site, so it must not pass for one of that site's presentations.
         ids = pc.if_else(faults[extract.site] == Fault.NONE, ids, None)
-    if extract.id and need_outcome:
-        repeats, conflicts = repeats_and_conflicts(ids, sites.codes, [nights, outcomes, *values.values()])
-        status.set(repeats, DUPLICATE)
-        status.set(conflicts, f"{extract.id}: {CONFLICT}")
-    for name, excluding in _excluding(plan, needed, faults).items():
-        for fault in np.unique(faults[name][excluding]):
-            status.set(excluding & (faults[name] == fault), f"{name}: {Fault(fault).words}")
-
-    for name, column in plan.columns.items():
-        if column.type == "category":
-            codes = np.nan_to_num(values[name], nan=-1).astype(np.int16)
-            values[name] = pd.Categorical.from_codes(codes, pd.Index(column.levels, dtype="str"))
-    own = {"_site": sites, "_id": _strings(ids), "_patient": _strings(patients), "_line": table.lines}
-    own |= {"_night": nights, "_outcome": outcomes, "_due": due, "_status": status.categorical()}
-    notes = _notes(raw, plan, sites, status.codes == 0, faults)
-    return Cleaned(pd.DataFrame(own | values, copy=False), notes, faults, source.readers)
+    nights = source.values(extract.date, Reader.day) if extract.date else np.full(len(table), today * 1.0)
+    due = np.where(np.isfinite(nights), nights, today) + plan.outcome.days_until_due <= today
+    outcomes = source.values(plan.outcome.column, Reader.outcome)
+    # Until it is due, "pending" is as good as empty.
+    faults[plan.outcome.column][~due], outcomes[~due & np.isinf(outcomes)] = Fault.NONE, np.nan
+    rows = {"_site": sites, "_id": _strings(ids), "_patient": _strings(patients), "_line": table.lines}
+    rows |= {"_night": nights, "_outcome": outcomes, "_due": due}
+    for name, model in plan.risk_models.items():
+        rows[name] = source.values(str(model.risk_column), partial(Reader.risk, model=model))
+    rows |= {name: source.values(name, Reader.column) for name in plan.columns}
+    return Cleaned(pd.DataFrame(rows, copy=False), faults, source.readers, as_of, to_score)
 
 
 @dataclass(frozen=True)
@@ -120,6 +98,7 @@ class _Source:
         self.faults[name] = (
             np.maximum(self.faults[name], whole.faults) if name in self.faults else whole.faults
         )
+        whole.values[whole.faults >= Fault.UNKNOWN_CODE] = np.inf
         return whole.values
 
     def ids(self, name: str | None) -> pa.Array:
@@ -134,34 +113,16 @@ class _Source:
         return pa.concat_arrays(ids).take(order)
 
 
-class _Status:
-    """Each row's status, which is the first reason that it is given."""
-
-    def __init__(self, size: int) -> None:
-        self.codes = np.zeros(size, np.int16)
-        self.reasons = [KEPT]
-
-    def set(self, rows: Mask, reason: str) -> None:
-        if (rows := rows & (self.codes == 0)).any():
-            self.codes[rows] = len(self.reasons)
-            self.reasons.append(reason)
-
-    def categorical(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(self.codes, pd.Index(self.reasons, dtype="str"))
-
-
 def _settings(plan: Plan) -> dict[str, SiteSection]:
     return {plain(name): settings for name, settings in plan.sites.items()}
 
 
 def _sites(
-    raw: RawExtract, plan: Plan, given: str, known: Collection[str], strict: bool
+    table: RawTable, plan: Plan, given: str, known: Collection[str], strict: bool
 ) -> tuple[pd.Categorical, Faults]:
     name = plan.extract.site
-    if given != DEFAULT_SITE:
-        given = next((site for site in known if plain(site) == plain(given)), given)
-    reader = Reader(raw.table, plan, _settings(plan).get(plain(given), SiteSection()))
-    codes: Whole = np.zeros(len(raw), np.int16)
+    reader = Reader(table, plan, _settings(plan).get(plain(given), SiteSection()))
+    codes: Whole = np.zeros(len(table), np.int16)
     names, faults = [given], {}
     if name and (reader.has(name) or (given == DEFAULT_SITE and strict)):
         _check_columns([reader], [name, *([] if reader.has(name) else _needed(plan, strict))])
@@ -172,23 +133,23 @@ def _sites(
         if unnamed.any() and given != DEFAULT_SITE:
             positions[unnamed] = found.index(given) if given in found else len(found)
             found = found if given in found else [*found, given]
-        if strict and (positions < 0).any():
+        if (strict or found) and (positions < 0).any():
             faults[name] = site_faults(positions)
         if found:
-            names, codes = found, from_neighbours(positions) if strict else positions
+            names, codes = found, from_neighbours(positions)
     return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str")), faults
 
 
-def _readers(raw: RawExtract, plan: Plan, sites: pd.Categorical) -> list[Reader]:
+def _readers(table: RawTable, plan: Plan, sites: pd.Categorical) -> list[Reader]:
     settings = _settings(plan)
     own = {
         code: settings[plain(site)] for code, site in enumerate(sites.categories) if plain(site) in settings
     }
     if not own or len(sites.categories) == 1:
-        return [Reader(raw.table, plan, own.get(0, SiteSection()))]
+        return [Reader(table, plan, own.get(0, SiteSection()))]
     groups = np.where(np.isin(sites.codes, list(own)), sites.codes, -1)
-    parts = grouped(np.arange(len(raw)), groups)
-    return [Reader(raw.table, plan, own.get(int(groups[rows[0]]), SiteSection()), rows) for rows in parts]
+    parts = grouped(np.arange(len(table)), groups)
+    return [Reader(table, plan, own.get(int(groups[rows[0]]), SiteSection()), rows) for rows in parts]
 
 
 def _needed(plan: Plan, need_outcome: bool) -> list[str]:
@@ -207,40 +168,6 @@ def _check_columns(readers: list[Reader], needed: list[str]) -> None:
             else "It has none of the plan's columns: is it the right file, and does it have a header?"
         )
         raise DataRefused(f"The file has no column {', '.join(map(table.absent, headers))}. {advice}")
-
-
-def _excluding(plan: Plan, needed: list[str], faults: Faults) -> dict[str, Mask]:
-    """For each column, the rows that its faults exclude."""
-    extract = plan.extract
-    essential = {extract.site, extract.id, extract.date, plan.outcome.column, plan.model.risk_column}
-    if plan.split.by == "patient":
-        essential.add(extract.patient)
-    excluding = {}
-    for name in (name for name in faults if name in needed or name == extract.site):
-        column = plan.columns.get(name)
-        if name in essential or (column and column.if_missing == "exclude"):
-            excluding[name] = faults[name] >= Fault.MISSING
-        elif column and name in plan.model_columns:
-            # The value that is filled in may be the reference level, which an unknown code must not become.
-            excluding[name] = faults[name] == Fault.UNKNOWN_CODE
-    return excluding
-
-
-def _notes(raw: RawExtract, plan: Plan, sites: pd.Categorical, kept: Mask, faults: Faults) -> pd.DataFrame:
-    whole_file = sites.categories[0] if len(sites.categories) == 1 else "all"
-    notes = [(whole_file, "", f"skipped: {kind}", count) for kind, count in raw.table.skipped.items()]
-    modelled = {name for model in (plan.model, *plan.challengers.values()) for name in plan.columns_of(model)}
-    for name, column in faults.items():
-        rows = np.flatnonzero((column != Fault.NONE) & kept)
-        keys, counts = np.unique(
-            sites.codes[rows].astype(np.int32) * len(Fault) + column[rows], return_counts=True
-        )
-        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
-            site, fault = sites.categories[key // len(Fault)], Fault(key % len(Fault))
-            fate = "" if fault == Fault.CENSORED else ", imputed" if name in modelled else ", left empty"
-            notes.append((site, name, fault.words + fate, count))
-    table = pd.DataFrame(notes, columns=["site", "column", "note", "rows"])
-    return table.astype({"site": "str", "column": "str", "note": "str", "rows": "int64"})
 
 
 def _strings(array: pa.Array) -> Any:

@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
+from calcore.inputs import Floats
+from calcore.screening.series import Whole
 from expectations.fields import plain
-from tasks.extracts.cells import Cells, Fault, Floats, Parsed, Whole
+from tasks.extracts.cells import Cells, Fault, Parsed
 from tasks.extracts.codes import NOT_RECORDED
 
 EPOCH = date(1970, 1, 1)

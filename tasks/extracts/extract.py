@@ -1,6 +1,5 @@
 """An extract as it arrived: the columns that a plan needs, before any cleaning."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from expectations.plan import Plan
@@ -9,17 +8,9 @@ from tasks.extracts.table import RawTable, read_table
 DEFAULT_SITE = "main"
 
 
-@dataclass(frozen=True)
-class RawExtract:
-    table: RawTable
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-
-def read_extract(path: Path | str, plan: Plan) -> RawExtract:
+def read_extract(path: Path | str, plan: Plan) -> RawTable:
     """Read the plan's columns, under the names that any of its sites gives them."""
     codings = [*plan.columns.values(), *(it for site in plan.sites.values() for it in site.columns.values())]
     renamed = {name for name, column in plan.columns.items() if column.source}
     headers = (set(plan.inputs) - renamed) | {coding.source for coding in codings if coding.source}
-    return RawExtract(read_table(path, headers, sheet=plan.extract.sheet, encoding=plan.extract.encoding))
+    return read_table(path, headers, sheet=plan.extract.sheet, encoding=plan.extract.encoding)

@@ -1,6 +1,5 @@
 """Cells as names: of presentations, patients and sites. They stay the text that was written."""
 
-import unicodedata
 from collections.abc import Collection
 
 import numpy as np
@@ -8,8 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from calcore.errors import DataRefused
-from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Fault, mask, matches
 from tasks.extracts.formats.grid import NUMERIC
 
@@ -38,13 +35,3 @@ def parse_ids(cells: Cells, missing: Collection[str] = ()) -> tuple[pa.Array, ND
         ids = pc.if_else(rounded, None, ids)
     in_order = len(ids) == len(cells.index) and (cells.index[1:] > cells.index[:-1]).all()
     return ids if in_order else ids.take(cells.index), faults[cells.index]
-
-
-def site_name(text: str) -> str:
-    """A site's name, the same whichever way its accents and spaces were stored."""
-    name = " ".join(unicodedata.normalize("NFC", text).split())
-    if name == "all":
-        raise DataRefused('A site may not be called "all", which stands for all sites together. Rename it.')
-    if len(name) > limits.LONGEST_SITE_NAME:
-        raise DataRefused(f"A site's name may have up to {limits.LONGEST_SITE_NAME} characters.")
-    return name

@@ -5,7 +5,8 @@ from calcore.errors import DataRefused
 MOST_BYTES = 4_000_000_000
 MOST_ROWS = 50_000_000
 MOST_COLUMNS = 10_000
-MOST_SHEET_CELLS = 100_000_000
+MOST_EMPTY_LINES = 2_000_000  # a spreadsheet may export a million
+MOST_SHEET_CELLS, MOST_SPARSE_CELLS = 100_000_000, 5_000_000
 MOST_SITES = 5_000
 LONGEST_SITE_NAME = 200
 # Tables of patients pack to between a third and a fiftieth of their size.

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
+from calcore.inputs import Floats
 from expectations.fields import plain
-from tasks.extracts.cells import Cells, Fault, Floats, Mask, Parsed, mask, matches
+from tasks.extracts.cells import Cells, Fault, Mask, Parsed, mask, matches
 from tasks.extracts.codes import NOT_RECORDED
 from tasks.extracts.numerals import DOUBTFUL, as_floats, in_ascii, marks_shown, plain_floats, valid_with
 from tasks.extracts.table import RawTable
@@ -46,6 +47,12 @@ def parse_numbers(
         if codes:
             parsed.reject(_among(codes, cells, parsed), fault)
     return parsed
+
+
+def as_proportions(parsed: Parsed, cells: Cells, *, percent: bool) -> Parsed:
+    """Risks from 0 to 1, where all of `cells.values` are percentages or some carry the sign."""
+    signed = percent or (not cells.is_numeric and matches(cells.text, ".*%"))
+    return Parsed(parsed.values / np.where(signed, 100, 1), parsed.faults)
 
 
 def _from_floats(values: Floats) -> Parsed:

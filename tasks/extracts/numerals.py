@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tasks.extracts.cells import Cells, Floats, Mask, mask, matches
+from calcore.inputs import Floats
+from tasks.extracts.cells import Cells, Mask, mask, matches
 
 
 def _pattern(mark: str, thousands: str) -> str:

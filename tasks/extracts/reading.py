@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calcore.errors import DataRefused
-from calcore.inputs import ROUNDING
+from calcore.screening.series import Whole
 from expectations.columns import Column, SiteColumn, SiteSection
 from expectations.plan import Model, Plan
-from tasks.extracts.cells import Cells, Fault, Floats, Mask, Parsed, Whole, matches
+from tasks.extracts.cells import Cells, Parsed
 from tasks.extracts.codes import parse_flags, parse_levels
 from tasks.extracts.dates import parse_dates
-from tasks.extracts.numbers import parse_numbers
+from tasks.extracts.numbers import as_proportions, parse_numbers
 from tasks.extracts.table import RawTable
 
 AS_IN_THE_PLAN = SiteColumn()
-LOWEST = {"log": np.nextafter(0, 1), "log1p": np.nextafter(-1, 0), "sqrt": 0}
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Reader:
     def column(self, name: str) -> Parsed:
         column, own, cells = self.plan.columns[name], self.own(name), self.cells(name)
         if column.type == "number":
-            return self._number(name, column, cells).take(cells.index)
+            return self._in_plan_units(name, column, cells).take(cells.index)
         sentinels = own.sentinels or column.sentinels
         if column.type == "category":
             # Where a site has codes of its own, the plan's codes may mean something else there.
@@ -75,19 +74,10 @@ class Reader:
         return parse_dates(cells, name, date_format=date_format, missing=missing)[0].take(cells.index)
 
     def risk(self, name: str, model: Model) -> Parsed:
-        cells = self.cells(name)
+        cells, percent = self.cells(name), model.risk_scale == "percent"
         parsed = self._in_plan_units(name, Column(type="number", unit="%"), cells)
-        if model.risk_scale == "percent":
-            parsed = replace(parsed, values=parsed.values / 100)
-        elif not cells.is_numeric and self.own(name).multiply == 1:
-            parsed.values[ends_in_percent(cells)] /= 100
-        parsed.reject((parsed.values < -ROUNDING) | (parsed.values > 1 + ROUNDING), Fault.OUT_OF_RANGE)
-        return replace(parsed, values=parsed.values.clip(0, 1)).take(cells.index)
-
-    def _number(self, name: str, column: Column, cells: Cells) -> Parsed:
-        parsed = self._in_plan_units(name, column, cells)
-        parsed.reject(_outside(parsed.values, column), Fault.OUT_OF_RANGE)
-        return parsed
+        scaled = percent or self.own(name).multiply == 1
+        return (as_proportions(parsed, cells, percent=percent) if scaled else parsed).take(cells.index)
 
     def _in_plan_units(self, name: str, column: Column, cells: Cells) -> Parsed:
         own = self.own(name)
@@ -105,17 +95,3 @@ class Reader:
             return parsed
         # Unrounded, 0.07 times 100 is just over 7, and outside a range that ends there.
         return replace(parsed, values=np.round(parsed.values * own.multiply + own.add, 10))
-
-
-def ends_in_percent(cells: Cells) -> Mask:
-    return matches(cells.text, ".*%")
-
-
-def _outside(values: Floats, column: Column) -> Mask:
-    """Which values are outside the column's range, or are ones that its transform cannot take."""
-    low, high = column.range or (None, None)
-    outside = (values < (-np.inf if low is None else low)) | (values > (np.inf if high is None else high))
-    if column.transform:
-        floor = column.cap and column.cap[0]
-        outside |= (values if floor is None else np.maximum(values, floor)) < LOWEST[column.transform]
-    return outside

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calcore.errors import DataRefused
+from calcore.errors import DataRefused, Unavailable
+from calcore.screening.series import Whole
 from expectations.fields import header_key, plain
 from tasks.extracts import limits
-from tasks.extracts.cells import Cells, Mask, Whole, mask
+from tasks.extracts.cells import Cells, Mask, mask
 from tasks.extracts.codes import NOT_RECORDED
 from tasks.extracts.formats.delimited import read_delimited, read_gzip
 from tasks.extracts.formats.grid import HEADER_WITHIN, NUMERIC, Grid, Request
@@ -118,6 +119,12 @@ def read_table(
     return RawTable(names, read, lines, ragged, {kind: n for kind, n in skipped.items() if n}, grid.separator)
 
 
+def cannot_open(error: OSError) -> DataRefused:
+    """Any cause but these may pass, as when a share drops out for a moment."""
+    lasting = isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError)
+    return (DataRefused if lasting else Unavailable)(f"The file cannot be opened: {error.strerror}.")
+
+
 def _read_grid(path: Path, request: Request) -> Grid:
     try:
         limits.check_limit(path.stat().st_size, limits.MOST_BYTES, "bytes")
@@ -127,9 +134,9 @@ def _read_grid(path: Path, request: Request) -> Grid:
         return reader(path, request)
     except (DataRefused, MemoryError):
         raise
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise DataRefused(f"The file cannot be opened: {error.strerror}.") from None
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise cannot_open(error) from None
         # A damaged file can make a library raise anything, and must not stop other sites' files.
         # The libraries' own messages quote cells.
         raise DataRefused("The file is damaged or cut short. Export or copy it again.") from None

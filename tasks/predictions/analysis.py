@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.estimate import Estimate
 from calcore.evaluation import (
     Comparison,
@@ -18,13 +19,12 @@ from calcore.evaluation import (
     top_class,
 )
 from calcore.evaluation.classes import TOP_CLASS
-from calcore.evaluation.findings import WHOLE
 from calcore.evaluation.result import verdict_in_words
 from calcore.verdict import Tolerance
-from calcore.words import Words
+from calcore.words import WHOLE, Words
 from tasks.predictions.reading import Predictions
 from tasks.results.evaluation import by_subgroup, metrics_table, published
-from tasks.results.store import SMALLEST_GROUP, Tables, labelled
+from tasks.results.store import Tables, labelled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +67,7 @@ class Analysis:
         numbers = {
             "expected": look.expected,
             "threshold": evaluation.threshold,
+            "real_threshold": look.real_threshold(evaluation.threshold),
             "tolerance_intercept": evaluation.tolerance.intercept,
             "tolerance_slope": evaluation.tolerance.slope,
             "level": evaluation.level,
@@ -79,8 +80,8 @@ class Analysis:
             "rows_read": self.rows_read,
             "limited": evaluation.limited,
         }
-        reason = verdict_in_words(look) if look.n >= SMALLEST_GROUP else ""
-        moved = look.fault if look.n >= SMALLEST_GROUP and look.verdict in ("breach", "warning") else None
+        reason = verdict_in_words(look) if not too_few(look.n) else ""
+        moved = look.fault if not too_few(look.n) and look.verdict in ("breach", "warning") else None
         words = {"verdict": look.verdict, "reason": reason, "moved": moved, **vars(evaluation.words)}
         table = pd.DataFrame([words | counts | numbers])
         return table.astype(dict.fromkeys(numbers, "float64"))

@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from calcore.errors import UsageError
-from tasks.extracts.problems import spreadsheet_safe
-from tasks.reports import write_evaluation_report
+from tasks.extracts.cells import spreadsheet_safe
+from tasks.reports import REPORT
+from tasks.reports.evaluation import evaluation_page
 from tasks.results.store import Tables, read_tables, write_tables
 from tasks.workspace.files import file_digest
 
@@ -76,7 +77,7 @@ def write_output(folder: Path, tables: Tables, source: Path, *, plots: bool, csv
         write_tables(staged, tables, run_id=f"evaluate-{file_digest(source)[:12]}")
         # What is drawn and copied is what was stored, with its small groups suppressed.
         stored = read_tables(staged)
-        write_evaluation_report(staged, source.name)
+        (staged / REPORT).write_bytes(evaluation_page(staged, source.name).html())
         if plots:
             _draw(staged, stored)
         for title, table in stored.items() if csv else ():

@@ -12,12 +12,11 @@ from calcore.errors import DataRefused, UsageError
 from calcore.evaluation import one_against_rest, top_class
 from calcore.inputs import ROUNDING, Floats
 from expectations.fields import header_key, plain
-from tasks.extracts import RawTable, read_table
 from tasks.extracts.cells import Cells, Fault, Mask
 from tasks.extracts.codes import NOT_RECORDED, parse_flags
 from tasks.extracts.formats.grid import NUMERIC
-from tasks.extracts.numbers import parse_numbers
-from tasks.extracts.reading import ends_in_percent
+from tasks.extracts.numbers import as_proportions, parse_numbers
+from tasks.extracts.table import RawTable, read_table
 
 HEADERS = "Give it a first line such as outcome,risk or proba_0,proba_1,subgroup_1,label."
 
@@ -136,21 +135,16 @@ class _Columns:
             where = f"{wrong.sum():,} of {wrong.size:,} rows, first on line {self.table.lines[wrong].min():,}"
             raise DataRefused(f"{fault} in {where}. {mend}")
 
-    def numbers(self, name: str, option: str) -> Floats:
+    def numbers(self, name: str, option: str, *, percent: bool = False) -> Floats:
         cells = self.cells(name, option)
-        parsed = parse_numbers(cells, self.table, name, decimal=self.layout.decimal, unit="%").take(
-            cells.index
-        )
+        parsed = parse_numbers(cells, self.table, name, decimal=self.layout.decimal, unit="%")
+        parsed = as_proportions(parsed, cells, percent=percent).take(cells.index)
         unread = ~np.isin(parsed.faults, (Fault.NONE, Fault.MISSING))
         self.refuse(unread, f"{name} is not a plain number", "Correct those cells.")
         return parsed.values
 
     def risk(self, name: str, option: str = "--risk") -> Floats:
-        risk, cells = self.numbers(name, option), self.cells(name, option)
-        if self.layout.percent:
-            risk /= 100
-        elif not cells.is_numeric:
-            risk[ends_in_percent(cells)[cells.index]] /= 100
+        risk = self.numbers(name, option, percent=self.layout.percent)
         percentages = not self.layout.percent and not ((risk < -ROUNDING) | (risk > 100)).any()
         mend = "If these are percentages, add --percent." if percentages else "A risk is a probability."
         self.refuse((risk < -ROUNDING) | (risk > 1 + ROUNDING), f"{name} is outside 0 to 1", mend)

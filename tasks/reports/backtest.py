@@ -2,8 +2,8 @@
 
 from datetime import date
 
-from calcore.words import capital, plural
-from tasks.audit.evidence import Line
+from calcore.charts.marks import Chart
+from calcore.words import WHOLE, capital, plural
 from tasks.reports import brief, figures, methods
 from tasks.reports.blocks import (
     Blocks,
@@ -19,11 +19,12 @@ from tasks.reports.blocks import (
     Text,
     first_few,
 )
-from tasks.reports.chart import Chart, date_axis
+from tasks.reports.chart import date_axis
 from tasks.reports.numbers import count, estimate, four, in_words, places, rounded
 from tasks.reports.record import Run
 from tasks.reports.run import BACK, page_of
-from tasks.reports.stored import ALL, COUNTS, RunTables
+from tasks.reports.stored import COUNTS, RunTables
+from tasks.results.lines import Line
 from tasks.status import sentences
 from tasks.workspace.versions import KINDS
 
@@ -34,13 +35,13 @@ EVENTS = {"reestimate": "Refinement", "cleared": "Signal ends"}
 
 def backtest_page(run: Run) -> Page:
     stored, alerts = run.stored, methods.alerts(run)
-    sites = [line for line in stored.lines("backtest_sites") if line["site"] != ALL]
+    sites = [line for line in stored.lines("backtest_sites") if line["site"] != WHOLE]
     if not sites:
         return page_of(run, "Nothing could be replayed", alerts, [])
     sites.sort(
         key=lambda line: (-(line["updates"] or 0), not line["first_breach"], not line["first_warning"])
     )
-    (whole,), updated = stored.of_site("backtest_sites", ALL), sum(bool(line["updates"]) for line in sites)
+    (whole,), updated = stored.of_site("backtest_sites", WHOLE), sum(bool(line["updates"]) for line in sites)
     where = f"{updated:,} of {plural(len(sites), 'site')}" if len(sites) > 1 else sites[0]["site"]
     rows: list[Row] = [
         [
@@ -103,7 +104,7 @@ def _effect(stored: RunTables, line: Line) -> Blocks:
     )
     shown = POLICIES if line["updates"] else dict(list(POLICIES.items())[:1])
     rows = [(Cell(label), [policies[name][it] / line["n"] for it in COUNTS]) for name, label in shown.items()]
-    told = rounded if line["site"] == ALL and stored.hides_a_site else count
+    told = rounded if line["site"] == WHOLE and stored.hides_a_site else count
     gain = in_words(estimate(line, lambda it: places(2, "+")(1000 * it), "gain", "gain_"))
     loss = in_words(estimate(line, places(4, "+"), "log_loss_change", "log_loss_change_"))
     was, now = (four(policies[name]["log_loss"]) for name in POLICIES)

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from tasks.reports.chart import Chart
+from calcore.charts.marks import Chart
+from tasks.reports.chart import labels, paths
 
 
 class Badge(NamedTuple):
@@ -148,4 +149,5 @@ def _template() -> Template:
         lstrip_blocks=True,
         optimized=False,  # compiling takes longer than rendering does
     )
+    environment.filters |= {"paths": paths, "labels": labels}
     return environment.get_template("page.html")

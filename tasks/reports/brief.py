@@ -1,15 +1,13 @@
-"""What a result means for patients, in plain words. All of it is arithmetic on stored figures."""
+"""What a result means for patients, in plain words."""
 
 from collections.abc import Sequence
 
-from scipy.special import expit, logit
-
+from calcore.disclosure import SMALLEST_GROUP
 from calcore.words import Words, capital
-from tasks.audit.evidence import Line
 from tasks.reports.blocks import Badge, Blocks, Cell, Fold, Items, Row, Table, Text
 from tasks.reports.numbers import count, estimate, per_1000, percent, two
 from tasks.reports.stored import COUNTS, Group, Terms
-from tasks.results.store import SMALLEST_GROUP
+from tasks.results.lines import Line
 from tasks.status.sentences import VERDICTS
 from tasks.workspace.facts import Evidence
 
@@ -81,18 +79,14 @@ def for_patients(group: Group) -> Blocks:
     ]
 
 
-def really_applied(group: Group, evidence: Evidence) -> Blocks:
-    """The true risk of a patient whom the model put at the threshold, and the cost ratio that it implies."""
-    chosen, intercept, slope = group.terms.threshold, group.value("joint_intercept"), group.value("slope")
-    words, lead = group.terms.words, "In truth"
-    if evidence.change_date and evidence.moved == "level":
-        # The last year's figures would be diluted by the months before the change.
-        intercept, slope, lead = evidence.intercept, 1.0, "In truth, since the change,"
-    if not chosen or group.size["suppressed"]:
+def really_applied(terms: Terms, evidence: Evidence) -> Blocks:
+    """The real threshold, and the cost ratio that it implies."""
+    chosen, real, words = terms.threshold, evidence.real_threshold, terms.words
+    if not chosen or not evidence.n:
         return []
-    if intercept is None or slope is None or slope <= 0:
-        return [Text("It cannot be estimated from these patients.")]
-    real = min(max(float(expit(intercept + slope * logit(chosen))), 1e-7), 1 - 1e-7)
+    if real is None:
+        return [Text("These patients give no estimate of it.")]
+    lead = "In truth, since the change," if evidence.change_date else "In truth"
     effect = f" So {'more' if real < chosen else 'fewer'} patients are {words.treated} than was meant."
     return [
         Text(

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from datetime import date
 
+from calcore.charts.evaluation import comparison_chart
 from calcore.words import capital, plural
-from tasks.audit.evidence import Line
-from tasks.reports import brief, figures
+from tasks.reports import brief
 from tasks.reports.blocks import Blocks, Cell, Figures, Items, Section, Table, Text
 from tasks.reports.metrics import metric_row
 from tasks.reports.numbers import estimate, in_words, places, span
 from tasks.reports.performance import difference_rows
 from tasks.reports.stored import RunTables, Terms
+from tasks.results.lines import Line
 from tasks.status.sentences import named, period
 
 MEASURES = ("oe_ratio", "intercept", "slope", "auc", "brier", "log_loss", "sensitivity", "net_benefit")
@@ -105,7 +106,7 @@ class Compared:
             "are cross-validated. Even so, "
             "its intercept is near 0 by construction until later patients join.",
             [
-                Figures([figures.comparison_chart(self.bins, words)]),
+                Figures([comparison_chart(self.bins, words)]),
                 Table(["Measure", old, new], rows, f"On {self.patients}"),
                 Items(self.sides),
             ],

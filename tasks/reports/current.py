@@ -4,15 +4,15 @@ Each carries a hash of all that it was drawn from. So a page that a crash left b
 and one that has not changed costs nothing.
 """
 
-from collections.abc import Iterator
+import html
+from collections.abc import Callable
 from datetime import date
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from slugify import slugify
-
-from tasks.reports import OVERVIEW
+from tasks.failures import attempt
+from tasks.reports import OVERVIEW, site_page_name
 from tasks.status import status_of
 from tasks.workspace.chain import run_ids
 from tasks.workspace.files import digest
@@ -20,23 +20,21 @@ from tasks.workspace.layout import Workspace
 from tasks.workspace.plans import plan_in_force
 from tasks.workspace.state import current_state
 
-if TYPE_CHECKING:
-    from tasks.reports.blocks import Page
-
 STAMPED_BYTES = 512
+UNDRAWN = '<!doctype html><html lang="en"><meta charset="utf-8"><title>calwatch</title><body><p>{}</p>'
 
 
-def site_key(site: str) -> str:
-    """A name for a site that is safe in a path and in a link, and that no other site shares."""
-    return f"{slugify(site, max_length=40) or 'site'}-{digest(site.encode())[:8]}"
+def drawn(workspace: Workspace, page: Callable[[], bytes]) -> tuple[bytes, str | None]:
+    """A page; or one that says why it could not be drawn, so that no older one misleads, and that reason."""
+    result = attempt(workspace, page)
+    if isinstance(result, bytes):
+        return result, None
+    fault = f"This page could not be drawn. The results stand, and `calwatch status` gives them. {result}"
+    return UNDRAWN.format(html.escape(fault)).encode(), fault
 
 
-def site_page_name(site: str) -> str:
-    return f"sites/{site_key(site)}.html"
-
-
-def outdated_pages(workspace: Workspace, today: date) -> Iterator[tuple[str, "Page"]]:
-    """Each page that needs writing, by its path within the workspace."""
+def write_current_pages(workspace: Workspace, today: date) -> dict[str, str]:
+    """Replace each outdated page, and say why any could not be drawn. Hold the workspace's lock."""
     state = current_state(workspace)
     plan = plan_in_force(workspace, state)
     status = status_of(state, plan, today)
@@ -50,17 +48,19 @@ def outdated_pages(workspace: Workspace, today: date) -> Iterator[tuple[str, "Pa
         it for it, stamp in stamps.items() if not _stamped(workspace.root / site_page_name(it), stamp)
     ]
     if not outdated and _stamped(workspace.root / OVERVIEW, whole):
-        return
+        return {}
     # Drawing takes libraries that a `calwatch status` with nothing to mend should not wait for.
     from tasks.reports.digest import current_digest
     from tasks.reports.overview import overview_page
     from tasks.reports.site import site_page
     from tasks.reports.view import View
 
-    view, past = View(workspace, state, plan, status), current_digest(workspace)
-    for name in outdated:
-        yield site_page_name(name), site_page(view, past, name, stamps[name])
-    yield OVERVIEW, overview_page(view, past, whole)
+    view, past, faults = View(workspace, state, plan, status), cache(lambda: current_digest(workspace)), {}
+    pages = {site_page_name(it): partial(site_page, name=it, stamp=stamps[it]) for it in outdated}
+    for name, page in (pages | {OVERVIEW: partial(overview_page, stamp=whole)}).items():
+        content, faults[name] = drawn(workspace, lambda: page(view, past()).html())  # noqa: B023
+        workspace.write(name, content)
+    return {name: fault for name, fault in faults.items() if fault}
 
 
 def _stamped(path: Path, stamp: str) -> bool:

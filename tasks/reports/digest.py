@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from calcore.errors import WorkspaceError
 from calcore.words import capital
-from tasks.audit.evidence import Line
-from tasks.audit.history import gist
 from tasks.reports import REPORT
 from tasks.reports.numbers import as_line
+from tasks.results.lines import Line
 from tasks.status import sentences
+from tasks.status.gist import gist
 from tasks.workspace.chain import MANIFEST, number_of, read_manifest, run_ids
 from tasks.workspace.decisions import Accept
 from tasks.workspace.facts import Evidence, Figure, Judgement
 from tasks.workspace.files import digest, file_digest
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 
 CACHE = "cache/overview.json"

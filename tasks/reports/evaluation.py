@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from calcore.verdict import Tolerance
-from calcore.words import Words, capital, plural
-from tasks.audit.evidence import stored_lines
+from calcore.words import WHOLE, Words, capital, plural
 from tasks.reports import brief
 from tasks.reports.blocks import Badge, Blocks, Card, Facts, Page, Section, Table, Text
 from tasks.reports.metrics import metric_row
 from tasks.reports.numbers import count, percent
 from tasks.reports.performance import difference_rows, performance_sections
-from tasks.reports.stored import ALL, Group, RunTables, Terms
+from tasks.reports.stored import Group, RunTables, Terms
+from tasks.results.lines import stored_lines
 from tasks.status import sentences
 from tasks.workspace.facts import Evidence
 
@@ -25,7 +25,7 @@ def evaluation_page(folder: Path, source: str) -> Page:
     tolerance = Tolerance(line["tolerance_intercept"], line["tolerance_slope"])
     words = Words(line["event"], line["treated"], line["untreated"])
     stored = RunTables(folder, Terms(tolerance, line["threshold"], line["level"], words))
-    (group,) = stored.groups[ALL]
+    (group,) = stored.groups[WHOLE]
     evidence = Evidence(rule="one_look", **{key: line[key] for key in line.keys() & Evidence.model_fields})
     found, said = [finding["text"] for finding in group.shown("findings")], sentences.VERDICTS[verdict]
     no_threshold = f"To see who is {words.treated} and who is missed, give --threshold or --cost-ratio."
@@ -34,7 +34,7 @@ def evaluation_page(folder: Path, source: str) -> Page:
         ("Per 1,000 patients", brief.for_patients(group) or no_threshold),
         (
             "The real threshold",
-            brief.really_applied(group, evidence) if verdict in ("breach", "warning") else "",
+            brief.really_applied(stored.terms, evidence) if verdict in ("breach", "warning") else "",
         ),
         ("Findings", brief.findings(found)),
     ]
@@ -55,7 +55,7 @@ def evaluation_page(folder: Path, source: str) -> Page:
 
 
 def _comparison(group: Group) -> Section | None:
-    lines = [line for line in group.lines("comparison") if line["subgroup"] == ALL]
+    lines = [line for line in group.lines("comparison") if line["subgroup"] == WHOLE]
     guide = (
         "The second model less the first, on the same patients. Chance could explain a range that spans 0."
     )
@@ -66,7 +66,7 @@ def _comparison(group: Group) -> Section | None:
 
 
 def _prevalence(group: Group) -> Section | None:
-    after = {line["metric"]: line for line in group.lines("adjusted_metrics") if line["subgroup"] == ALL}
+    after = {line["metric"]: line for line in group.lines("adjusted_metrics") if line["subgroup"] == WHOLE}
     if not after:
         return None
     names = ("oe_ratio", "intercept", "slope", "ici", "brier")

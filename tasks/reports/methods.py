@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from calcore.words import capital
+from calcore.disclosure import too_few
+from calcore.words import WHOLE, capital
 from expectations.plan import Column
-from tasks.audit.evidence import Line
 from tasks.reports import brief, figures
 from tasks.reports.blocks import Blocks, Cell, Facts, Fold, Items, Row, Section, Table, Text
 from tasks.reports.metrics import metric_of
@@ -23,8 +23,8 @@ from tasks.reports.numbers import (
     three,
 )
 from tasks.reports.record import Run
-from tasks.reports.stored import ALL, Terms
-from tasks.results.store import SMALLEST_GROUP
+from tasks.reports.stored import Terms
+from tasks.results.lines import Line
 from tasks.status import sentences
 from tasks.workspace.chain import number_of
 from tasks.workspace.versions import version_number
@@ -65,7 +65,7 @@ def rows_section(run: Run) -> Section | None:
     ledger = [
         [
             line["site"],
-            *(FEW if line["counted"] < SMALLEST_GROUP > line[it] else count(line[it]) for it in names),
+            *(FEW if too_few(max(line["counted"], line[it])) else count(line[it]) for it in names),
         ]
         for line in run.stored.lines("ledger")
     ]
@@ -89,7 +89,7 @@ def rows_section(run: Run) -> Section | None:
 
 
 def _few(lines: list[Line]) -> bool:
-    return bool(sum(line["rows"] for line in lines) < SMALLEST_GROUP)
+    return bool(too_few(sum(line["rows"] for line in lines)))
 
 
 def gate_section(run: Run) -> Section | None:
@@ -233,7 +233,7 @@ def _development(run: Run) -> Blocks:
 
 def run_notes(run: Run) -> list[str]:
     changes = run.manifest.plan.changes if run.manifest.plan else []
-    notes = [line["text"] for line in run.stored.of_site("notes", ALL)]
+    notes = [line["text"] for line in run.stored.of_site("notes", WHOLE)]
     return [*notes, *(f"The plan changed: {change}" for change in changes)]
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from calcore.evaluation.classes import TOP_CLASS
 from calcore.words import Words
-from tasks.audit.evidence import Line
 from tasks.reports.blocks import Cell, Row
 from tasks.reports.numbers import Form, estimate, four, one, p_value, per_1000, percent, places, three, two
+from tasks.results.lines import Line
 
 
 class Caption(NamedTuple):

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 
+from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.words import percent as percent
-from tasks.audit.evidence import Line
 from tasks.reports.blocks import Cell
-from tasks.results.store import SMALLEST_GROUP
+from tasks.results.lines import Line
 from tasks.workspace.facts import Figure
 
 Form = Callable[[float], str]
@@ -41,7 +41,7 @@ def p_value(value: float) -> str:
 
 def rounded(number: float) -> str:
     """A count from which a suppressed neighbour's could otherwise be had by subtraction."""
-    return FEW if number < SMALLEST_GROUP else f"about {count(round(number, -1))}"
+    return FEW if too_few(number) else f"about {count(round(number, -1))}"
 
 
 def span(low: float | None, high: float | None, form: Form = two) -> str:

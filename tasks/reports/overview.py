@@ -3,9 +3,8 @@
 from itertools import groupby
 
 from calcore.words import plural
-from tasks.reports import brief, figures, status, trends
+from tasks.reports import brief, figures, site_page_name, status, trends
 from tasks.reports.blocks import Blocks, Card, Cell, Fold, Links, Page, Section, Text, first_few
-from tasks.reports.current import site_page_name
 from tasks.reports.digest import Digest
 from tasks.reports.numbers import as_line
 from tasks.reports.view import View

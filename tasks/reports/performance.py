@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
-from calcore.words import Words, capital, subgroup_in_words
-from tasks.audit.evidence import Line
+from calcore.words import WHOLE, Words, capital, subgroup_in_words
 from tasks.reports import brief, figures
 from tasks.reports.blocks import Cell, Figures, Fold, Row, Section, Table, Text
 from tasks.reports.metrics import DIFFERENCES, METRICS, metric_of, metric_row
@@ -17,7 +16,8 @@ from tasks.reports.numbers import (
     plain,
     rounded,
 )
-from tasks.reports.stored import ALL, COUNTS, Group
+from tasks.reports.stored import COUNTS, Group
+from tasks.results.lines import Line
 
 LEVELS = {
     "Mean level: is the overall risk right?": ("observed_rate", "mean_risk", "oe_ratio", "intercept"),
@@ -63,7 +63,8 @@ def _calibration(group: Group) -> Section:
     tolerance, words = group.terms.tolerance, group.terms.words
     bins = [
         _grouped(group, line, plain(line["mean_risk"], percent), estimate(line, percent, "observed"))
-        for line in figures.deciles(group)
+        for line in group.lines("bins")
+        if line["binning"] == "count"
     ]
     header = ["Predicted risk", "Patients", capital(words.cases), "Mean risk", f"Rate of {words.event}"]
     return Section(
@@ -73,7 +74,7 @@ def _calibration(group: Group) -> Section:
         "diagonal. Above it, risks are too low; below it, too high. The tolerance is an intercept "
         f"within {tolerance.intercept:g} of 0 and a slope within {tolerance.slope:g} of 1.",
         [
-            Figures([figures.calibration_chart(group), figures.distribution_chart(group)]),
+            Figures([group.charts.calibration(), group.charts.distribution()]),
             Text(IMPRECISE, "note") if group.size["imprecise"] else None,
             *(_measures(group, names, level) for level, names in LEVELS.items()),
             Table(header, bins, f"{group.about}. By tenths of risk; small groups are merged."),
@@ -89,7 +90,7 @@ def _discrimination(group: Group) -> Section:
         "so a good AUC says nothing of calibration.",
         [
             _measures(group, RANKING),
-            None if group.value("auc") is None else Figures([figures.roc_chart(group)]),
+            None if group.value("auc") is None else Figures([group.charts.roc()]),
         ],
     )
 
@@ -142,7 +143,7 @@ def _decision_curve(group: Group) -> Section:
         "ratio. The model is worth following where its line is above both of the others.",
         [
             _measures(group, BENEFIT, "At the chosen threshold") if group.terms.threshold else None,
-            Figures([figures.decision_chart(group)])
+            Figures([group.charts.decision()])
             if group.size["events"] and group.shown("decision_curve")
             else Text("There are too few events, or too few distinct risks, to draw the curve.", "note"),
         ],
@@ -150,7 +151,7 @@ def _decision_curve(group: Group) -> Section:
 
 
 def _subgroups(group: Group) -> Section | None:
-    levels = {name: metrics for name, metrics in group.subgroups.items() if name != ALL}
+    levels = {name: metrics for name, metrics in group.subgroups.items() if name != WHOLE}
     if not levels:
         return None
     found = {line["subgroup"] for line in group.lines("findings")}

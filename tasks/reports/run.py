@@ -1,7 +1,6 @@
 """The page of a run or of a person's decision: the brief, and the technical report below it."""
 
-from calcore.words import amount, capital
-from tasks.audit.evidence import fit_lines
+from calcore.words import WHOLE, amount, capital
 from tasks.reports import OVERVIEW, brief, methods, status
 from tasks.reports.blocks import Blocks, Card, Cell, Facts, Fold, Links, Page, Section, Text, first_few
 from tasks.reports.comparison import Compared
@@ -9,7 +8,8 @@ from tasks.reports.numbers import rounded
 from tasks.reports.performance import performance_sections
 from tasks.reports.record import Run
 from tasks.reports.sites import SiteReport
-from tasks.reports.stored import ALL, Group
+from tasks.reports.stored import Group
+from tasks.results.lines import fit_lines
 from tasks.status import sentences
 from tasks.workspace.chain import number_of
 from tasks.workspace.decisions import Reject, Release
@@ -38,7 +38,7 @@ def run_page(run: Run) -> Page:
     manifest = run.manifest
     sites = [SiteReport(run, result) for result in sorted(manifest.sites, key=sentences.rank)]
     judged = [site for site in sites if site.group]
-    whole = run.stored.groups[ALL][0] if len(judged) > 1 else None
+    whole = run.stored.groups[WHOLE][0] if len(judged) > 1 else None
     found = [it.judgement for it in sites]
     untested = bool(sites) and all(it and it.evidence.cohort == "holdout" for it in found) and not judged
     carded = len(sites) <= MOST_CARDS and not untested

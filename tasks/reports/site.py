@@ -1,8 +1,7 @@
 """A site's own page, which is always current: its status, its trend, and its versions and decisions."""
 
-from tasks.reports import OVERVIEW, brief, status, trends
+from tasks.reports import OVERVIEW, brief, site_key, status, trends
 from tasks.reports.blocks import Cell, Links, Page, Row, Section, Table, Text
-from tasks.reports.current import site_key
 from tasks.reports.digest import Digest, History
 from tasks.reports.view import View
 from tasks.status import sentences

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 
-from tasks.audit.evidence import Line, rule_line
-from tasks.reports import brief, status
+from tasks.reports import brief, site_key, site_page_name, status
 from tasks.reports.blocks import Blocks, Card, Cell, Facts, Fold, Items, Links, Row, Section, Table, Text
 from tasks.reports.comparison import Compared
-from tasks.reports.current import site_key, site_page_name
 from tasks.reports.numbers import SUPPRESSED, percent, significant, two
 from tasks.reports.performance import performance_sections
 from tasks.reports.record import Run
 from tasks.reports.stored import Group
+from tasks.results.lines import Line, rule_line
 from tasks.status import sentences
 from tasks.workspace.facts import Judgement, SiteResult
 

@@ -54,7 +54,7 @@ def card(view: View, name: str, *more: tuple[str, Blocks | str], anchor: str = "
         if evidence.cohort == "holdout" and evidence.n and split in ("random", "patient"):
             seen = [*seen, brief.HELD_OUT]
         if group and site.verdict in ("breach", "warning"):
-            applied = brief.really_applied(group, evidence)
+            applied = brief.really_applied(view.terms, evidence)
     entries: list[tuple[str, Blocks | str]] = [
         ("What was seen", seen),
         ("What happens next", site.action),

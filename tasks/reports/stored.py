@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from calcore.charts.evaluation import Charts
 from calcore.verdict import Tolerance
-from calcore.words import NEUTRAL, Words, capital
-from tasks.audit.evidence import Line, stored_lines
+from calcore.words import NEUTRAL, WHOLE, Words, capital
 from tasks.reports.numbers import Form, count, rounded
+from tasks.results.lines import Line, stored_lines
 from tasks.status.sentences import named
-
-ALL = "all"  # as a site, every site together; as a subgroup, every patient
 
 COUNTS = ("admitted", "caught", "missed")
 # Of a subgroup, only these metrics are shown. At 200 sites, the rest would take most of the time.
@@ -90,7 +89,7 @@ class RunTables:
         if not path.exists():
             return []
         rows = pq.ParquetFile(path).read()
-        wanted = pc.equal(rows["subgroup"], ALL)
+        wanted = pc.equal(rows["subgroup"], WHOLE)
         if table == "metrics":
             for metric in OF_SUBGROUPS:
                 wanted = pc.or_(wanted, pc.equal(rows["metric"], metric))
@@ -124,7 +123,7 @@ class Group:
 
     @property
     def metrics(self) -> dict[str, Line]:
-        return self.subgroups[ALL]
+        return self.subgroups[WHOLE]
 
     def value(self, metric: str) -> float | None:
         value: float | None = self.metrics[metric]["estimate"] if metric in self.metrics else None
@@ -141,11 +140,15 @@ class Group:
 
     @property
     def count(self) -> Form:
-        return rounded if self.site == ALL and self.stored.hides_a_site else count
+        return rounded if self.site == WHOLE and self.stored.hides_a_site else count
 
     @property
     def terms(self) -> Terms:
         return self.stored.terms
+
+    @property
+    def charts(self) -> Charts:
+        return Charts(self.shown, self.terms.threshold, self.terms.words)
 
     @property
     def version(self) -> str:
@@ -159,10 +162,10 @@ class Group:
             "in the file"
             if self.model == "file"
             else "at these sites"
-            if self.site == ALL
+            if self.site == WHOLE
             else f"at {self.site}"
         )
-        nightly = self.site in self.stored.nightly or (self.site == ALL and self.stored.nightly)
+        nightly = self.site in self.stored.nightly or (self.site == WHOLE and self.stored.nightly)
         which = ", who were held out from fitting" if self.cohort == "holdout" else ""
         which = ", from the last 365 days of data" if nightly else which
         return f"{self.count(self.size['n'])} patients {where}{which}"

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import SMALLEST_GROUP
 from calcore.evaluation import evaluate
 from calcore.evaluation.sample import Seed
 from calcore.modelling import Equation
 from calcore.monitoring import Proposal, release_impact
 from tasks.extracts.dates import day_of
 from tasks.results.evaluation import comparison_table, published
-from tasks.results.store import SMALLEST_GROUP, Tables, labelled, stacked
+from tasks.results.store import Tables, labelled, stacked
 
 COMPARED = (
     *("oe_ratio", "intercept", "slope", "auc", "brier", "log_loss"),

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.estimate import Estimate
 from calcore.evaluation import Evaluation, compare, evaluate
-from calcore.evaluation.findings import WHOLE
 from calcore.evaluation.printing import estimates_frame
 from calcore.evaluation.sample import Seed
 from calcore.evaluation.subgroups import Subgroups
 from calcore.verdict import Tolerance
-from calcore.words import NEUTRAL, Words
-from tasks.results.store import SMALLEST_GROUP, Tables
+from calcore.words import NEUTRAL, WHOLE, Words
+from tasks.results.store import Tables
 
 CURVES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata")
 FINDINGS = {"kind": "str", "subgroup": "str", "text": "str", "n": "int64", "events": "int64"}
@@ -29,7 +29,7 @@ WITHHELD = Estimate(value=None, reason=f"withheld: it rests on under {SMALLEST_G
 def metrics_table(estimates: Mapping[str, Estimate], n: int, events: int) -> pd.DataFrame:
     table = estimates_frame(estimates).reset_index().assign(n=n, events=events)
     # The store blanks a small group's numbers, and a reason such as "no events" would give them away.
-    return table.assign(reason=WITHHELD.reason) if n < SMALLEST_GROUP else table
+    return table.assign(reason=WITHHELD.reason) if too_few(n) else table
 
 
 def by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -70,7 +70,7 @@ def published(evaluation: Evaluation) -> Tables:
     tables = {"metrics": by_subgroup({name: _metrics(group) for name, group in groups.items()})}
     for table in CURVES:
         tables[table] = by_subgroup({name: _curve(group, table) for name, group in groups.items()})
-    findings = [finding for finding in evaluation.findings if finding.n >= SMALLEST_GROUP]
+    findings = [finding for finding in evaluation.findings if not too_few(finding.n)]
     tables["findings"] = pd.DataFrame(
         {
             name: pd.Series([getattr(one, name) for one in findings], dtype=kind)

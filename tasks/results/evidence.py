@@ -5,26 +5,27 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import too_few
 from calcore.monitoring import Monitoring, Watch
 from tasks.extracts.dates import day_of
-from tasks.results.store import SMALLEST_GROUP, column_types
+from tasks.results.store import column_types
 from tasks.workspace.facts import Evidence
 
 COLUMNS = column_types(
     "site model cohort verdict rule moved waiting_for first_date last_date first_warning first_breach "
     "change_date",
     "expected intercept intercept_low intercept_high slope slope_low slope_high "
-    "warning_evidence breach_evidence signal_level",
+    "real_threshold warning_evidence breach_evidence signal_level",
     "n events",
 )
 
 
-def evidence_of(watch: Watch, model: str, cohort: str, run_id: str) -> Evidence:
+def evidence_of(watch: Watch, model: str, cohort: str, run_id: str, threshold: float) -> Evidence:
     found = Monitoring(watch)
     look, standing = found.look, watch.breached_once and watch.in_breach and not watch.beyond_half
     rule = "one_look" if watch.once else "first_look_stands" if standing else "nightly"
     known = {"model": model, "run_id": run_id, "cohort": cohort, "verdict": found.verdict, "rule": rule}
-    if look.n < SMALLEST_GROUP:
+    if too_few(look.n):
         return Evidence.model_validate(known | {"suppressed": look.n > 0})
     nights = np.concatenate([part.night for part in watch.parts])
     days = {
@@ -38,6 +39,8 @@ def evidence_of(watch: Watch, model: str, cohort: str, run_id: str) -> Evidence:
         name: None if night is None else day_of(int(night)) for name, night in days.items()
     }
     figures |= {"moved": found.moved, "n": look.n, "events": look.events, "expected": look.expected}
+    level_only = found.change_night is not None and found.moved == "level"
+    figures["real_threshold"] = look.real_threshold(threshold, level_only=level_only)
     for name, estimate in (("intercept", look.intercept), ("slope", look.slope)):
         figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
     if not watch.once:

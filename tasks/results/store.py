@@ -1,4 +1,4 @@
-"""Write and read a run's tables. Small groups are suppressed here, and nowhere else."""
+"""Write and read a run's tables. Every table's small groups are suppressed on the way out."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -7,10 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from calcore.disclosure import too_few
+
 Tables = dict[str, pd.DataFrame]
 
 FORMAT = 1
-SMALLEST_GROUP = 10
 
 
 def column_types(text: str, numbers: str, counts: str = "") -> dict[str, str]:
@@ -40,7 +41,7 @@ def suppressed(table: pd.DataFrame) -> pd.DataFrame:
     """Blank every number in the rows that describe 1 to 9 patients, as counted by `n`."""
     if "n" not in table:
         return table
-    small = table["n"].between(1, SMALLEST_GROUP - 1).fillna(False).astype(bool)
+    small = ((table["n"] > 0) & too_few(table["n"])).fillna(False).astype(bool)
     table = table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
     numbers = table.select_dtypes("number").columns
     return table.assign(**{name: table[name].mask(small) for name in numbers}, suppressed=small)

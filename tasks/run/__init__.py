@@ -1,1 +1,1 @@
-"""The steps of a run, as plain functions. `flows.order` puts them in order."""
+"""The steps of a run, which each take values and return one. `tasks.steps` declares them to Prefect."""

@@ -38,6 +38,6 @@ def accepting(
     ]
     check_kept(workspace, extracts)
     plan_text = stored_plan_text(workspace, current_state(workspace).plan_run or refused_run.run_id)
-    job = begin(workspace, record, plan_text, [])
+    job = begin(workspace, record, plan_text)
     decision = Accept(by=by, reason=reason, sites=sites, refused_run=refused_run.run_id)
     return replace(job, record=job.record.but(extracts=extracts, decision=decision))

@@ -7,85 +7,98 @@ import pandas as pd
 from scipy.special import expit
 
 from calcore.monitoring import (
-    Decision,
     Proposal,
     Provisional,
     Rows,
     SiteState,
+    Update,
     Watch,
     monitor_subgroups,
     review,
 )
+from calcore.shifts import shifts_table
 from tasks.extracts.dates import day_number
 from tasks.results.comparison import comparison_tables
 from tasks.results.evidence import evidence_of
-from tasks.results.sites import shifts_table
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitoring_rules
-from tasks.run.cases import VALIDATION_DAYS, Mask, SiteData, VersionOnRows
+from tasks.run.evaluation import Measured
 from tasks.run.job import site_rng
-from tasks.workspace.facts import Evidence, Proposed
+from tasks.run.models import StoredModel
+from tasks.run.sites import VALIDATION_DAYS, Mask, SiteData, VersionOnRows
+from tasks.workspace.facts import Judgement, Proposed
+from tasks.workspace.rows import rows_file
 
 RECENT_DAYS = 90
 FEWEST_EARLIER_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Decided:
-    """A new proposal has no version yet, so `proposed` and `compared` leave its name empty."""
+class Judged:
+    """All that a record found at one site. A new proposal has no name until `update` makes its version."""
 
-    decision: Decision
-    evidence: Evidence
-    proposed: Proposed | None
+    judgement: Judgement
+    update: Update | None
+    tables: list[Tables]
     compared: Tables
-    subgroup_findings: pd.DataFrame | None  # where the nightly ones replace those of one look
-    tables: Tables
+    files: dict[str, bytes]
+    model: StoredModel | None = None
 
 
-def decide(case: SiteData) -> Decided:
-    in_use, rng = case.in_use.model, site_rng(case.plan, case.site)
-    state, decision = review(_site_state(case), overdue_nights=case.overdue_nights, rng=rng)
-    proposed, compared = None, {}
+def decide(site: SiteData, measured: Measured) -> Judged:
+    in_use, plan, rng = site.in_use.model, site.plan, site_rng(site.plan, site.name)
+    state, decision = review(_site_state(site), overdue_nights=site.overdue_nights, rng=rng)
+    proposed, compared, labels = None, {}, {"site": site.name, "model": in_use.id, "cohort": site.cohort}
     if proposal := state.proposal:
-        kept = case.proposal.model if case.proposal and not decision.update else None
-        version = kept.id if kept else ""
+        version = site.proposal.model.id if site.proposal and not decision.update else ""
         proposed = Proposed(
             version=version,
-            evidence=evidence_of(proposal.watch, version, "validation", case.run_id),
+            evidence=evidence_of(proposal.watch, version, "validation", site.run_id, plan.threshold),
             checks=decision.checks,
             refines=proposal.refines,
             lowers_risks=proposal.lowers_risks(in_use.equation.coefficients),
         )
-        patients = case.rows.iloc[proposal.rows.index]
-        compared = comparison_tables(
-            proposal, in_use.equation, patients, threshold=case.plan.threshold, rng=rng
-        )
-    return Decided(
-        decision,
-        evidence_of(state.watch, in_use.id, case.cohort, case.run_id),
-        proposed,
-        labelled(compared, in_use=in_use.id),
-        None if case.one_look else _subgroup_findings(case, state.watch.rows_since(None)),
-        labelled(
-            _shifts(case, decision.in_use.change_night), site=case.site, model=in_use.id, cohort=case.cohort
-        ),
+        patients = site.rows.iloc[proposal.rows.index]
+        compared = comparison_tables(proposal, in_use.equation, patients, threshold=plan.threshold, rng=rng)
+    findings = measured.in_use.get("findings", pd.DataFrame(columns=["kind", "subgroup", "text"]))
+    if not site.one_look:  # the nightly findings on subgroups replace those of one look
+        nightly = labelled({"findings": _subgroup_findings(site, state.watch.rows_since(None))}, **labels)[
+            "findings"
+        ]
+        others = findings[findings["kind"] != "subgroup"]
+        findings = pd.concat([nightly, others], ignore_index=True) if len(nightly) else others
+    sets_aside = site.record.declined or decision.sets_aside
+    files = dict([rows_file(site.rows[["_id"]].assign(_site=site.name))] if sets_aside else [])
+    judgement = Judgement(
+        evidence=evidence_of(state.watch, in_use.id, site.cohort, site.run_id, plan.threshold),
+        findings=dict(zip(findings["kind"] + "/" + findings["subgroup"], findings["text"], strict=True)),
+        proposal=proposed,
+        released=plan.updates.release == "automatic" and not site.record.vetoed and decision.cleared,
+        waiting_for=decision.waiting_for,
+        set_aside=next(iter(files), None),
     )
+    tables = [
+        measured.in_use | {"findings": findings} if measured.in_use else {},
+        measured.others,
+        labelled(_shifts(site, decision.in_use.change_night), **labels),
+    ]
+    return Judged(judgement, decision.update, tables, labelled(compared, in_use=in_use.id), files)
 
 
-def _site_state(case: SiteData) -> SiteState:
+def _site_state(site: SiteData) -> SiteState:
     """The site as the monitor would hold it, had it been running all along."""
-    in_use, equation = case.in_use, case.in_use.model.equation
-    rules = monitoring_rules(case.plan, equation)
+    in_use, equation = site.in_use, site.in_use.model.equation
+    rules = monitoring_rules(site.plan, equation)
 
     def rows(mask: Mask) -> Rows:
-        part = case.take(mask)
+        part = site.take(mask)
         return Rows(part["_outcome"], part["_night"], equation.design(part), np.flatnonzero(mask))
 
     def watch(it: VersionOnRows, mask: Mask, *, once: bool = False, breached_once: bool = False) -> Watch:
         return Watch(it.model.equation.coefficients, rules, once, breached_once).extended(rows(mask), rules)
 
     proposal, provisional, version = None, None, in_use.model.version
-    if (it := case.proposal) and case.record.proposal and (made := it.model.version).since:
+    if (it := site.proposal) and site.record.proposal and (made := it.model.version).since:
         fitted = it.fitted & in_use.unseen
         proposal = Proposal(
             watch(it, it.unseen & in_use.unseen),
@@ -93,7 +106,7 @@ def _site_state(case: SiteData) -> SiteState:
             it.fitted_risk[fitted],
             day_number(made.since),
             min(made.events, made.n - made.events),
-            case.record.proposal.refines,
+            site.record.proposal.refines,
         )
     if version.provisional_base and version.since and in_use.fitted.any():
         provisional = Provisional(
@@ -103,40 +116,40 @@ def _site_state(case: SiteData) -> SiteState:
         watch(
             in_use,
             in_use.unseen,
-            once=case.one_look,
-            breached_once=case.record.evidence.stands_from_first_look,
+            once=site.one_look,
+            breached_once=site.record.evidence.stands_from_first_look,
         ),
         proposal,
         provisional,
-        None if case.fresh is None else watch(in_use, case.fresh),
+        None if site.fresh is None else watch(in_use, site.fresh),
     )
 
 
-def _subgroup_findings(case: SiteData, watched: Rows) -> pd.DataFrame:
+def _subgroup_findings(site: SiteData, watched: Rows) -> pd.DataFrame:
     found = monitor_subgroups(
         watched.outcome,
-        expit(watched.design @ case.in_use.model.equation.coefficients),
+        expit(watched.design @ site.in_use.model.equation.coefficients),
         watched.night,
-        case.subgroups(case.take(case.in_use.unseen)),
-        tolerance=case.tolerance,
-        false_alarm=case.plan.monitoring.false_alarm,
+        site.subgroups(site.take(site.in_use.unseen)),
+        tolerance=site.tolerance,
+        false_alarm=site.plan.monitoring.false_alarm,
     )
     lines = [("subgroup", it.subgroup, it.text, it.result.look.n, it.result.look.events) for it in found]
     return pd.DataFrame(lines, columns=["kind", "subgroup", "text", "n", "events"])
 
 
-def _shifts(case: SiteData, changed: int | None) -> Tables:
+def _shifts(site: SiteData, changed: int | None) -> Tables:
     """Recent patients beside the site's own earlier ones, or else beside those that the model was made on."""
-    night, in_use = case.rows["_night"].to_numpy(), case.in_use
+    night, in_use = site.rows["_night"].to_numpy(), site.in_use
     start = int(night.max(initial=0)) - RECENT_DAYS + 1 if changed is None else changed
-    if case.one_look:
+    if site.one_look:
         recent, earlier = in_use.unseen if in_use.unseen.any() else in_use.fitted, np.zeros(len(night), bool)
     else:
         recent, earlier = night >= start, (night < start) & (night >= start - VALIDATION_DAYS)
     own = earlier.sum() >= FEWEST_EARLIER_ROWS
-    before = case.take(earlier) if own else case.reference
+    before = site.take(earlier) if own else site.reference
     if before is None or not recent.any():
         return {}
-    columns = [name for name in (*case.plan.risk_models, *case.plan.columns) if name in before]
-    table = shifts_table(before, case.take(recent), columns)
+    columns = [name for name in (*site.plan.risk_models, *site.plan.columns) if name in before]
+    table = shifts_table(before, site.take(recent), columns)
     return labelled({"shifts": table}, against="the site's earlier patients" if own else "the training rows")

@@ -1,7 +1,9 @@
 """What a run's extracts say about how each site's rows are arriving."""
 
+import pandas as pd
+
 from tasks.extracts.dates import day_of
-from tasks.run.received import Intake
+from tasks.run.intake import Intake
 from tasks.workspace.facts import Feed, SuspectPeriod
 from tasks.workspace.ledger import counted, mostly_uncounted, trusted
 
@@ -9,36 +11,35 @@ from tasks.workspace.ledger import counted, mostly_uncounted, trusted
 def feeds_after(intake: Intake) -> dict[str, Feed]:
     """The feeds of the sites that sent something, and of all sites when the rules have changed."""
     job = intake.job
-    sites = {
-        *intake.changes,
-        *(job.state.sites if job.judges_all else intake.stopped_feeds.keys() & job.state.sites),
-    }
-    intake.load(sorted(sites))
-    return {site: _feed(intake, site) for site in sorted(sites)}
+    known = job.state.sites if job.judges_all else intake.stopped_feeds.keys() & job.state.sites
+    ledgers = intake.ledgers_of({*intake.changes, *known})
+    return {site: _feed(intake, site, ledgers[site]) for site in sorted(ledgers)}
 
 
-def _feed(intake: Intake, site: str) -> Feed:
+def _feed(intake: Intake, site: str, ledger: pd.DataFrame) -> Feed:
     job, sent = intake.job, intake.newest_with_new_rows.get(site)
     today = job.record.today
     if known := job.state.sites.get(site):
-        feed = known.feed.but(suspect=_suspect(intake, site, known.feed.suspect))
+        feed = known.feed.but(suspect=_suspect(intake, site, ledger, known.feed.suspect))
         if site in intake.changes and intake.changes[site]["counted"]:
             feed = feed.but(one_look=False)
         if sent:
             feed = feed.but(last_extract=max(feed.last_extract, sent), last_arrival=today, repeats=True)
     else:
         feed = Feed(last_extract=sent or today, last_arrival=today)
-    ledger = trusted(intake.ledgers[site], feed.suspect)
+    ledger = trusted(ledger, feed.suspect)
     return feed.but(uncounted=mostly_uncounted(ledger, job.plan.outcome.days_until_due))
 
 
-def _suspect(intake: Intake, site: str, before: list[SuspectPeriod]) -> list[SuspectPeriod]:
+def _suspect(
+    intake: Intake, site: str, ledger: pd.DataFrame, before: list[SuspectPeriod]
+) -> list[SuspectPeriod]:
     """The gate needs many nights to see that events have stopped, and those nights' zeros may be false."""
     if any(site in extract.accepted for extract in intake.extracts):
         return []
     if site not in intake.stopped_feeds:
         return before
-    rows, sent_by = counted(intake.ledgers[site]), intake.stopped_feeds[site]
+    rows, sent_by = counted(ledger), intake.stopped_feeds[site]
     last_event = day_of(int(rows["_night"].to_numpy()[rows["_outcome"] == 1].max(initial=0)))
     return [
         *(it for it in before if it.after != last_event),

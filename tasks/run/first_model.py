@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from calcore.words import WHOLE
 from tasks.development import Development, develop_model, given_models, holdout_mask
 from tasks.results.store import Tables, labelled
+from tasks.run.intake import Intake
 from tasks.run.job import Job, site_rng
-from tasks.run.shelf import ModelStore, StoredModel
+from tasks.run.models import StoredModel, new_model
 from tasks.workspace.ledger import counted
-from tasks.workspace.manifest import VersionRows
 from tasks.workspace.rows import together
-from tasks.workspace.stored import WHOLE
 from tasks.workspace.versions import Version
 
 REFERENCE_ROWS = 20_000
@@ -32,34 +32,31 @@ class FirstModel:
     tables: Tables
 
 
-def split(job: Job, ledgers: dict[str, pd.DataFrame]) -> Split:
+def split(intake: Intake) -> Split:
     """Set aside the rows that the fit must not see."""
-    rows = together({site: counted(ledger) for site, ledger in ledgers.items()})
-    return Split(rows, holdout_mask(rows, job.plan))
+    rows = together({site: counted(ledger) for site, ledger in intake.ledgers.items()})
+    return Split(rows, holdout_mask(rows, intake.job.plan))
 
 
-def fit(job: Job, shelf: ModelStore, parts: Split) -> FirstModel:
+def fit(job: Job, parts: Split) -> FirstModel:
     """Fit on the training rows, and record which they were."""
     training = parts.rows[~parts.held_out].reset_index(drop=True)
     development = develop_model(training, job.plan)
     sample = site_rng(job.plan, WHOLE).choice(
         len(training), min(len(training), REFERENCE_ROWS), replace=False
     )
-    rows = VersionRows(
-        seen=shelf.add_rows(parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)),
-        reference=shelf.add_rows(training.iloc[np.sort(sample)]),
-    )
+    seen = parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)
     version = _version(job, development, "fitted").but(
         n=len(training), events=int(training["_outcome"].sum())
     )
-    return _first(shelf.add_version(version, rows), development)
+    return _first(new_model(version, seen=seen, reference=training.iloc[np.sort(sample)]), development)
 
 
-def adopt(job: Job, shelf: ModelStore) -> FirstModel:
+def adopt(job: Job) -> FirstModel:
     """Take the plan's published coefficients, or its column of risks, as the first version."""
     development = given_models(job.plan)
     version = _version(job, development, "risk_column" if job.plan.model.risk_column else "published")
-    return _first(shelf.add_version(version, VersionRows()), development)
+    return _first(new_model(version), development)
 
 
 def _version(job: Job, development: Development, kind: str) -> Version:

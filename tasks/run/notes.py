@@ -2,21 +2,28 @@
 
 import pandas as pd
 
+from calcore.words import WHOLE
 from tasks.results.store import Tables
-from tasks.run.accounting import CLASH
-from tasks.run.cases import SiteData
+from tasks.run.accounting import CLASH, rows_table
 from tasks.run.first_model import FirstModel
-from tasks.run.received import Intake
+from tasks.run.intake import Intake
 from tasks.workspace.ledger import overdue, trusted
-from tasks.workspace.stored import WHOLE
 
 LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", "late_outcomes")
 
 
-def intake_tables(intake: Intake, first: FirstModel | None, cases: list[SiteData]) -> list[Tables]:
+def intake_tables(intake: Intake, first: FirstModel | None) -> list[Tables]:
     ledgers = _ledger_table(intake)
-    notes = _notes_table(intake, first, cases, ledgers)
-    return [*intake.tables, {"rows": intake.account.table(), "ledger": ledgers, "notes": notes}]
+    own = {
+        "rows": rows_table(intake.account),
+        "ledger": ledgers,
+        "notes": notes_table(_notes(intake, first, ledgers)),
+    }
+    return [*intake.tables, own, first.tables if first else {}]
+
+
+def notes_table(notes: list[tuple[str, str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(list(dict.fromkeys(notes)), columns=["site", "kind", "text"], dtype="str")
 
 
 def _ledger_table(intake: Intake) -> pd.DataFrame:
@@ -32,9 +39,7 @@ def _ledger_table(intake: Intake) -> pd.DataFrame:
     return table.astype({"site": "str"} | dict.fromkeys(LEDGER_COUNTS, "int64"))
 
 
-def _notes_table(
-    intake: Intake, first: FirstModel | None, cases: list[SiteData], ledgers: pd.DataFrame
-) -> pd.DataFrame:
+def _notes(intake: Intake, first: FirstModel | None, ledgers: pd.DataFrame) -> list[tuple[str, str, str]]:
     notes = [*intake.notes, *((WHOLE, "model", text) for text in (first.notes if first else ()))]
     for site, late, unsent in ledgers[["site", "late_outcomes", "overdue"]].itertuples(index=False):
         if unsent:
@@ -45,12 +50,8 @@ def _notes_table(
             notes.append(
                 (site, "ledger", f"{text} If that is usual, outcome.reporting_lag_days is too short.")
             )
-    for (_, site, _, reason), count in intake.account.rows.items():
-        if reason == CLASH and count:
+    for (_, site, _, reason), count in intake.account.items():
+        if reason == CLASH:
             text = f"Rows set aside because two extracts of one date disagree on them: {count:,}."
             notes.append((site, "ledger", f"{text} Run the right one again with a later --as-of."))
-    for case in cases:
-        if imputed := case.in_use.model.equation.imputed(case.take(case.judged)):
-            listed = ", ".join(f"{column} {count:,}" for column, count in imputed.items())
-            notes.append((case.site, "imputed", f"Values filled in among the rows judged: {listed}."))
-    return pd.DataFrame(list(dict.fromkeys(notes)), columns=["site", "kind", "text"], dtype="str")
+    return notes

@@ -34,7 +34,7 @@ def _binding(plan: Plan) -> dict[str, object]:
     """The settings that give stored rows and models their meaning. A column may be renamed in the extract."""
     settings: dict[str, object] = {
         "name": plan.name,
-        "model": plan.model.model_copy(update={"risk_scale": "proportion"}),
+        "model": plan.model.model_dump(exclude={"risk_scale"}),
         "challengers": plan.challengers,
         "extract.id": plan.extract.id,
         "extract.date": plan.extract.date is None,

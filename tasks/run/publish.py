@@ -4,16 +4,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from tasks.reports import write_current_pages, write_report
+from tasks.inbox import remove_kept
+from tasks.reports import REPORT
+from tasks.reports.backtest import backtest_page
+from tasks.reports.current import drawn, write_current_pages
+from tasks.reports.record import Run
+from tasks.reports.run import run_page
 from tasks.results.store import Tables, column_types, write_tables
-from tasks.run.draft import PendingRecord
 from tasks.run.job import Job
+from tasks.run.record import PendingRecord
 from tasks.workspace.chain import commit
 from tasks.workspace.files import digest
 from tasks.workspace.ledgers import cache_ledgers, prune_cache
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.plans import PLAN_FILE
 from tasks.workspace.state import CACHE, apply, cached_form
+
+SUITES = "suites.json"
 
 
 def _empty(types: dict[str, str]) -> pd.DataFrame:
@@ -27,19 +34,35 @@ ALWAYS: Tables = {
 }
 
 
-def publish(job: Job, draft: PendingRecord) -> Manifest:
+def publish(job: Job, pending: PendingRecord) -> Manifest:
     workspace = job.workspace
-    manifest = draft.manifest.but(ledger_caches=cache_ledgers(workspace, draft.ledgers))
-    state = apply(job.state, manifest)
-    cached = cached_form(state)
+    manifest = pending.manifest.but(ledger_caches=cache_ledgers(workspace, pending.ledgers))
+    cached = cached_form(apply(job.state, manifest))
 
-    def write_outputs(folder: Path, manifest: Manifest) -> None:
+    def write_outputs(folder: Path, manifest: Manifest) -> Manifest:
         (folder / PLAN_FILE).write_bytes(job.plan_text.encode())
-        write_tables(folder, ALWAYS | draft.tables, manifest.run_id)
-        write_report(workspace, folder, manifest, job.state)
+        if pending.suites:
+            (folder / SUITES).write_bytes(pending.suites)
+        write_tables(folder, ALWAYS | pending.tables, manifest.run_id)
+        page = backtest_page if manifest.kind == "backtest" else run_page
+        content, fault = drawn(workspace, lambda: page(Run.of(workspace, folder, manifest, job.state)).html())
+        (folder / REPORT).write_bytes(content)
+        return manifest.but(page_fault=fault)
 
-    manifest = commit(workspace, manifest.but(state_cache=digest(cached)), draft.files, write_outputs)
-    workspace.write(CACHE, cached)
-    prune_cache(workspace, state)
-    write_current_pages(workspace, manifest.today)
-    return manifest
+    return commit(workspace, manifest.but(state_cache=digest(cached)), pending.files, write_outputs)
+
+
+def refresh(job: Job, manifest: Manifest) -> dict[str, str]:
+    """Bring the caches and today's pages up to a record. Returns why any page could not be drawn."""
+    state = apply(job.state, manifest)
+    job.workspace.write(CACHE, cached_form(state))
+    faults = write_current_pages(job.workspace, manifest.today)
+    prune_cache(job.workspace, state)
+    return faults
+
+
+def clear_inbox(job: Job, manifest: Manifest) -> dict[str, str]:
+    """With no model yet, the files wait for those that will make the sample large enough."""
+    return remove_kept(
+        job.workspace, [it for it in job.sources if it.arrived and not manifest.failure], manifest
+    )

@@ -7,14 +7,12 @@ import pandas as pd
 
 from calcore.errors import DataRefused
 from expectations.plan import PlanError
-from tasks.backtest import backtest_tables
 from tasks.extracts.dates import day_number
-from tasks.results.store import Tables, stacked
-from tasks.run.draft import PendingRecord, without_effect
+from tasks.results.backtest import backtest_tables
+from tasks.results.store import Tables
 from tasks.run.first_model import FirstModel, Split
+from tasks.run.intake import Intake
 from tasks.run.job import Job
-from tasks.run.notes import intake_tables
-from tasks.run.received import Intake
 from tasks.workspace.ledger import counted
 from tasks.workspace.rows import together
 from tasks.workspace.state import State
@@ -55,8 +53,3 @@ def split_by_date(intake: Intake) -> Split:
 def backtest(job: Job, parts: Split, first: FirstModel) -> Tables:
     rows: pd.DataFrame = parts.rows[parts.held_out].reset_index(drop=True)
     return backtest_tables(rows, first.model.equation, job.plan)
-
-
-def backtest_draft(intake: Intake, first: FirstModel | None, tables: Tables) -> PendingRecord:
-    parts = [*intake_tables(intake, first, []), first.tables if first else {}, tables]
-    return PendingRecord(without_effect(intake), stacked(parts), {}, {})

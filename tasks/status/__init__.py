@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
+from calcore.words import WHOLE
 from expectations.plan import Plan
 from tasks.status import sentences
 from tasks.workspace.facts import Check, Evidence, ProposalStatus, SiteStatus, Verdict
@@ -40,6 +41,7 @@ def status_of(state: State, plan: Plan | None, today: date) -> Status:
         if name != WHOLE_FILE
     }
     stalls = _stalls(state, plan, today) if plan else {}
+    stalls |= {name: sentences.unjudged(why) for name, why in state.faults.items() if name != WHOLE}
     if plan:
         sites |= {name: _site_status(name, state, plan, stalls.get(name, "")) for name in state.sites}
     ranked = {it.site: it for it in sorted(sites.values(), key=sentences.rank)}
@@ -95,6 +97,9 @@ def _network_status(
     if len(state.sites) == 1:
         only = sites[next(iter(state.sites))]
         return NetworkStatus(only.verdict, only.evidence)
+    if fault := state.faults.get(WHOLE):
+        stands = state.network is not None and state.network.verdict == "breach"
+        return NetworkStatus("breach" if stands else "stalled", sentences.unjudged(fault))
     if plan is None or state.network is None:
         return NetworkStatus("too_few_events", "The sites have not been judged together yet.")
     stalled = len(stalls) == len(state.sites)

@@ -1,9 +1,11 @@
 """The status as notifications take it."""
 
-from tasks.status import Status, sentences
+from calcore.words import WHOLE
+from expectations.plan import Plan
+from tasks.status import Status, sentences, status_of
 from tasks.workspace.chain import number_of
-from tasks.workspace.state import SiteRecord, State
-from tasks.workspace.stored import WHOLE, WHOLE_FILE
+from tasks.workspace.manifest import Manifest
+from tasks.workspace.state import SiteRecord, State, apply
 
 
 def conditions(state: State, status: Status) -> dict[str, str]:
@@ -11,9 +13,11 @@ def conditions(state: State, status: Status) -> dict[str, str]:
     found = {}
     for name, site in status.sites.items():
         if site.verdict in ("breach", "stalled", "warning"):
-            stall = f" {status.stalls[name]}" if site.verdict == "stalled" else ""
+            stall = (
+                f" {status.stalls[name]}" if site.verdict == "stalled" and name not in state.faults else ""
+            )
             found[f"{name}/{site.verdict}"] = sentences.one_line(name, site.verdict) + stall
-        if site.verdict == "breach" and name in status.stalls:
+        if site.verdict == "breach" and name in status.stalls.keys() - state.faults:
             found[f"{name}/silent"] = f"{name}: {status.stalls[name]}"
         if site.proposal:
             stage = "update" if site.proposal.cleared else "proposal"
@@ -22,12 +26,25 @@ def conditions(state: State, status: Status) -> dict[str, str]:
             found |= {f"{name}/{key}": f"{name}: {text}" for key, text in _lasting(record).items()}
     if status.network.verdict == "breach" and all(it.verdict != "breach" for it in status.sites.values()):
         found[f"{WHOLE}/breach"] = sentences.one_line("All sites together", "breach")
-    for name, refusal in state.refusals.items():
-        whose = "An extract" if name == WHOLE_FILE else f"{name}: an extract"
-        found[f"{name}/refused"] = (
-            f"{whose} was refused in run {number_of(refusal.run_id)}. {' '.join(refusal.reasons)}"
-        )
+    for name, fault in state.faults.items():
+        found[f"{name}/fault"] = f"{name} could not be judged. {fault}"
+    for name, it in state.refusals.items():
+        whose = f"{name and f'{name}: '}{', '.join(it.files)}"
+        # While the gate refuses a site's nightly files it is one condition. Each unreadable file is news.
+        for key in ["", *(f"/{file}" for file in it.files if not it.by_the_gate)]:
+            found[f"{name}/refused{key}"] = (
+                f"{whose} was refused in run {number_of(it.run_id)}. {' '.join(it.reasons)}"
+            )
     return found
+
+
+def conditions_after(before: State, run: Manifest, plan: Plan, faults: dict[str, str]) -> dict[str, str]:
+    """Those that a run leaves, with what went wrong in it that no state keeps."""
+    state = apply(before, run)
+    found = conditions(state, status_of(state, plan, run.today))
+    if run.failure:
+        found["no-model"] = f"No model could be made. {run.failure.message}"
+    return found | {f"fault/{name}": f"{name}: {fault}" for name, fault in faults.items()}
 
 
 def _lasting(site: SiteRecord) -> dict[str, str]:

@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from calcore.disclosure import SMALLEST_GROUP
 from calcore.words import Words, capital
 from expectations.plan import Plan
 from tasks.workspace.chain import number_of
@@ -80,7 +81,7 @@ CHECK_RECORDING = (
     "It lowers risks, so first check that outcomes are being recorded in full: "
     "lost outcomes look just like risks that are too high."
 )
-TOO_SMALL = "There are under 10 patients, so no figures are shown."
+TOO_SMALL = f"There are under {SMALLEST_GROUP} patients, so no figures are shown."
 
 
 def rank(site: SiteStatus) -> tuple[int, bool, bool, bool, str]:
@@ -272,6 +273,10 @@ def _about_proposal(site: SiteRecord, proposal: Proposed, plan: Plan) -> str:
 
 def silent(feed: Feed) -> str:
     return f"No new patients have come since the extract of {day(feed.last_extract)}. Check the site's feed."
+
+
+def unjudged(fault: str) -> str:
+    return f"The newest patients could not be judged, and will be at the next run. {fault}"
 
 
 def after_refusal(refusal: Refusal) -> str:

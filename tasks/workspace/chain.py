@@ -2,19 +2,21 @@
 
 import getpass
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from calcore.errors import UsageError
+from calcore.errors import UsageError, WorkspaceError
 from tasks.workspace import format_1
 from tasks.workspace.files import digest, file_digest, move_into_place, sync
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import FORMAT, Kind, Manifest
 
 MANIFEST, SEAL = "manifest.json", "manifest.sha256"
@@ -30,6 +32,18 @@ def run_ids(workspace: Workspace) -> list[str]:
     """Every record's id, oldest first."""
     names = (path.name for path in workspace.runs.glob("*"))
     return sorted(filter(RUN_ID.fullmatch, names), key=number_of)
+
+
+def numbered_twice(known: list[str]) -> str | None:
+    twins = next((pair for pair in pairwise(known) if number_of(pair[0]) == number_of(pair[1])), None)
+    return twins and f"Runs {' and '.join(twins)} have one number, as when a backup is copied over another."
+
+
+def login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"
 
 
 def find_run(workspace: Workspace, wanted: str) -> str:
@@ -98,7 +112,7 @@ def blank_record(number: int, kind: Kind, trigger: str, previous: str | None) ->
         kind=kind,
         at=now,
         today=now.astimezone().date(),
-        user=getpass.getuser(),
+        user=login(),
         trigger=trigger,
         previous=previous,
     )
@@ -108,7 +122,7 @@ def commit(
     workspace: Workspace,
     manifest: Manifest,
     files: Mapping[str, bytes],
-    write_outputs: Callable[[Path, Manifest], None],
+    write_outputs: Callable[[Path, Manifest], Manifest],
 ) -> Manifest:
     """Store immutable files, stage the record's folder, and give both effect by one rename."""
     for name, content in files.items():
@@ -116,7 +130,7 @@ def commit(
     manifest = manifest.but(files=manifest.files | {name: digest(content) for name, content in files.items()})
     folder = Path(tempfile.mkdtemp(dir=workspace.staging))
     folder.chmod(0o755)
-    write_outputs(folder, manifest)
+    manifest = write_outputs(folder, manifest)
     outputs = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
     manifest = manifest.but(outputs=outputs)
     content = json.dumps(manifest.model_dump(mode="json"), indent=1, ensure_ascii=False).encode()
@@ -125,7 +139,8 @@ def commit(
     for path in folder.iterdir():
         sync(path)
     move_into_place(folder, workspace.runs / manifest.run_id)
-    _write_head(workspace, f"{manifest.run_id} {digest(content)}\n")
+    with suppress(OSError):  # the record stands, and the next one brings the head up to date
+        _write_head(workspace, f"{manifest.run_id} {digest(content)}\n")
     return manifest
 
 

@@ -55,6 +55,7 @@ class Evidence(Stored):
     slope: float | None = None
     slope_low: float | None = None
     slope_high: float | None = None
+    real_threshold: float | None = None  # the true risk of a patient who is put at the threshold
     warning_evidence: float | None = None
     breach_evidence: float | None = None
     signal_level: float | None = None

@@ -1,5 +1,6 @@
 """Where things are in a workspace, and the one lock over it."""
 
+import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from calcore.errors import CalwatchError, UsageError
+from calcore.errors import UsageError, WorkspaceError
 from tasks.workspace.files import PRIVATE_FILE, PRIVATE_FOLDER, PUBLIC_FILE, write_whole
 
-
-class WorkspaceError(CalwatchError):
-    """The workspace cannot be read or written."""
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,8 @@ class Workspace:
 
 def unwritable(error: OSError) -> WorkspaceError:
     where = f" ({error.filename})" if error.filename else ""
+    mend = "Free some space" if error.errno in NO_ROOM else "Check that path and its permissions"
     return WorkspaceError(
-        f"The workspace could not be used: {error.strerror or type(error).__name__}{where}. "
-        "What was recorded before is intact. Free some space or mend the permissions, then run again."
+        f"A file could not be used: {error.strerror or type(error).__name__}{where}. "
+        f"What was recorded before is intact. {mend}, then run again."
     )

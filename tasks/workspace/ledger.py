@@ -11,10 +11,9 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tasks.extracts.cells import positions
 from tasks.extracts.dates import day_number
 from tasks.workspace.facts import SuspectPeriod
 
@@ -30,12 +29,6 @@ def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
 
 def _sent_on(ledger: pd.DataFrame) -> NDArray[np.int64]:
     return ledger["_stamp"].to_numpy(dtype=np.int64) >> DATE_BIT
-
-
-def positions(ids: "pd.Series[str]", among: "pd.Series[str]") -> NDArray[np.int64]:
-    """Where each id stands among others, or -1."""
-    found = pc.index_in(pa.array(ids, pa.large_string()), value_set=pa.array(among, pa.large_string()))
-    return np.asarray(found.fill_null(-1), dtype=np.int64)
 
 
 def counted(ledger: pd.DataFrame) -> pd.DataFrame:

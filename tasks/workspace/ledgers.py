@@ -1,6 +1,6 @@
 """Load sites' ledgers: from the cache where it is whole, else from the rows that the manifests name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
@@ -29,7 +29,7 @@ def load_ledgers(
     return found | (_rebuilt(workspace, before, lost, plan) if lost else {})
 
 
-def cache_ledgers(workspace: Workspace, ledgers: dict[str, pd.DataFrame]) -> dict[str, str]:
+def cache_ledgers(workspace: Workspace, ledgers: Mapping[str, pd.DataFrame]) -> dict[str, str]:
     """Store ledgers for the next run. Each is checked by its name when read, so it needs no care here."""
     with ThreadPoolExecutor() as threads:
         return dict(

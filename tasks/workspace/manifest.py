@@ -23,15 +23,21 @@ class Extract(Stored):
     """One input file, as kept and as dated."""
 
     name: str
-    sha256: str
+    sha256: str  # empty where no copy could be kept
     site: str | None
     as_of: date
     arrival: int = 0  # orders extracts that state no date, when they arrive on one day
+    ranks_as: date | None = None  # for such an extract, the later date that it takes if the clock went back
     accepted: list[str] = []  # sites that a person let through the gate
     rows_file: str | None = None  # its cleaned rows that passed the gate
     refused: dict[str, list[str]] = {}
-    unreadable: bool = False  # refused before the gate
+    unreadable: bool = False  # turned away whole, and not by the gate
     problems_file: str | None = None
+
+    @property
+    def rank(self) -> tuple[date, int]:
+        """Of two extracts that carry one row, the higher wins."""
+        return self.ranks_as or self.as_of, self.arrival
 
     @property
     def kept_as(self) -> str:
@@ -88,6 +94,8 @@ class Manifest(Stored):
     judgements: dict[str, Judgement] = {}
     network: Evidence | None = None  # on every site's patients, each under the version in use there
     overall: str | None = None  # the verdict on this run's sites together, where one look is valid
+    faults: dict[str, str] = {}  # why a site, or `all` of them together, could not be judged
+    page_fault: str | None = None  # why this record's page could not be drawn
     sites: list[SiteResult] = []
     models: dict[str, str] = {}  # the SHA-256 of each version that this run applied or made
     files: dict[str, str] = {}  # the SHA-256 of each file that it added outside its own folder

@@ -1,10 +1,10 @@
 """The plans that records keep, and the one in force."""
 
-from calcore.errors import UsageError
+from calcore.errors import UsageError, WorkspaceError
 from expectations.plan import Plan, parse_plan
 from tasks.workspace.chain import RESTORE, read_manifest
 from tasks.workspace.files import file_digest
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 from tasks.workspace.state import State
 
 PLAN_FILE = "plan.yaml"

@@ -4,9 +4,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from calcore.errors import WorkspaceError
 from tasks.workspace.chain import RESTORE
 from tasks.workspace.files import digest
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 
 FORMAT = 1
 
@@ -32,9 +33,10 @@ def rows_file(rows: pd.DataFrame) -> tuple[str, bytes]:
     return f"private/rows/{digest(content)}.parquet", content
 
 
-def read_rows(workspace: Workspace, name: str) -> pd.DataFrame:
+def read_rows(workspace: Workspace, name: str, content: bytes | None = None) -> pd.DataFrame:
+    """`content` is that of a file that is not yet written."""
     path = workspace.root / name
-    content = path.read_bytes() if path.exists() else b""
+    content = content or (path.read_bytes() if path.exists() else b"")
     if digest(content) != path.stem:
         raise WorkspaceError(f"{name} is missing or was changed. {RESTORE}")
     rows: pd.DataFrame = pq.read_table(pa.BufferReader(content)).to_pandas()

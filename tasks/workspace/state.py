@@ -6,11 +6,14 @@ from typing import Literal, assert_never
 
 from pydantic import ValidationError
 
-from tasks.workspace.chain import MANIFEST, RESTORE, number_of, read_manifest, run_ids
+from calcore.errors import UsageError, WorkspaceError
+from calcore.words import WHOLE
+from expectations.fields import nearest
+from tasks.workspace.chain import MANIFEST, RESTORE, number_of, numbered_twice, read_manifest, run_ids
 from tasks.workspace.decisions import Accept, PersonsDecision, Reject, Release, Rollback
 from tasks.workspace.facts import Evidence, Feed, Judgement, Proposed
 from tasks.workspace.files import digest, file_digest
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import FORMAT, Manifest, VersionRows
 from tasks.workspace.stored import WHOLE_FILE, Stored
 
@@ -44,6 +47,7 @@ class SiteRecord(Stored):
     proposal: Proposed | None = None
     waiting_for: str | None = None
     set_aside: str | None = None
+    declined: bool = False  # a person has turned a version down, and the site is yet to be judged again
     log: list[LogEntry] = []
 
     @property
@@ -63,6 +67,7 @@ class SiteRecord(Stored):
 
 class Refusal(Stored):
     run_id: str
+    files: list[str]
     reasons: list[str]
     by_the_gate: bool  # and so a person may accept it
 
@@ -74,6 +79,8 @@ class State(Stored):
     sites: dict[str, SiteRecord] = {}
     network: Evidence | None = None
     refusals: dict[str, Refusal] = {}  # until the site's next accepted extract
+    faults: dict[str, str] = {}  # why a site, or `all`, could not be judged; until it has been
+    newest_undated: date = date.min  # the date that the newest extract without one ranks as
     version_rows: dict[str, VersionRows] = {}
     ledger_caches: dict[str, str] = {}
     judged_in_format: int = FORMAT  # under an older one, the next run judges every site afresh
@@ -82,6 +89,12 @@ class State(Stored):
     def versions(self) -> list[str]:
         own = [version for site in self.sites.values() for version in site.versions]
         return [self.first_model, *own] if self.first_model else []
+
+    def site(self, name: str) -> SiteRecord:
+        """The site that a person names."""
+        if name not in self.sites:
+            raise UsageError(f"This workspace has no site {name}. {nearest(name, self.sites)}")
+        return self.sites[name]
 
 
 def apply(state: State, record: Manifest) -> State:
@@ -100,7 +113,11 @@ def apply(state: State, record: Manifest) -> State:
         )
     for name, judgement in record.judgements.items():
         sites[name] = _judged(sites[name], judgement, record)
+    judged = {*record.judgements, WHOLE} if record.judgements else set()
+    undated = (it.rank[0] for it in record.extracts if it.arrival and it.rows_file)
     state = state.but(
+        faults={name: it for name, it in state.faults.items() if name not in judged} | record.faults,
+        newest_undated=max([state.newest_undated, *undated]),
         first_model=first_model,
         sites=dict(sorted(sites.items())),
         network=record.network or state.network,
@@ -121,7 +138,12 @@ def _refusals(before: dict[str, Refusal], record: Manifest) -> dict[str, Refusal
     passed = {*record.passed, WHOLE_FILE} if record.passed else set()
     gated = {site for extract in record.extracts if not extract.unreadable for site in extract.refused}
     return {site: it for site, it in before.items() if site not in passed} | {
-        site: Refusal(run_id=record.run_id, reasons=reasons, by_the_gate=site in gated)
+        site: Refusal(
+            run_id=record.run_id,
+            files=[it.name for it in record.extracts if site in it.refused],
+            reasons=reasons,
+            by_the_gate=site in gated,
+        )
         for site, reasons in record.refusals.items()
     }
 
@@ -132,14 +154,16 @@ def _decided(site: SiteRecord, name: str, decision: PersonsDecision, record: Man
         case Release():
             return _released(site, record, overridden=name in decision.overridden, **signed)
         case Reject():
-            return _logged(site, record, "rejected", decision.versions[name], **signed).but(proposal=None)
+            return _logged(site, record, "rejected", decision.versions[name], **signed).but(
+                proposal=None, declined=True
+            )
         case Rollback():
             back_to, earlier = decision.versions[name], site.earlier_in_use
             site = _logged(
                 _lapsed(site, record), record, "rolled back", back_to, replaced=site.in_use, **signed
             )
             untested = Evidence(model=back_to, run_id=record.run_id)
-            return _in_use(site, untested, earlier[: earlier.index(back_to)])
+            return _in_use(site, untested, earlier[: earlier.index(back_to)]).but(declined=True)
         case Accept():
             return site
         case _:
@@ -147,7 +171,7 @@ def _decided(site: SiteRecord, name: str, decision: PersonsDecision, record: Man
 
 
 def _judged(site: SiteRecord, found: Judgement, record: Manifest) -> SiteRecord:
-    site = site.but(evidence=found.evidence)
+    site = site.but(evidence=found.evidence, declined=False)
     if found.proposal is None:
         site = _lapsed(site, record)
     elif found.update:
@@ -194,6 +218,8 @@ def current_state(workspace: Workspace, *, through: int | None = None) -> State:
     The cache saves reading them all. It is used only if a record holds its hash, so it cannot mislead.
     """
     known = [it for it in run_ids(workspace) if through is None or number_of(it) <= through]
+    if twins := numbered_twice(known):
+        raise WorkspaceError(f"{twins} {RESTORE}")
     cached = b""
     with suppress(OSError):
         cached = (workspace.root / CACHE).read_bytes()

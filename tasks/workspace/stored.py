@@ -4,7 +4,6 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
-WHOLE = "all"  # the site name of several sites together
 WHOLE_FILE = ""  # stands for the site when a file that names its own sites cannot be read
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from calcore.errors import WorkspaceError
 from tasks.workspace import format_1
 from tasks.workspace.chain import RESTORE
 from tasks.workspace.files import digest
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import VersionRows
 from tasks.workspace.stored import Stored
 

@@ -111,8 +111,8 @@ def test_the_decision_and_roc_plots_draw_the_stored_values(stored):
     ax = Figure().add_subplot()
     assert plots.decision_plot(stored, site="north", ax=ax) is ax.figure
     curve = stored["decision_curve"].query("site == 'north'")
-    assert list(lines(ax)["Follow the model"].get_ydata()) == curve.net_benefit.tolist()
-    point = lines(plots.roc_plot(stored, site="north", threshold=0.025).axes[0])["Threshold, 2.5%"]
+    assert list(lines(ax)["Follow the model"].get_ydata()) == (1000 * curve.net_benefit).tolist()
+    point = lines(plots.roc_plot(stored, site="north", threshold=0.025).axes[0])["At the threshold"]
     assert (
         point.get_ydata()[0]
         == stored["metrics"].query("site == 'north' and metric == 'sensitivity'").estimate.item()

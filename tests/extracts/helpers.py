@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from expectations.plan import parse_plan
-from tasks.extracts import clean, read_extract
+from tasks.extracts.cleaning import clean
+from tasks.extracts.extract import read_extract
+from tasks.extracts.gate.rows import judge_rows
 
 TODAY = date(2026, 1, 1)
 SECTIONS = {
@@ -48,9 +50,9 @@ def patients(n=40):
     )
 
 
-def cleaned(path, given=None, site="main", as_of=TODAY, **options):
+def cleaned(path, given=None, site=None, as_of=TODAY, **options):
     given = given or plan()
-    return clean(read_extract(path, given), given, site=site, as_of=as_of, **options)
+    return judge_rows(clean(read_extract(path, given), given, site=site, as_of=as_of, **options), given)[0]
 
 
 def from_text(folder, text, given=None, **options):

@@ -8,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calcore.errors import DataRefused
-from tasks.extracts import date_in_name, spreadsheet_safe, write_problems
-from tasks.extracts.gate import GateReport
+from tasks.extracts.cells import spreadsheet_safe
+from tasks.extracts.dates import date_in_name
+from tasks.extracts.gate.problems import write_problems
+from tasks.extracts.gate.report import GateReport
+from tasks.extracts.gate.rows import cleaning_notes
 from tests.extracts.helpers import from_rows, from_text, one_column, patients, plan
 
 NUMBER = "{type: number}"
@@ -28,7 +31,7 @@ def test_every_spelling_of_an_event_is_the_same_event_and_an_unknown_code_is_non
     result = from_rows(tmp_path, patients(9).assign(died=cells))
     assert result.rows["_outcome"].fillna(-1).tolist() == [1, 1, 1, 1, 0, 0, -1, -1, -1]
     assert result.rows["_status"][6:].tolist() == [*["died: unknown code"] * 2, "died: missing"]
-    assert "maybe" not in result.notes.to_string()
+    assert "maybe" not in cleaning_notes(result, plan()).to_string()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +72,7 @@ def test_values_beyond_detection_are_censored_by_the_plans_rule(tmp_path, rule, 
     result = from_rows(tmp_path, patients(4).assign(site="A", lab_value=["<5", ">50000", "≤ 5", "7"]), given)
     assert result.rows["lab_value"].fillna(0).tolist() == expected
     note = "beyond detection, imputed" if rule == "missing" else "censored"
-    assert result.notes.to_numpy().tolist() == [["A", "lab_value", note, 3]]
+    assert cleaning_notes(result, given).to_numpy().tolist() == [["A", "lab_value", note, 3]]
 
 
 def test_each_fault_of_a_number_has_its_reason(tmp_path):
@@ -273,7 +276,7 @@ def test_risks_are_never_rescaled_on_a_guess(tmp_path):
 
 def test_rows_to_score_need_only_what_the_model_reads(tmp_path):
     rows = pd.DataFrame({"id": [1, 1, 2], "age": [50, 50, 5]})
-    result = from_rows(tmp_path, rows, plan(model="{predictors: [age]}"), need_outcome=False).rows
+    result = from_rows(tmp_path, rows, plan(model="{predictors: [age]}"), to_score=True).rows
     assert result["_status"].tolist() == ["kept", "kept", "age: out of range"]
 
 
@@ -296,7 +299,12 @@ def test_every_row_is_accounted_for_whatever_the_order(tmp_path_factory, cells, 
 
 def test_offending_rows_are_listed_privately_and_safely(tmp_path):
     rows = patients(4).assign(site="A", age=[50, 200, 50, 50], sex=["F", "F", "=cmd|' /C calc'!A0", ""])
-    assert write_problems(from_rows(tmp_path, rows), GateReport([]), path := tmp_path / "problems.csv") == 3
+    assert (
+        write_problems(
+            GateReport(from_rows(tmp_path, rows), [], None, None), path := tmp_path / "problems.csv"
+        )
+        == 3
+    )
     assert path.stat().st_mode & 0o077 == 0
     assert list(csv.reader(path.read_text("utf-8-sig").splitlines()))[1:] == [
         ["3", "A", "00001", "age", "out of range", "200"],
@@ -306,7 +314,10 @@ def test_offending_rows_are_listed_privately_and_safely(tmp_path):
 
 
 def test_no_file_is_written_for_a_clean_extract(tmp_path):
-    assert write_problems(from_rows(tmp_path, patients()), GateReport([]), tmp_path / "problems.csv") == 0
+    assert (
+        write_problems(GateReport(from_rows(tmp_path, patients()), [], None, None), tmp_path / "problems.csv")
+        == 0
+    )
     assert not (tmp_path / "problems.csv").exists()
 
 

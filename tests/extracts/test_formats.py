@@ -15,8 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calcore.errors import DataRefused
-from tasks.extracts import limits, read_table
+from tasks.extracts import limits
 from tasks.extracts.formats import delimited
+from tasks.extracts.gate.rows import cleaning_notes
+from tasks.extracts.table import read_table
 from tests.extracts.helpers import cleaned, from_rows, from_text, patients, plan
 
 ROWS = patients()
@@ -190,7 +192,10 @@ def test_lines_are_those_that_an_editor_shows(tmp_path):
     result = from_text(tmp_path, text, plan(extract=None, columns="{x: {type: number}}"))
     assert result.rows["_line"].tolist() == [3, 6, 7, 8]
     assert result.rows["_status"].tolist() == ["kept", *["wrong number of fields"] * 2, "kept"]
-    assert result.notes["note"].tolist() == ["skipped: lines above the header", "skipped: empty rows"]
+    assert cleaning_notes(result, plan())["note"].tolist() == [
+        "skipped: lines above the header",
+        "skipped: empty rows",
+    ]
 
 
 @pytest.mark.parametrize(

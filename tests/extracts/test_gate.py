@@ -21,11 +21,13 @@ from benchmarks.study_gate import (
     nights_to_refusal,
     setting,
 )
+from calcore.screening.baseline import Ranks
+from calcore.screening.measures import binomial_evidence
 from expectations.plan import load_plan, parse_plan
-from tasks.extracts import clean, read_extract, write_problems
+from tasks.extracts.cleaning import clean
+from tasks.extracts.extract import read_extract
 from tasks.extracts.gate import gate
-from tasks.extracts.gate.baseline import Ranks
-from tasks.extracts.gate.measures import binomial_evidence
+from tasks.extracts.gate.problems import write_problems
 
 OUTCOME = "major_event_30d"
 PAST = feed("north", -200, 200, np.random.default_rng(1))
@@ -295,11 +297,11 @@ def test_the_report_holds_no_cell_and_the_private_file_has_each(network, rng):
     feed("north", 0, 1, rng)[:25].assign(sex="SECRET").to_csv(
         path := network.folder / "night.csv", index=False
     )
-    cleaned, report = network.judge(path, START)
+    _, report = network.judge(path, START)
     assert report.refused["north"][0].startswith("sex: unknown code in 25 of the 25 rows")
     assert report.table.query("check == 'bad_values' and status == 'refused'")["rows"].tolist() == [25]
-    assert "SECRET" not in report.table.to_string() + cleaned.notes.to_string()
-    write_problems(cleaned, report, problems := network.folder / "problems.csv")
+    assert "SECRET" not in report.table.to_string() + report.notes.to_string()
+    write_problems(report, problems := network.folder / "problems.csv")
     assert pd.read_csv(problems).query("problem == 'unknown code'")["value"].tolist() == ["SECRET"] * 25
 
 

@@ -18,7 +18,9 @@ from tasks.development import (
     internal,
     validation_size_table,
 )
-from tasks.extracts import clean, read_extract
+from tasks.extracts.cleaning import clean
+from tasks.extracts.extract import read_extract
+from tasks.extracts.gate.rows import judge_rows
 from tests.modelling.helpers import PREDICTORS, cohort, numbers, plan_with
 
 PUBLISHED = {"intercept": -6, "age": 0.05, "smoker yes": 0.5, "ward B": 0.1, "ward C": 0.2}
@@ -26,7 +28,9 @@ MARKER = {"marker log1p": 0.6, "marker missing": -0.3, "marker fill value": 7}
 
 
 def kept_rows(path, plan):
-    rows = clean(read_extract(path, plan), plan, site="main", as_of=date(2025, 1, 1)).rows
+    rows = judge_rows(clean(read_extract(path, plan), plan, site="main", as_of=date(2025, 1, 1)), plan)[
+        0
+    ].rows
     return rows[rows["_status"] == "kept"]
 
 

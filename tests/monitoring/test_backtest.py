@@ -7,10 +7,13 @@ import pytest
 from calcore.errors import DataRefused, UsageError
 from calcore.modelling import Equation
 from expectations.plan import load_plan, parse_plan
-from tasks.backtest import backtest_tables
-from tasks.extracts import clean, read_extract
+from tasks.extracts.cleaning import clean
+from tasks.extracts.extract import read_extract
+from tasks.extracts.gate.rows import judge_rows
+from tasks.results.backtest import backtest_tables
 from tasks.results.store import write_tables
 from tests.monitoring.helpers import arrays, site
+from tests.pipeline.helpers import FEED, SCORED, STUDY, patients, run
 
 MODEL = Equation.of_risk_column()
 FIRST_DAY = pd.Timestamp("2024-01-01")
@@ -110,18 +113,19 @@ def test_tables_keep_their_types_when_nothing_happens_and_can_be_stored(tables, 
     assert pd.read_parquet(tmp_path / "backtest_benefit.parquet")["caught"].isna().all()
 
 
-def test_undated_or_no_rows_are_refused(rows):
+def test_undated_or_no_rows_are_refused(tmp_path):
     with pytest.raises(UsageError, match=r"extract\.date"):
-        backtest_tables(rows, MODEL, plan(extract="{}"))
+        run(tmp_path / "undated", STUDY + SCORED, patients(50), kind="backtest")
     with pytest.raises(DataRefused, match="No row"):
-        backtest_tables(rows[:0], MODEL, plan())
+        run(tmp_path / "early", FEED + SCORED, patients(50, days=5), as_of="2024-01-06", kind="backtest")
 
 
 def test_the_stroke_trial_replays_with_its_known_faults(shared):
     stroke = load_plan(shared / "plans/ist.yaml")
-    rows = clean(
-        read_extract(shared / "data/ist.csv", stroke), stroke, site="main", as_of=date(2000, 1, 1)
-    ).rows
+    rows = judge_rows(
+        clean(read_extract(shared / "data/ist.csv", stroke), stroke, site="main", as_of=date(2000, 1, 1)),
+        stroke,
+    )[0].rows
     sites = backtest_tables(rows[rows["_status"] == "kept"], MODEL, stroke)["backtest_sites"].set_index(
         "site"
     )

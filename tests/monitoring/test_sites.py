@@ -6,8 +6,8 @@ import pytest
 from scipy.special import expit, logit
 
 from calcore.evaluation import auc, calibration_intercept, calibration_slope, observed_expected
-from calcore.pooling import pool
-from tasks.results.sites import pooled_table, shifts_table
+from calcore.pooling import pool, pooled_table
+from calcore.shifts import shifts_table
 from tests.monitoring.helpers import arrays, site
 
 METRICS = {

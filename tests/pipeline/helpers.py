@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from flows.decisions import record_decision
+from flows.judging import conclude
 from flows.order import replay, work
-from flows.steps import PlainSteps
+from flows.steps import Steps
 from tasks import releases
 from tasks.demo.patients import presentations
-from tasks.run.job import Source, begin
-from tasks.run.publish import publish
+from tasks.inbox import Source
+from tasks.run.job import begin
 from tasks.status import status_of
 from tasks.status.conditions import conditions
 from tasks.workspace.chain import next_record
@@ -64,7 +65,11 @@ def run(root, plan_text, *extracts, site=None, as_of=None, kind="run"):
         sources.append(Source(extract, site, date.fromisoformat(as_of) if isinstance(as_of, str) else as_of))
     with workspace.locked():
         job = begin(workspace, next_record(workspace, kind, "manual"), plan_text, sources)
-        return publish(job, (replay if kind == "backtest" else work)(job, PlainSteps()))
+        manifest, faults = conclude(job, (replay if kind == "backtest" else work)(job, Steps()), Steps())
+    # A run goes on after a fault in the code, and a test must not.
+    said = str([faults, manifest.faults, manifest.failure, manifest.refusals])
+    assert "calwatch failed" not in said, [path.read_text() for path in root.glob("private/errors/*")]
+    return manifest
 
 
 def decide(root, kind, site, **options):

@@ -8,8 +8,8 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from calcore.errors import WorkspaceError
 from tasks.demo.patients import known_on
-from tasks.workspace.layout import WorkspaceError
 from tests.pipeline.helpers import FEED, FITTED, patients, run, saved
 
 PLAN = FEED + FITTED

@@ -7,7 +7,7 @@ import textwrap
 import pandas as pd
 import pytest
 
-from tasks.failures import InternalError, guarded
+from tasks.failures import InternalError, attempt, or_raise
 from tasks.workspace.layout import Workspace
 from tests.pipeline.helpers import FEED, FITTED, calwatch, patients, saved
 from tests.serving.helpers import Process, Receiver, environment, history
@@ -134,5 +134,5 @@ def test_a_wrong_plan_or_call_exits_2_before_anything_is_made(tmp_path):
 
 def test_an_unexpected_error_carries_nothing_of_its_cause(tmp_path):
     with pytest.raises(InternalError) as raised:
-        guarded(Workspace(tmp_path), lambda: float(MARKER))
+        or_raise(attempt(Workspace(tmp_path), lambda: float(MARKER)))
     assert MARKER not in str(raised.value) and raised.value.__context__ is raised.value.__cause__ is None

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from calcore.errors import WorkspaceError
 from expectations.plan import parse_plan
 from tasks.audit.verify import verify
 from tasks.demo.patients import known_on
 from tasks.workspace.chain import manifests
-from tasks.workspace.layout import Workspace, WorkspaceError
+from tasks.workspace.layout import Workspace
 from tasks.workspace.ledgers import load_ledgers
 from tasks.workspace.state import current_state
 from tasks.workspace.versions import read_version

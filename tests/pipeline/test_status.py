@@ -17,7 +17,7 @@ import calcore
 from flows.artifacts import artifacts
 from flows.commands.summary import finish
 from tasks.demo.patients import known_on
-from tasks.reports.current import site_page_name
+from tasks.reports import site_page_name
 from tasks.reports.digest import current_digest
 from tasks.status import status_of
 from tasks.status.sentences import VERDICTS

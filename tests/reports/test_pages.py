@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 from scipy.special import expit, logit
 
-from tasks.reports import write_current_pages
-from tasks.reports.chart import round_axis
-from tasks.reports.current import site_page_name
+from calcore.charts.marks import round_axis
+from tasks.reports import site_page_name
+from tasks.reports.current import write_current_pages
 from tasks.reports.digest import CACHE
 from tasks.workspace.layout import Workspace
 from tests.pipeline.helpers import (

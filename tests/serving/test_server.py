@@ -46,7 +46,7 @@ def test_a_killed_run_takes_its_server_along_and_blocks_nobody(tmp_path):
     workspace = tmp_path / "workspace"
     with small_flow(tmp_path / "first.log", workspace, "hold") as first:
         first.wait_for("Holding")
-        server = first.child("flows.serving.api")
+        server = first.child("flows.server.api")
         first.popen.kill()
         with small_flow(tmp_path / "second.log", workspace) as second:
             assert second.finish() == 0, second.output
@@ -57,10 +57,10 @@ def test_the_server_outlives_the_run_that_started_it_while_another_needs_it(tmp_
     workspace = tmp_path / "workspace"
     with small_flow(tmp_path / "first.log", workspace, "hold") as first:
         first.wait_for("Holding")
-        server = first.child("flows.serving.api")
+        server = first.child("flows.server.api")
         with small_flow(tmp_path / "second.log", workspace, "hold") as second:
             second.wait_for("Holding")
-            assert second.child("flows.serving.api") is None
+            assert second.child("flows.server.api") is None
             assert first.finish() == 0
             assert not is_gone(server)
             assert second.finish() == 0, second.output

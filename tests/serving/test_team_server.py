@@ -83,7 +83,7 @@ def test_serve_uses_that_server_and_its_password_and_starts_none(tmp_path, team)
     with Process(tmp_path / "serve.log", *serve, **team) as process:
         process.wait_for("Serving")
         until(lambda: manifests(tmp_path / "workspace"))
-        assert process.child("flows.serving.api") is None
+        assert process.child("flows.server.api") is None
     assert process.popen.returncode == 0, process.output
 
 

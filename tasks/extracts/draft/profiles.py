@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tasks.extracts.cells import Cells, Fault, Floats, Mask, Parsed, Whole
+from calcore.disclosure import too_few
+from calcore.inputs import Floats
+from calcore.screening.series import Whole
+from tasks.extracts.cells import Cells, Fault, Mask, Parsed
 from tasks.extracts.codes import NOT_RECORDED, loosely, parse_flags, parse_levels
 from tasks.extracts.dates import AmbiguousDates, parse_dates
 from tasks.extracts.draft import names
 from tasks.extracts.numbers import AmbiguousNumbers, parse_numbers
 from tasks.extracts.table import RawTable
-from tasks.results.store import SMALLEST_GROUP
 
 MOST_LEVELS = 20
 MOST_NUMBERED_LEVELS = 5
@@ -105,7 +107,7 @@ def _as_category(name: str, cells: Cells, rows: Whole) -> Profile | None:
             written = loosely(text) if loosely(text).isdecimal() and "." in text else text
             spellings.setdefault(loosely(text), Counter())[written] += count
     ranked = sorted(spellings.values(), key=lambda level: (-level.total(), min(level)))
-    common = [level for level in ranked if level.total() >= SMALLEST_GROUP]
+    common = [level for level in ranked if not too_few(level.total())]
     levels = [level.most_common(1)[0][0] for level in common]
     covered = sum(level.total() for level in common) >= 0.97 * sum(level.total() for level in ranked)
     if not (2 <= len(levels) <= MOST_LEVELS and covered and max(map(len, levels)) <= 60):
@@ -116,7 +118,7 @@ def _as_category(name: str, cells: Cells, rows: Whole) -> Profile | None:
 
 def _as_number(name: str, cells: Cells, numbers: Parsed, rows: Whole) -> Profile | None:
     unread = numbers.faults >= Fault.UNKNOWN_CODE
-    common = unread & (rows >= SMALLEST_GROUP) & (numbers.faults == Fault.NOT_A_NUMBER)
+    common = unread & ~too_few(rows) & (numbers.faults == Fault.NOT_A_NUMBER)
     if common.sum() > 5 or rows[unread & ~common].sum() > 0.05 * rows.sum():
         return None
     values = numbers.values[cells.index]

@@ -5,7 +5,9 @@ from datetime import date
 
 import numpy as np
 
-from tasks.extracts.cells import Fault, Floats, Whole
+from calcore.inputs import Floats
+from calcore.screening.series import Whole
+from tasks.extracts.cells import Fault
 from tasks.extracts.dates import day_number
 from tasks.extracts.draft import names
 from tasks.extracts.draft.profiles import MOST_LEVELS, MOST_NUMBERED_LEVELS, Profile

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from calcore.errors import DataRefused
+from calcore.screening.series import Whole
 from expectations.encoding import as_utf8
 from tasks.extracts import limits
-from tasks.extracts.cells import Cells, Whole
+from tasks.extracts.cells import Cells
 from tasks.extracts.formats.grid import HEADER_WITHIN, Grid, Request
 
 SEPARATORS = ",;\t|"
@@ -63,6 +64,9 @@ def _read(encoded: bytes, request: Request) -> Grid:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = data.count(b"\n") + (not data.endswith(b"\n"))
     limits.check_limit(lines - HEADER_WITHIN, limits.MOST_ROWS, "rows")
+    if lines > limits.MOST_EMPTY_LINES:  # an empty line costs the reader as much as a row does
+        filled = len(data) - sum(map(data.count, f'{SEPARATORS} "\n'.encode()))
+        limits.check_limit(lines - filled, limits.MOST_EMPTY_LINES, "empty lines")
     layout = _layout(data[:SAMPLE].decode(errors="ignore"), request)
     if len(layout.names) > 1 and layout.names[1].startswith(" "):
         # Arrow takes a quote for a quote only straight after the separator.

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from calcore.errors import DataRefused
+from calcore.screening.series import Whole
 from expectations.fields import header_key
-from tasks.extracts.cells import Cells, Whole
+from tasks.extracts.cells import Cells
 from tasks.extracts.limits import MOST_COLUMNS, check_limit
 
 HEADER_WITHIN = 100

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from calcore.errors import DataRefused
@@ -26,8 +27,23 @@ def read_parquet(path: Path, request: Request) -> Grid:
     unpacked = sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in wanted)
     limits.check_limit(unpacked, limits.most_unpacked(path.stat().st_size), "bytes once unpacked")
     with pq.ParquetFile(path, read_dictionary=wanted) as file:
-        columns = {at: Cells.of(_simple(file.read([schema.names[at]]).column(0))) for at in positions}
+        columns = {at: _cells(file.read([schema.names[at]])) for at in positions}
     return Grid(schema.names, columns, np.arange(metadata.num_rows) + 1)
+
+
+def _cells(table: pa.Table) -> Cells:
+    """Arrow checks text and time zones only when they are used, which would be long after reading."""
+    try:
+        cells = Cells.of(_simple(table.column(0)))
+        cells.values.validate(full=True)
+        if pa.types.is_timestamp(cells.values.type):
+            pc.local_timestamp(cells.values.drop_null()[:1])
+    except pa.ArrowInvalid:
+        fault = "holds bytes that are not UTF-8 text. Export it as UTF-8 text, in hexadecimal if it is an id"
+        if zone := getattr(table.schema[0].type, "tz", None):
+            fault = f"has the unknown time zone {zone}. Export it in local time, with no zone"
+        raise DataRefused(f"The column {table.column_names[0]} {fault}.") from None
+    return cells
 
 
 def _simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -37,7 +53,7 @@ def _simple(column: pa.ChunkedArray) -> pa.ChunkedArray:
         text = column.cast(pa.string())
         return text if getattr(column.type, "scale", 1) == 0 else text.cast(pa.float64())
     kind = getattr(column.type, "value_type", column.type)
-    if pa.types.is_binary(kind) or pa.types.is_null(kind) or pa.types.is_string_view(kind):
+    if pa.types.is_null(kind) or pa.types.is_string_view(kind) or "binary" in str(kind):
         return column.cast(pa.large_string())
     return column
 

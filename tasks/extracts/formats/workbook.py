@@ -50,13 +50,17 @@ def _check_size(path: Path) -> None:
         for name in archive.namelist():
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
                 xml = archive.read(name)
-                letters = set(re.findall(rb' r="([A-Z]{2,3})\d', xml)) or {b"Z"}
+                letters = set(re.findall(rb' r="([A-Z]{2,3})\d[^>]*><[vif]', xml)) or {b"Z"}
                 width = max(sum((c - 64) * 26**at for at, c in enumerate(it[::-1])) for it in letters)
                 # Cells that are only formatted take no room, so the height is that of the last value.
                 last_value = max(xml.rfind(b"</v>"), xml.rfind(b"</is>"), 0)
                 row = re.compile(rb'<row [^>]*?\br="(\d+)').match(xml, xml.rfind(b"<row ", 0, last_value))
                 cells = width * int(row[1]) if row else 0
                 limits.check_limit(cells, limits.MOST_SHEET_CELLS, "cells between a sheet's corners")
+                if cells > max(limits.MOST_SPARSE_CELLS, 20 * xml.count(b"<c ")):
+                    raise DataRefused(
+                        "A sheet has a stray cell far from its table. Ctrl+End finds it: delete it."
+                    )
 
 
 def _chosen_sheet(book: CalamineWorkbook, request: Request) -> tuple[CalamineSheet, list[list[str]]]:

@@ -1,7 +1,13 @@
-"""What to do about each kind of fault."""
+"""What the gate tells of each fault, and what to do about it."""
 
+import numpy as np
+
+from calcore.screening.series import Whole
 from expectations.plan import Plan
+from expectations.sites import PASSED, SiteCheck
 from tasks.extracts.cells import Fault
+from tasks.extracts.cleaning import CONFLICT, Cleaned
+from tasks.extracts.sites import NAMES
 
 UNITS = "If the unit differs, give the site's column a `multiply` under sites in the plan."
 BY_FAULT = {
@@ -17,7 +23,47 @@ BY_FAULT = {
     Fault.AFTER_THE_EXTRACT_WAS_TAKEN: "Check --as-of, the date in the file's name, and extract.date_format.",
     Fault.ROUNDED_BY_A_SPREADSHEET: "Export the file again, without saving it from a spreadsheet.",
     Fault.NAMED_BY_ONE_ROW_ONLY: "Look for shifted cells. If these are real sites, list them under sites.",
+    Fault.NOT_A_SITE_NAME: f"Look for shifted cells, or a row of totals. {NAMES}",
+    Fault.NOT_MET: "Check the export, and the rule under gate.expectations in the plan.",
 }
+BY_CHECK = {
+    "shift": UNITS,
+    "scale": UNITS,
+    "constant": "The export may be filling in a default.",
+    "reversed": "If the site codes it so, give it its own codes under sites in the plan.",
+    "swapped": "Check the order of the export's columns.",
+    "lost_events": "If events are recorded late, raise outcome.reporting_lag_days.",
+    "reused_ids": "The id may not be one per presentation. If it is the patient's, give it as "
+    "extract.patient, and give a column that differs for each presentation as extract.id.",
+}
+
+
+def explained(result: SiteCheck, cleaned: Cleaned, plan: Plan) -> tuple[Whole, str]:
+    """The rows that a result concerns, and its message. Of three checks, only cleaning knows the cause."""
+    it, check, name = result.measure, result.check, result.column
+    if it is None or result.status == PASSED:
+        return np.empty(0, int), ""
+    parts = [it.message, BY_CHECK.get(check, "")]
+    if check == "bad_values":
+        fault = Fault(int(np.bincount(cleaned.faults[name][it.rows]).argmax()))
+        parts = [f"{name}: {fault.words} in {len(it.rows):,} of {it.message}.", advice_on(name, fault, plan)]
+    elif check == "excluded_rows":
+        reason, most = next(cleaned.rows["_status"].iloc[it.rows].value_counts().items())
+        name, _, words = str(reason).rpartition(": ")
+        cause = next((fault for fault in Fault if fault.words == words), None)
+        parts = [f'{len(it.rows):,} of {it.message} are excluded, {most:,} of them for "{reason}".']
+        parts += [] if words == CONFLICT else [advice_on(name, cause, plan)]
+    elif check == "missing_rise":
+        parts = [f"{name} is missing in {it.message}.".replace("missing in each of", "never recorded in")]
+        parts.append(advice_on(name, Fault.MISSING, plan))
+        if 2 * (cleaned.faults[name][it.rows] == Fault.SENTINEL).sum() > len(it.rows):
+            parts[0] = (
+                f"{name} has a value that the plan lists as a sentinel for not recorded in {it.message}."
+            )
+            parts.append("If that value is a real measurement, take it out of the column's sentinels.")
+    parts.append("If it is a fault, send the earlier rows again too, once it is mended." * it.reaches_back)
+    parts.append("An extract with the same fault was accepted before." * it.let_in)
+    return it.rows, " ".join(filter(None, parts))
 
 
 def advice_on(name: str, fault: Fault | None, plan: Plan) -> str:

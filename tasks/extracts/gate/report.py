@@ -2,44 +2,49 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
-from tasks.extracts.gate.measures import Measure
+from calcore.screening.series import Whole
+from expectations.sites import PASSED, REFUSED, WARNING
+from tasks.extracts.cleaning import Cleaned
 
-PASSED, WARNING, REFUSED = "passed", "warning", "refused"
 # One fault often trips several checks. The earlier here, the nearer a check comes to naming its cause.
 ORDER = ("swapped", "bad_values", "missing_rise", "constant", "reversed", "scale", "shift")
 
 
-@dataclass(frozen=True)
-class Finding:
+class GateResult(NamedTuple):
     site: str
+    check: str
+    column: str
     status: str
-    measure: Measure
+    rows: Whole  # the positions of those that it concerns
+    message: str
 
 
 @dataclass(frozen=True)
 class GateReport:
-    """Every check of every site. Its messages and table hold no patient's values."""
+    """The rows with their status, and every check of every site. No message or table holds a cell."""
 
-    findings: list[Finding]
+    cleaned: Cleaned
+    results: list[GateResult]
+    counts: pd.DataFrame
+    notes: pd.DataFrame
 
     @cached_property
-    def failed(self) -> list[Finding]:
-        """The findings worth telling: for each site and column, the gravest that says most."""
+    def failed(self) -> list[GateResult]:
+        """The results worth telling: for each site and column, the gravest that says most."""
 
-        def rank(finding: Finding) -> tuple[bool, int]:
-            check = finding.measure.check
-            return finding.status != REFUSED, ORDER.index(check) if check in ORDER else len(ORDER)
+        def rank(it: GateResult) -> tuple[bool, int]:
+            return it.status != REFUSED, ORDER.index(it.check) if it.check in ORDER else len(ORDER)
 
-        told: dict[tuple[str, str], Finding] = {}
+        told: dict[tuple[str, str], GateResult] = {}
         refused = set()
-        for finding in sorted((it for it in self.findings if it.status != PASSED), key=rank):
-            measure = finding.measure
-            if measure.check != "excluded_rows" or finding.site not in refused:
-                told.setdefault((finding.site, measure.column or measure.check), finding)
-            refused |= {finding.site} if finding.status == REFUSED else set()
+        for it in sorted((it for it in self.results if it.status != PASSED), key=rank):
+            if it.check != "excluded_rows" or it.site not in refused:
+                told.setdefault((it.site, it.column or it.check), it)
+            refused |= {it.site} if it.status == REFUSED else set()
         return list(told.values())
 
     @property
@@ -53,20 +58,15 @@ class GateReport:
     @property
     def stopped_feeds(self) -> set[str]:
         """The sites that are refused because their events have stopped arriving."""
-        return {it.site for it in self.findings if (it.status, it.measure.check) == (REFUSED, "lost_events")}
+        return {it.site for it in self.results if (it.status, it.check) == (REFUSED, "lost_events")}
 
     def _messages(self, status: str) -> dict[str, list[str]]:
         by_site: dict[str, dict[str, None]] = {}
-        for finding in self.failed:
-            if finding.status == status:
-                by_site.setdefault(finding.site, {})[finding.measure.message] = None
+        for it in self.failed:
+            if it.status == status:
+                by_site.setdefault(it.site, {})[it.message] = None
         return {site: list(messages) for site, messages in by_site.items()}
 
-    @cached_property
+    @property
     def table(self) -> pd.DataFrame:
-        rows = [
-            (it.site, it.measure.check, it.measure.column, it.status)
-            + ((0, "") if it.status == PASSED else (len(it.measure.rows), it.measure.message))
-            for it in self.findings
-        ]
-        return pd.DataFrame(rows, columns=["site", "check", "column", "status", "rows", "message"])
+        return pd.DataFrame(self.results).assign(rows=[len(it.rows) for it in self.results])

@@ -6,34 +6,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from expectations.plan import Plan
-from tasks.extracts.cells import Floats, Whole
+from calcore.inputs import Floats
 
+Whole = NDArray[np.integer[Any]]
 Arrays = dict[str, NDArray[Any]]
 
 NEWEST_IN_FULL = 5_000
 SAMPLE = 15_000
 BLOCK = 100
-
-
-def as_arrays(rows: pd.DataFrame, plan: Plan) -> Arrays:
-    """Each column as numbers, a category as its level's position. An outcome that is not due is NaN."""
-    arrays = {"_night": rows["_night"].to_numpy()}
-    arrays["_outcome"] = np.where(rows["_due"].to_numpy(bool), rows["_outcome"].to_numpy(np.float32), np.nan)
-    for name in (*plan.risk_models, *plan.columns):
-        if name not in rows:  # the plan has gained it since
-            arrays[name] = np.full(len(rows), np.nan)
-        elif name in plan.columns and plan.columns[name].type == "category":
-            column = pd.Categorical(rows[name])
-            positions = {level: at for at, level in enumerate(plan.columns[name].levels)}
-            known = [positions.get(level, np.nan) for level in column.categories]
-            arrays[name] = np.array([*known, np.nan], np.float32)[column.codes]
-        else:
-            arrays[name] = rows[name].to_numpy(np.float64)
-    return arrays
 
 
 def taken(arrays: Mapping[str, NDArray[Any]], rows: Whole | slice) -> Arrays:
@@ -87,10 +69,6 @@ class Series:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return np.concatenate([self.history[name][self.past], self.extract[name][self.rows]])
-
-    def in_extract(self, values: NDArray[Any]) -> NDArray[Any]:
-        """A column that only the extract has, with zeros for the history."""
-        return np.concatenate([np.zeros(len(self.past), values.dtype), values[self.rows]])
 
     @cached_property
     def newest(self) -> Stretches:

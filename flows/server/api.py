@@ -1,18 +1,19 @@
 """The server's process: Prefect's API on a socket that it inherits, for as long as anyone uses it."""
 
-import asyncio
 import fcntl
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
-from flows.serving.imports import importing
-from flows.serving.settings import DATABASE
+from flows.server.internals import importing, server_app
+from flows.server.settings import DATABASE
 
 # The browser then refuses whatever the UI would fetch from, or report to, any other host.
 OFFLINE_UI = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
@@ -21,13 +22,9 @@ OFFLINE_UI = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; fram
 def main(listener: int, alive: int, users: Path, serving: bool) -> None:
     with importing():
         import uvicorn
-        from prefect.server.api.collections import KNOWN_VIEWS
-        from prefect.server.api.server import create_app
 
         _create_database()
-        app = create_app(ephemeral=not serving)
-    # With no address to fetch from, the UI's lists of worker types come from the installed copy, not GitHub.
-    KNOWN_VIEWS.update(dict.fromkeys(KNOWN_VIEWS, ""))
+        app = server_app(serving=serving)
     headers = [("Content-Security-Policy", OFFLINE_UI)]
     server = uvicorn.Server(
         uvicorn.Config(app, log_level="warning", headers=headers, timeout_graceful_shutdown=1)
@@ -40,29 +37,22 @@ def main(listener: int, alive: int, users: Path, serving: bool) -> None:
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
     server.run(sockets=[socket.socket(fileno=listener)])
-    os.close(alive)
-    os._exit(0)  # all is written, and a run is waiting: skip the interpreter's slow teardown
+    os.close(alive)  # all is written, and a run need not wait for the interpreter's slow teardown
 
 
 def _create_database() -> None:
     """Make a new database whole or not at all. Migrating takes seconds, so an empty one is kept to copy."""
-    import prefect
-    from prefect.server.database import dependencies, provide_database_interface
-    from prefect.server.database.configurations import AioSqliteConfiguration
-
     if Path(DATABASE).exists():
         return
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "calwatch")
-    empty = cache / f"prefect-{prefect.__version__}.db"
+    empty = cache / f"prefect-{version('prefect')}.db"
     with tempfile.TemporaryDirectory(dir=".") as folder:
         staged = Path(Path(folder).name, DATABASE)
         try:
             shutil.copyfile(empty, staged)
         except OSError:
-            with dependencies.temporary_database_config(
-                AioSqliteConfiguration(f"sqlite+aiosqlite:///{staged}")
-            ):
-                asyncio.run(provide_database_interface().create_db())
+            upgrade = [sys.executable, "-Pm", "prefect", "server", "database", "upgrade", "--yes"]
+            subprocess.run(upgrade, cwd=folder, check=True)
             with suppress(OSError):  # a service's account may have no home
                 cache.mkdir(mode=0o700, parents=True, exist_ok=True)
                 shutil.copyfile(staged, empty.with_suffix(f".{os.getpid()}")).replace(empty)

@@ -1,65 +1,20 @@
-"""Tables that look across sites, and across time at one site."""
+"""How the patients of one period differ from those of another."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
+from calcore.disclosure import too_few
 from calcore.estimate import normal_quantile
 from calcore.inputs import Floats
-from calcore.pooling import pool
-from tasks.results.store import SMALLEST_GROUP
 
-# With fewer events or non-events, a site's standard error is itself too unsure to weigh it by.
-FEWEST_TO_POOL = 5
 # A shift is worth naming from this many standard deviations, the usual mark of imbalance.
 SMALLEST_SHIFT = 0.1
 SHIFT_FALSE_ALARM = 0.01
 
-_POOLED = {"metric": "str", "scale": "str"}
-_POOLED |= dict.fromkeys(
-    ["estimate", "low", "high", "prediction_low", "prediction_high", "tau2", "i2"], "float64"
-)
-_POOLED |= {"sites": "int64", "n": "int64", "events": "int64", "reason": "str"}
 _SHIFTS = {"column": "str", "measure": "str"}
 _SHIFTS |= dict.fromkeys(["reference", "recent", "standardised_difference"], "float64") | {"n": "int64"}
-_SCALES = {"intercept": "plain", "slope": "plain", "oe_ratio": "log", "auc": "logit"}
-
-
-def pooled_table(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Pool intercept, slope, O:E and AUC from one row per site and metric, with 95% intervals.
-
-    `tau2` is on the scale of the pooling, and `i2` runs from 0 to 1. `sites`, `n` and `events` count
-    only the sites that could be pooled.
-    """
-    enough = np.minimum(metrics["events"], metrics["n"] - metrics["events"]) >= FEWEST_TO_POOL
-    metrics = metrics[enough & (metrics["site"] != "all")]
-    records = []
-    for metric, scale in _SCALES.items():
-        sites = metrics[metrics["metric"] == metric]
-        value, se = _on_scale(scale, *(sites[name].to_numpy(float) for name in ("estimate", "low", "high")))
-        usable = np.isfinite(value) & np.isfinite(se) & (se > 0)
-        pooled = pool(value[usable], se[usable])
-        mean = pooled.estimate
-        ends = np.array(
-            [mean.value, mean.low, mean.high, pooled.prediction_low, pooled.prediction_high], float
-        )
-        ends = np.exp(ends) if scale == "log" else expit(ends) if scale == "logit" else ends
-        counts = sites.loc[usable, ["n", "events"]].sum()
-        records.append((metric, scale, *ends, pooled.tau2, pooled.i2, pooled.sites, *counts, mean.reason))
-    return pd.DataFrame(records, columns=list(_POOLED)).astype(_POOLED)
-
-
-def _on_scale(scale: str, value: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Estimates and standard errors on the scale where sites vary most normally."""
-    z = normal_quantile(0.95)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if scale == "log":
-            return np.log(value), np.log(high / value) / z
-        # An AUC's interval may have been cut off at 0 or 1, so its longer arm gives the error.
-        se = np.maximum(high - value, value - low) / z
-        return (logit(value), se / (value * (1 - value))) if scale == "logit" else (value, se)
 
 
 def shifts_table(
@@ -86,7 +41,7 @@ def shifts_table(
     table = pd.DataFrame(records, columns=list(_SHIFTS)).astype(_SHIFTS)
     beyond_chance = np.array(scores) > normal_quantile(1 - SHIFT_FALSE_ALARM / max(len(table), 1))
     large = table["standardised_difference"].abs() >= SMALLEST_SHIFT
-    return table.assign(moved=beyond_chance & large & (table["n"] >= SMALLEST_GROUP))
+    return table.assign(moved=beyond_chance & large & ~too_few(table["n"]))
 
 
 def _measures(reference: pd.Series, recent: pd.Series) -> Iterator[tuple[str, Floats, Floats]]:

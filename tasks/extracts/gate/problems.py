@@ -2,37 +2,27 @@
 
 import csv
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tasks.extracts.cells import Fault, Whole
+from calcore.screening.series import Whole
+from tasks.extracts.cells import Fault, spreadsheet_safe
 from tasks.extracts.cleaning import CONFLICT, RAGGED, Cleaned
-
-if TYPE_CHECKING:
-    from tasks.extracts.gate import GateReport
+from tasks.extracts.gate.report import GateReport
 
 MOST_ROWS_OF_A_KIND = 10_000
-# A spreadsheet set to another separator splits cells there, whatever the quotes.
-FORMULA = re.compile(r"(^|[,;\t\r\n])(?=[ \"]*[=+@\uff1d\uff0b\uff20\uff0d-])")
 
 
-def spreadsheet_safe(text: str) -> str:
-    """The text with an apostrophe wherever a spreadsheet could take it for the start of a formula."""
-    return FORMULA.sub(r"\1'", text)
-
-
-def write_problems(cleaned: Cleaned, report: "GateReport", path: Path) -> int:
+def write_problems(report: GateReport, path: Path) -> int:
     """Write each offending cell with its line, for the owner alone. With none, write no file.
 
     Returns the number of cells listed.
     """
-    rows = cleaned.rows
+    cleaned, rows = report.cleaned, report.cleaned.rows
     listed = []
-    for name, problem, every in _problems(cleaned, report):
+    for name, problem, every in _problems(report):
         chosen = np.sort(every)[:MOST_ROWS_OF_A_KIND]
         if len(chosen) < len(every):
             problem += f" (the first {len(chosen):,} of {len(every):,})"
@@ -52,8 +42,8 @@ def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def _problems(cleaned: Cleaned, report: "GateReport") -> Iterator[tuple[str, str, Whole]]:
-    status = cleaned.rows["_status"]
+def _problems(report: GateReport) -> Iterator[tuple[str, str, Whole]]:
+    cleaned, status = report.cleaned, report.cleaned.rows["_status"]
     ragged = (status == RAGGED).to_numpy()
     yield "", RAGGED, np.flatnonzero(ragged)
     for reason in status.cat.categories:
@@ -64,10 +54,9 @@ def _problems(cleaned: Cleaned, report: "GateReport") -> Iterator[tuple[str, str
         for fault in np.unique(faults[faults >= Fault.UNKNOWN_CODE]):
             yield name, Fault(fault).words, np.flatnonzero(faults == fault)
     # The gate's other findings are about rows that are each in order, and so not listed yet.
-    for finding in report.failed:
-        measure = finding.measure
-        if measure.check not in ("bad_values", "excluded_rows"):
-            yield measure.column, f"{finding.status}: {measure.check.replace('_', ' ')}", measure.rows
+    for it in report.failed:
+        if it.check not in ("bad_values", "excluded_rows"):
+            yield it.column, f"{it.status}: {it.check.replace('_', ' ')}", it.rows
 
 
 def _written(cleaned: Cleaned, name: str, rows: Whole) -> list[str]:

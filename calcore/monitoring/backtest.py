@@ -1,48 +1,27 @@
 """Replay dated rows night by night through the monitor's own step, beside never updating."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
-from calcore.errors import DataRefused, UsageError
 from calcore.evaluation import compare
 from calcore.evaluation.decisions import Confusion
 from calcore.inputs import Floats, log_losses
-from calcore.modelling import Equation
-from calcore.monitoring import Decision, Monitoring, Rows, SiteState, Update, step
+from calcore.monitoring.rows import Rows
+from calcore.monitoring.site import Decision, SiteState, step
+from calcore.monitoring.updates import Update
+from calcore.monitoring.watch import Monitoring, Rules
 from calcore.tally import Tally
 from calcore.verdict import one_look
-from expectations.plan import Plan
-from tasks.extracts.dates import day_of
-from tasks.results.store import Tables, column_types
-from tasks.rules import monitoring_rules
+from calcore.words import WHOLE
 
 EVENTS_PER_PERIOD = 75
 MOST_PERIODS = 20
 
 Record = dict[str, Any]
-
-
-_COLUMNS = {
-    "backtest_sites": column_types(
-        "site verdict effect first_warning first_breach waiting_for",
-        "gain gain_low gain_high log_loss_change log_loss_change_low log_loss_change_high",
-        "updates n events",
-    ),
-    "backtest_timeline": column_types(
-        "site date event moved change_date kind waiting_for", "intercept slope", "version n events"
-    )
-    | {"provisional": "bool"},
-    "backtest_calibration": column_types(
-        "site policy start end metric reason", "estimate low high", "n events"
-    ),
-    "backtest_benefit": column_types(
-        "site policy", "net_benefit log_loss", "admitted caught missed n events"
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -52,55 +31,40 @@ class Replay:
     outcome: Floats
     night: np.ndarray
     risks: dict[str, Floats]
+    timeline: list[Record]
+    ending: Record
 
     @property
     def size(self) -> Record:
         return {"n": len(self.outcome), "events": int(self.outcome.sum())}
 
 
-def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Tables:
-    """Replay kept and due rows of all sites, which `equation` never saw, releasing each cleared proposal.
-
-    Returns
-    -------
-    backtest_sites : Each site's last verdict, and the `effect` of updating, in net benefit and log loss.
-    backtest_timeline : Each `warning`, `breach`, `waiting`, `update`, `reestimate` and `cleared`.
-    backtest_calibration : Intercept and slope by period, for the policies `updated` and `never_updated`.
-    backtest_benefit : Net benefit and its counts, for each policy.
-    """
-    if plan.extract.date is None:
-        raise UsageError("A backtest needs each row's date. Name its column in the plan, as extract.date.")
-    if rows.empty:
-        raise DataRefused("No row is left to replay: each was excluded, or its outcome is not yet due.")
-    records: dict[str, list[Record]] = {name: [] for name in _COLUMNS}
-    replays: dict[str, Replay] = {}
-    summaries: dict[str, Record] = {}
-    for site, part in rows.sort_values("_night", kind="stable").groupby("_site", observed=True):
-        replays[str(site)], timeline, last = _replay(part, equation, plan)
-        summaries[str(site)] = _summary(timeline) | last
-        records["backtest_timeline"] += [{"site": site} | entry for entry in timeline]
-    replays["all"] = _together(list(replays.values()))
-    summaries["all"] = {"updates": sum(summary["updates"] for summary in summaries.values())}
-    for name in sorted(replays, key=lambda name: (name != "all", name)):
-        replay, label = replays[name], {"site": name}
-        records["backtest_sites"].append(
-            label | summaries[name] | _gain(replay, plan, summaries[name]["updates"])
-        )
-        records["backtest_calibration"] += [label | entry for entry in _calibration(replay)]
-        records["backtest_benefit"] += [label | entry for entry in _benefit(replay, plan.threshold)]
-    return {
-        name: pd.DataFrame(records[name], columns=list(kinds)).astype(kinds)
-        for name, kinds in _COLUMNS.items()
-    }
+@dataclass(frozen=True)
+class Backtest:
+    sites: list[Record]  # each site's last verdict, and the `effect` of updating
+    timeline: list[Record]  # each warning, breach, waiting, update, reestimate and cleared
+    calibration: list[Record]  # intercept and slope by period, for `updated` and `never_updated`
+    benefit: list[Record]  # net benefit and its counts, for each of those policies
 
 
-def _replay(part: pd.DataFrame, equation: Equation, plan: Plan) -> tuple[Replay, list[Record], Record]:
-    """Replay one site's rows, which are in order of night. The last value is how the site ends."""
-    rows = Rows(part["_outcome"], part["_night"], equation.design(part), np.arange(len(part)))
-    rules = monitoring_rules(plan, equation)
-    rng = np.random.default_rng(plan.split.seed)
-    original = equation.risk(part)
-    state, updated = SiteState.start(equation.coefficients), original.copy()
+def backtest(sites: Mapping[str, Replay], *, threshold: float, rng: int) -> Backtest:
+    """What updating would have gained, at all the sites together and at each."""
+    replays = {WHOLE: _together(list(sites.values())), **dict(sorted(sites.items()))}
+
+    def of_each(find: Callable[[Replay], list[Record]]) -> list[Record]:
+        return [{"site": name} | record for name, replay in replays.items() for record in find(replay)]
+
+    return Backtest(
+        of_each(lambda it: [it.ending | _gain(it, threshold, rng)]),
+        of_each(lambda it: it.timeline),
+        of_each(_calibration),
+        of_each(lambda it: _benefit(it, threshold)),
+    )
+
+
+def replay_site(rows: Rows, coefficients: Floats, risk: Floats, rules: Rules, wait: int, seed: int) -> Replay:
+    """Replay rows in order of night, releasing each cleared proposal. Outcomes come `wait` nights late."""
+    state, updated, rng = SiteState.start(coefficients), risk.copy(), np.random.default_rng(seed)
     timeline: list[Record] = []
     version = 0
     made: Record = {}
@@ -108,7 +72,7 @@ def _replay(part: pd.DataFrame, equation: Equation, plan: Plan) -> tuple[Replay,
     nights, starts = np.unique(rows.night, return_index=True)
     for night, start, end in zip(nights.tolist(), starts, [*starts[1:], len(rows)], strict=True):
         state, decision = step(state, rows.take(slice(start, end)), rules, rng=rng)
-        today, now = night + plan.outcome.days_until_due, _standing(decision)
+        today, now = night + wait, _signal(decision)
         when = {"date": _date(today), "version": version}
         news = [now[0]] * (now[0] != before[0]) + ["waiting"] * (now[1] not in (None, before[1]))
         timeline += [when | _evidence(decision.in_use) | {"event": it, "waiting_for": now[1]} for it in news]
@@ -122,11 +86,15 @@ def _replay(part: pd.DataFrame, equation: Equation, plan: Plan) -> tuple[Replay,
             # Those who came while tonight's outcomes were awaited had already been given their risks.
             later = np.searchsorted(rows.night, today, "right")
             updated[later:] = expit(rows.design[later:] @ state.watch.coefficients)
-    replay = Replay(rows.outcome, rows.night, {"updated": updated, "never_updated": original})
-    return replay, timeline, {"verdict": state.watch.verdict, "waiting_for": before[1]}
+    ending = _first_signals(timeline) | {
+        "updates": version,
+        "verdict": state.watch.verdict,
+        "waiting_for": before[1],
+    }
+    return Replay(rows.outcome, rows.night, {"updated": updated, "never_updated": risk}, timeline, ending)
 
 
-def _standing(decision: Decision) -> tuple[str, str | None]:
+def _signal(decision: Decision) -> tuple[str, str | None]:
     """The signal that stands, and what an update is waiting for."""
     found = decision.in_use
     signal = "cleared" if found.change_night is None else found.verdict
@@ -157,12 +125,11 @@ def _made(update: Update) -> Record:
     }
 
 
-def _summary(timeline: list[Record]) -> Record:
+def _first_signals(timeline: list[Record]) -> Record:
     def first(*events: str) -> str | None:
         return next((entry["date"] for entry in timeline if entry["event"] in events), None)
 
-    updates = timeline[-1]["version"] if timeline else 0
-    return {"first_warning": first("warning", "breach"), "first_breach": first("breach"), "updates": updates}
+    return {"first_warning": first("warning", "breach"), "first_breach": first("breach")}
 
 
 def _together(replays: list[Replay]) -> Replay:
@@ -170,6 +137,8 @@ def _together(replays: list[Replay]) -> Replay:
         np.concatenate([replay.outcome for replay in replays]),
         np.concatenate([replay.night for replay in replays]),
         {policy: np.concatenate([replay.risks[policy] for replay in replays]) for policy in replays[0].risks},
+        [],
+        {"updates": sum(replay.ending["updates"] for replay in replays)},
     )
 
 
@@ -210,17 +179,16 @@ def _benefit(replay: Replay, threshold: float) -> list[Record]:
     return records
 
 
-def _gain(replay: Replay, plan: Plan, updates: int) -> Record:
+def _gain(replay: Replay, threshold: float, seed: int) -> Record:
     risks = replay.risks["never_updated"], replay.risks["updated"]
-    compared = compare(replay.outcome, *risks, threshold=plan.threshold, rng=plan.split.seed)
+    compared = compare(replay.outcome, *risks, threshold=threshold, rng=seed)
     gain = compared["net_benefit_difference"]
-    record = {
-        "effect": {1: "helped", -1: "harmed", 0: "unclear"}[gain.side] if updates else "none"
-    } | replay.size
+    effect = {1: "helped", -1: "harmed", 0: "unclear"}[gain.side] if replay.ending["updates"] else "none"
+    record = {"effect": effect} | replay.size
     for name, it in (("gain", gain), ("log_loss_change", compared["log_loss_difference"])):
         record |= {name: it.value, f"{name}_low": it.low, f"{name}_high": it.high}
     return record
 
 
 def _date(night: int) -> str:
-    return day_of(night).isoformat()
+    return str(np.datetime64(night, "D"))

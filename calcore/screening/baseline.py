@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.extracts.cells import Floats, Whole
-from tasks.extracts.gate.series import Arrays, Series, spread, taken
+from calcore.inputs import Floats
+from calcore.screening.series import Arrays, Series, Whole, spread, taken
 
 SIZE = 5_000
 ENOUGH = 100

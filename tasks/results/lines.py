@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from calcore.words import plural
+from calcore.words import WHOLE, plural
 from expectations.plan import Plan
 from tasks.workspace.facts import Evidence
 
@@ -19,10 +19,8 @@ def stored_lines(folder: Path, table: str) -> list[Line]:
 
 
 def note_lines(folder: Path) -> list[str]:
-    notes = stored_lines(folder, "notes")
-    return [
-        f"{note['site']}: {note['text']}".removeprefix("all: ") for note in notes if note["kind"] != "imputed"
-    ]
+    notes = (note for note in stored_lines(folder, "notes") if note["kind"] != "imputed")
+    return [f"{note['site']}: {note['text']}".removeprefix(f"{WHOLE}: ") for note in notes]
 
 
 def rule_line(evidence: Evidence, plan: Plan) -> str:

@@ -1,6 +1,5 @@
 """Connect this process to a Prefect server: the user's where PREFECT_API_URL is set, else the workspace's."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
@@ -8,16 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from calcore.errors import CalwatchError, UsageError
-from flows.serving.imports import importing
-from flows.serving.local import LocalServer
-from flows.serving.settings import interferes, run_settings
+from calcore.errors import ServerError, UsageError
+from flows.server.internals import flush_history, importing, reread_settings
+from flows.server.local import LocalServer
+from flows.server.settings import interferes, run_settings
 
 START_SECONDS = 180
-
-
-class ServerError(CalwatchError):
-    """Prefect's server did not start, or stopped."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +63,7 @@ def prefect_session(workspace: Path, *, serve_port: int | None = None) -> Iterat
         imports.enter_context(importing())
         # Prefect reads .env, prefect.toml and pyproject.toml from the working directory.
         with chdir(local.home if local else Path.cwd()):
-            from prefect.context import refresh_global_settings_context
-
-            refresh_global_settings_context()
+            reread_settings()
         stack.callback(flush_history)
         yield Session(os.environ["PREFECT_API_URL"], local, started, imports)
 
@@ -79,16 +72,6 @@ def http_cause(error: Exception) -> str:
     """Why a request failed, without the library's text, which quotes the URL and any secret in it."""
     response = getattr(error, "response", None)
     return type(error).__name__ if response is None else f"status {response.status_code}"
-
-
-def flush_history() -> None:
-    """Send the logs and task runs that this process still holds."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # it warns whenever it has work left
-    APILogWorker.drain_all(timeout=60)
-    EventsWorker.drain_all(timeout=60)
 
 
 def _set_environment(variables: dict[str, str]) -> None:

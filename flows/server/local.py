@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import IO
 
 from calcore.errors import UsageError
-from flows.serving.settings import HOST, client_settings, server_settings
+from flows.server.settings import HOST, client_settings, server_settings
 
 
 @contextmanager
@@ -98,7 +98,7 @@ class LocalServer:
             inherited = (listener.fileno(), alive.fileno())
             own = server_settings(self.home, port, password, serving=serving)
             self._process = subprocess.Popen(
-                [sys.executable, "-Pm", "flows.serving.api", *map(str, (*inherited, self._users, serving))],
+                [sys.executable, "-Pm", "flows.server.api", *map(str, (*inherited, self._users, serving))],
                 env={**os.environ, **client_settings(self.home, port, password), **own},
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,

@@ -1,0 +1,1 @@
+"""What each chart shows. The reports draw these as SVG, and `calcore.plots` with Matplotlib."""

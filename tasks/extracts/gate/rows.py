@@ -1,0 +1,117 @@
+"""Give each row its status, from what the rows' suite found. No other code holds a row against the plan."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from calcore.screening.series import Whole
+from calcore.words import WHOLE
+from expectations.plan import Plan
+from expectations.rows import rows_suite
+from expectations.validation import unexpected_rows
+from tasks.extracts.cells import Fault
+from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, RAGGED, Cleaned, Faults
+from tasks.extracts.dates import day_number
+from tasks.extracts.duplicates import numbered, repeats_and_conflicts
+
+# The other kinds of expectation fail on a cell that cleaning has already said is wrong, or empty.
+FAULTS = {"range": Fault.OUT_OF_RANGE, "date": Fault.AFTER_THE_EXTRACT_WAS_TAKEN, "own": Fault.NOT_MET}
+
+
+def judge_rows(cleaned: Cleaned, plan: Plan) -> tuple[Cleaned, pd.DataFrame]:
+    """The rows with a `_status` and no unusable value, and each site's count for each expectation."""
+    suite, batch = rows_suite(plan, to_score=cleaned.to_score), _batch(cleaned, plan)
+    found = unexpected_rows(suite, batch, as_of=day_number(cleaned.as_of))
+    sites, keys, sound = (
+        pd.Categorical(cleaned.rows["_site"]),
+        batch["_id"].to_numpy(),
+        np.zeros(len(batch), np.int8),
+    )
+    faults = {
+        name: cleaned.faults.get(name, sound).copy() for name in (*plan.inputs, *plan.gate.expectations)
+    }
+    excluded: dict[str, Whole] = {}
+    repeated, counts, sizes = np.empty(0, int), [], sites.value_counts()
+    for it, positions in zip(suite.expectations, found, strict=True):
+        failed, (about, kind, excludes) = np.array(positions, int), (it.meta or {}).values()
+        if kind == "unique":
+            failed = repeated = failed[np.isfinite(keys[failed])]
+        elif kind in FAULTS:
+            rule = plan.gate.expectations.get(about)
+            for name in filter(None, (rule.column, rule.other)) if rule else (about,):
+                failed = failed[faults[name][failed] < Fault.MISSING]  # a cell has one fault, its first
+            faults[about][failed] = FAULTS[kind]
+        for fault in np.unique(faults[about][failed]) if excludes and kind != "unique" else ():
+            reason, these = f"{about}: {Fault(fault).words}", failed[faults[about][failed] == fault]
+            excluded[reason] = np.append(excluded.get(reason, these[:0]), these)
+        unexpected = np.bincount(sites.codes[failed], minlength=len(sizes))
+        counts += [
+            (site, about, it.expectation_type, n, k)
+            for (site, n), k in zip(sizes.items(), unexpected, strict=True)
+        ]
+    rows = _usable(cleaned, plan, faults)
+    values = [rows[name].to_numpy() for name in ("_night", "_outcome", *plan.risk_models, *plan.columns)]
+    repeats, conflicts = repeats_and_conflicts(keys, repeated, values)
+    first = {RAGGED: np.flatnonzero(cleaned.readers[0].table.ragged), DUPLICATE: repeats}
+    rows["_status"] = _first_reason(
+        first | {f"{plan.extract.id}: {CONFLICT}": conflicts} | excluded, len(rows)
+    )
+    for name, column in plan.columns.items():
+        if column.type == "category":
+            codes = np.nan_to_num(rows[name].to_numpy(), nan=-1).astype(np.int16)
+            rows[name] = pd.Categorical.from_codes(codes, pd.Index(column.levels, dtype="str"))
+    table = pd.DataFrame(counts, columns=["site", "column", "expectation", "n", "unexpected"])
+    return replace(cleaned, rows=rows, faults=faults), table
+
+
+def _batch(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
+    """The cleaned rows, with a number in place of each name: Great Expectations is slow on text."""
+    batch, sites = cleaned.rows.drop(columns="_line"), cleaned.rows["_site"].cat.codes.to_numpy()
+    ids = numbered(pa.array(cleaned.rows["_id"].array), sites)
+    for name, numbers in (("_site", sites), ("_id", ids), ("_patient", sites)):
+        fault = cleaned.faults.get(plan.labels.get(name, ""), np.zeros(1))
+        batch[name] = np.where(
+            fault >= Fault.UNKNOWN_CODE, np.inf, np.where(fault >= Fault.MISSING, np.nan, numbers)
+        )
+    return batch
+
+
+def _usable(cleaned: Cleaned, plan: Plan, faults: Faults) -> pd.DataFrame:
+    rows, today = cleaned.rows.copy(deep=False), day_number(cleaned.as_of)
+    for name in ("_outcome", *plan.risk_models, *plan.columns):
+        if (bad := faults[plan.labels[name]] >= Fault.UNKNOWN_CODE).any():
+            rows[name] = rows[name].mask(bad)
+    nights = np.nan_to_num(rows["_night"].to_numpy(), nan=today, posinf=today).astype(np.int32)
+    risks = {name: rows[name].clip(0, 1) for name in plan.risk_models}
+    return rows.assign(_night=nights, _outcome=rows["_outcome"].astype(np.float32), **risks)
+
+
+def _first_reason(reasons: dict[str, Whole], size: int) -> pd.Categorical:
+    codes = np.zeros(size, np.int16)
+    for code, rows in reversed(list(enumerate(reasons.values(), start=1))):
+        codes[rows] = code
+    return pd.Categorical.from_codes(codes, pd.Index([KEPT, *reasons], dtype="str"))
+
+
+def cleaning_notes(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
+    """By site and column, how many kept rows were censored or will be imputed; and the lines skipped."""
+    sites, kept = pd.Categorical(cleaned.rows["_site"]), (cleaned.rows["_status"] == KEPT).to_numpy()
+    whole_file = sites.categories[0] if len(sites.categories) == 1 else WHOLE
+    notes = [
+        (whole_file, "", f"skipped: {kind}", count)
+        for kind, count in cleaned.readers[0].table.skipped.items()
+    ]
+    modelled = {name for model in (plan.model, *plan.challengers.values()) for name in plan.columns_of(model)}
+    for name, column in cleaned.faults.items():
+        rows = np.flatnonzero((column != Fault.NONE) & kept)
+        keys, counts = np.unique(
+            sites.codes[rows].astype(np.int32) * len(Fault) + column[rows], return_counts=True
+        )
+        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+            site, fault = sites.categories[key // len(Fault)], Fault(key % len(Fault))
+            fate = "" if fault == Fault.CENSORED else ", imputed" if name in modelled else ", left empty"
+            notes.append((site, name, fault.words + fate, count))
+    table = pd.DataFrame(notes, columns=["site", "column", "note", "rows"])
+    return table.astype({"site": "str", "column": "str", "note": "str", "rows": "int64"})

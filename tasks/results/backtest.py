@@ -1,0 +1,41 @@
+"""A backtest, as the tables that it publishes."""
+
+import numpy as np
+import pandas as pd
+
+from calcore.modelling import Equation
+from calcore.monitoring import Rows
+from calcore.monitoring.backtest import backtest, replay_site
+from expectations.plan import Plan
+from tasks.results.store import Tables, column_types
+from tasks.rules import monitoring_rules
+
+COLUMNS = {
+    "sites": column_types(
+        "site verdict effect first_warning first_breach waiting_for",
+        "gain gain_low gain_high log_loss_change log_loss_change_low log_loss_change_high",
+        "updates n events",
+    ),
+    "timeline": column_types(
+        "site date event moved change_date kind waiting_for", "intercept slope", "version n events"
+    )
+    | {"provisional": "bool"},
+    "calibration": column_types("site policy start end metric reason", "estimate low high", "n events"),
+    "benefit": column_types("site policy", "net_benefit log_loss", "admitted caught missed n events"),
+}
+
+
+def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Tables:
+    """Replay kept and due rows of all sites, which `equation` never saw."""
+    rules, wait, seed = monitoring_rules(plan, equation), plan.outcome.days_until_due, plan.split.seed
+    replays = {}
+    for site, part in rows.sort_values("_night", kind="stable").groupby("_site", observed=True):
+        nights = Rows(part["_outcome"], part["_night"], equation.design(part), np.arange(len(part)))
+        replays[str(site)] = replay_site(
+            nights, equation.coefficients, equation.risk(part), rules, wait, seed
+        )
+    found = backtest(replays, threshold=plan.threshold, rng=seed)
+    return {
+        f"backtest_{name}": pd.DataFrame(getattr(found, name), columns=list(kinds)).astype(kinds)
+        for name, kinds in COLUMNS.items()
+    }

@@ -1,0 +1,134 @@
+"""The steps that take one extract in: read, clean, gate, and enter in the sites' ledgers."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calcore.errors import CalwatchError, DataRefused
+from tasks.extracts import cleaning
+from tasks.extracts.cleaning import DUPLICATE, KEPT, Cleaned
+from tasks.extracts.extract import read_extract
+from tasks.extracts.gate import gate as gate_extract
+from tasks.extracts.gate import stored_suites
+from tasks.extracts.gate.problems import write_problems
+from tasks.extracts.gate.report import GateReport
+from tasks.extracts.sites import given_site
+from tasks.extracts.table import RawTable
+from tasks.failures import InternalError
+from tasks.results.store import labelled
+from tasks.run.accounting import account_for
+from tasks.run.intake import Intake
+from tasks.run.job import Job
+from tasks.workspace.ledger import merge, stamp
+from tasks.workspace.manifest import Extract
+from tasks.workspace.rows import by_site, rows_file
+from tasks.workspace.stored import WHOLE_FILE
+
+HISTORY_ROWS = 5_000
+
+
+def read(job: Job, extract: Extract) -> RawTable:
+    return read_extract(job.workspace.root / extract.kept_as if job.keeps else job.sources[0].path, job.plan)
+
+
+def clean(job: Job, extract: Extract, table: RawTable, known_sites: list[str]) -> Cleaned:
+    return cleaning.clean(table, job.plan, site=extract.site, as_of=extract.as_of, known_sites=known_sites)
+
+
+def gate(intake: Intake, extract: Extract | None, cleaned: Cleaned) -> GateReport:
+    """Compare an extract with the plan, the rows that the model was made on, and its sites' own past."""
+    job, ledgers = intake.job, intake.ledgers_of(list(cleaned.rows["_site"].cat.categories))
+    first = job.models.model(job.state.first_model) if job.state.first_model else None
+    return gate_extract(
+        cleaned,
+        job.plan,
+        reference=job.models.rows(first.rows.reference) if first and first.rows.reference else None,
+        history={site: _latest_rows(ledgers.pop(site)) for site in list(ledgers)},
+        risk=first.equation.risk if first and not cleaned.to_score else None,
+    )
+
+
+def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
+    """Account for every row, and add those of the sites that passed to their ledgers."""
+    job, rows = intake.job, report.cleaned.rows
+    refused = {site: reasons for site, reasons in report.refused.items() if site not in extract.accepted}
+    entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job)
+    parts, dated = by_site(entries), job.plan.extract.date is not None
+    before = intake.ledgers_of(parts)
+    merged = {site: merge(before.pop(site, None), part, dated=dated) for site, part in parts.items()}
+    changes = {
+        site: intake.changes.get(site, Counter())
+        + Counter(
+            new=it.new, corrected=it.corrected, late_outcomes=it.late_outcomes, counted=it.counted_changed
+        )
+        for site, it in merged.items()
+    }
+    files = dict([rows_file(entries)] if len(entries) else [])
+    extract = extract.but(
+        refused=refused, rows_file=next(iter(files), None), problems_file=_list_problems(intake, report)
+    )
+    tables = {"gate": report.table, "expectations": report.counts, "cleaning": report.notes}
+    return Intake(
+        job,
+        (*intake.extracts, extract),
+        intake.account + account_for(extract.name, rows, refused, merged),
+        (*intake.tables, labelled(tables, extract=extract.name)),
+        (*intake.notes, *((site, "gate", text) for site, texts in report.warnings.items() for text in texts)),
+        {**intake.files, **files},
+        intake.suites or stored_suites(job.plan),
+        {**intake.ledgers, **{site: it.ledger for site, it in merged.items()}},
+        {**intake.changes, **changes},
+        {**intake.newest_with_new_rows, **{site: extract.as_of for site, it in merged.items() if it.new}},
+        {**intake.stopped_feeds, **dict.fromkeys(report.stopped_feeds & set(refused), extract.as_of)},
+    )
+
+
+def turned_away(intake: Intake, extract: Extract, error: CalwatchError) -> Intake:
+    """Record an error against the file that it came from, of which no row is taken in."""
+    site, reason = WHOLE_FILE, str(error)
+    with suppress(DataRefused):
+        if extract.site or not intake.job.plan.extract.site:
+            site = given_site(extract.site, intake.known_sites)
+    if isinstance(error, InternalError) and extract.sha256:
+        reason += f" The file is kept as {extract.kept_as}, to be run again."
+    return replace(
+        intake, extracts=(*intake.extracts, extract.but(refused={site: [reason]}, unreadable=True))
+    )
+
+
+def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:
+    """The rows as the ledger takes them. Excluded ones stay, to overrule older values that were usable."""
+    if job.plan.extract.id is None:
+        # The same line of the same file is the only thing that can be known to be the same patient.
+        lines = pa.array(rows["_line"]).cast(pa.string())
+        rows = rows.assign(
+            _id=pd.array(pc.binary_join_element_wise(extract.sha256[:16], lines, ":"), dtype="str")
+        )
+    rows = rows[rows["_id"].notna() & (rows["_status"] != DUPLICATE)]
+    order = stamp(extract.rank[0], job.plan_revision, extract.arrival)
+    return rows.assign(_kept=rows["_status"] == KEPT, _stamp=order).drop(columns=["_status", "_line"])
+
+
+def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:
+    nights = np.sort(ledger["_night"].to_numpy()[ledger["_kept"]])[-HISTORY_ROWS:]
+    kept: pd.DataFrame = ledger[
+        ledger["_kept"] & (ledger["_night"] >= nights.min(initial=np.iinfo(np.int32).max))
+    ]
+    keys = pa.table({"night": kept["_night"], "id": kept["_id"]})
+    latest = pc.select_k_unstable(keys, HISTORY_ROWS, [("night", "descending"), ("id", "descending")])
+    return kept.take(latest.to_numpy()[::-1]).reset_index(drop=True)
+
+
+def _list_problems(intake: Intake, report: GateReport) -> str | None:
+    job = intake.job
+    if not job.lists_problems:
+        return None
+    name = f"{job.record.run_id if job.keeps else 'check'}-{len(intake.extracts) + 1}.csv"
+    path = job.workspace.private_folder("problems") / name
+    path.unlink(missing_ok=True)  # an earlier check's
+    return path.relative_to(job.workspace.root).as_posix() if write_problems(report, path) else None

@@ -1,0 +1,104 @@
+"""Put a record's results together: its manifest, its tables, and the files that it adds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from calcore.errors import CalwatchError, DataRefused
+from tasks.results.evidence import sites_table
+from tasks.results.store import Tables, labelled, stacked
+from tasks.run.decision import Judged
+from tasks.run.first_model import FirstModel
+from tasks.run.intake import Intake
+from tasks.run.models import StoredModel
+from tasks.run.network import Together, with_judgements
+from tasks.run.notes import intake_tables
+from tasks.run.sites import Network
+from tasks.status import Status, status_of
+from tasks.workspace.facts import SiteResult
+from tasks.workspace.files import digest
+from tasks.workspace.manifest import Failure, Manifest
+from tasks.workspace.state import State, apply
+
+
+@dataclass(frozen=True)
+class PendingRecord:
+    """A record that has not yet taken effect."""
+
+    manifest: Manifest
+    tables: Tables
+    suites: bytes | None
+    files: Mapping[str, bytes]
+    ledgers: Mapping[str, pd.DataFrame]  # those that changed
+
+
+def without_effect(
+    intake: Intake, first: FirstModel | None, tables: Tables, error: CalwatchError | None = None
+) -> PendingRecord:
+    """The extracts are accounted for and no row is taken in: a backtest, or a run that made no model."""
+    failure = error and Failure(kind="data" if isinstance(error, DataRefused) else "fit", message=str(error))
+    manifest = intake.record.but(extracts=[it.but(rows_file=None) for it in intake.extracts], failure=failure)
+    return PendingRecord(manifest, stacked([*intake_tables(intake, first), tables]), intake.suites, {}, {})
+
+
+def assemble(
+    network: Network, judged: dict[str, Judged], together: Together, faults: dict[str, str]
+) -> PendingRecord:
+    intake, first, job = network.intake, network.first, network.intake.job
+    record, new = with_judgements(network, judged)
+    record = record.but(overall=together.overall, network=together.evidence, faults=faults)
+    state = apply(job.state, record)
+    status = status_of(state, job.plan, record.today)
+    applied = {str(state.first_model)} if state.first_model and (judged or record.extracts) else set()
+    applied |= {it.in_use for name, it in network.state.sites.items() if name in judged or together.evidence}
+    applied |= {
+        it.proposal.version for name, it in network.state.sites.items() if name in judged and it.proposal
+    }
+    models = {it.id: it for it in sorted([*map(network.models.model, applied), *new], key=lambda it: it.id)}
+    tables = intake_tables(intake, first)
+    tables += [{"coefficients": _coefficients(it)} for it in models.values() if it.id != record.first_model]
+    tables += [{"sites": _sites(state, status, list(judged))}] if judged else []
+    files = dict(intake.files) | {name: content for model in new for name, content in model.files.items()}
+    for name, it in judged.items():
+        proposal, files = it.judgement.proposal, files | it.files
+        tables += [*it.tables, labelled(it.compared, site=name, model=proposal.version) if proposal else {}]
+    manifest = record.but(
+        sites=_results(record, status), models={name: digest(it.content) for name, it in models.items()}
+    )
+    return PendingRecord(manifest, stacked([*tables, together.tables]), intake.suites, files, intake.ledgers)
+
+
+def _coefficients(model: StoredModel) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"model": model.id, "term": model.equation.terms, "estimate": model.equation.coefficients}
+    )
+
+
+def _sites(state: State, status: Status, names: list[str]) -> pd.DataFrame:
+    sites = {name: state.sites[name] for name in names}
+    return sites_table(
+        [(name, status.sites[name].verdict, it.evidence, it.waiting_for) for name, it in sites.items()]
+    )
+
+
+def _results(record: Manifest, status: Status) -> list[SiteResult]:
+    """The sites that sent something, were judged or have stalled. A run with no extract lists all."""
+    idle = record.kind == "run" and not record.extracts
+    listed = {
+        *record.passed,
+        *record.refusals,
+        *record.judgements,
+        *record.faults,
+        *(status.stalls if record.kind == "run" else ()),
+    }
+    return [
+        SiteResult(
+            **vars(site),
+            model=site.proposal.version if site.proposal else site.in_use,
+            judged=found.evidence.model if (found := record.judgements.get(name)) else None,
+            update=found.update if found else None,
+        )
+        for name, site in sorted(status.sites.items())
+        if idle or name in listed
+    ]

@@ -1,0 +1,182 @@
+"""Gather what judging a site needs, and above all which of its rows each version may be judged on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from calcore.inputs import Floats
+from calcore.modelling import Equation
+from calcore.verdict import Tolerance
+from expectations.plan import Plan
+from tasks.extracts.cells import positions
+from tasks.extracts.dates import day_number
+from tasks.rules import tolerance_of
+from tasks.run.feeds import feeds_after
+from tasks.run.first_model import FirstModel
+from tasks.run.intake import Intake
+from tasks.run.models import ModelStore, StoredModel
+from tasks.workspace.layout import Workspace
+from tasks.workspace.ledger import counted, overdue, trusted
+from tasks.workspace.manifest import Manifest
+from tasks.workspace.state import SiteRecord, State, apply
+
+Mask = NDArray[np.bool_]
+VALIDATION_DAYS = 365
+
+
+@dataclass(frozen=True)
+class VersionOnRows:
+    """A version among one site's counted rows.
+
+    A row that is sent late, from before the change that a version corrects, is neither unseen nor fitted.
+    """
+
+    model: StoredModel
+    unseen: Mask
+    fitted: Mask
+    seen: pd.DataFrame  # the ids of all that it has seen here, whether or not they still count
+    fitted_risk: Floats  # cross-validated, for each row that fitted an update
+
+
+@dataclass(frozen=True)
+class SiteData:
+    """One site, whole: a task on another process needs nothing else. The masks are over `rows`."""
+
+    workspace: Workspace
+    name: str
+    run_id: str
+    plan: Plan
+    record: SiteRecord
+    rows: pd.DataFrame  # all that count
+    in_use: VersionOnRows
+    proposal: VersionOnRows | None
+    cohort: str
+    fresh: Mask | None  # where some rows are set aside, those that may still make a proposal
+    challengers: dict[str, Equation]
+    overdue_nights: NDArray[np.int32]
+    reference: pd.DataFrame | None
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return tolerance_of(self.plan)
+
+    @property
+    def one_look(self) -> bool:
+        return self.record.feed.one_look
+
+    @property
+    def judged(self) -> Mask:
+        """What the statistics of the version in use are computed on."""
+        night = self.rows["_night"].to_numpy()
+        recent: Mask = self.one_look | (night > night.max(initial=0) - VALIDATION_DAYS)
+        return self.in_use.unseen & recent
+
+    def take(self, mask: Mask) -> pd.DataFrame:
+        return self.rows if mask.all() else self.rows[mask]
+
+    def subgroups(self, rows: pd.DataFrame) -> "dict[str, pd.Series[str]]":
+        def labels(column: "pd.Series[float]") -> "pd.Series[str]":
+            codes = column.fillna(-1).to_numpy().astype(np.int8)
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(["no", "yes"])), index=column.index)
+
+        return {
+            name: labels(rows[name]) if self.plan.columns[name].type == "flag" else rows[name]
+            for name in self.plan.subgroups
+        }
+
+
+@dataclass(frozen=True)
+class Network:
+    """Every site once the extracts are in, and before any is judged."""
+
+    intake: Intake
+    first: FirstModel | None
+    record: Manifest
+    state: State
+    models: ModelStore
+    due: list[str]  # the sites to judge
+    ledgers: dict[str, pd.DataFrame]
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.intake.workspace
+
+    def trusted(self, site: str) -> pd.DataFrame:
+        return trusted(self.ledgers[site], self.state.sites[site].feed.suspect)
+
+
+def gather(intake: Intake, first: FirstModel | None) -> Network:
+    """Due are new sites, those whose counted rows changed, that a person decided on or that a fault left
+    unjudged; and all, if the rules have changed."""
+    job, new = intake.job, [first.model] if first else []
+    record = intake.record.but(
+        first_model=first and first.model.id, passed=sorted(intake.changes), feeds=feeds_after(intake)
+    )
+    state, decided = apply(job.state, record), record.decision.sites if record.decision else []
+    due = [
+        name
+        for name, site in state.sites.items()
+        if job.judges_all
+        or name in decided
+        or name not in job.state.sites
+        or site.feed.suspect != job.state.sites[name].feed.suspect
+        or (name in intake.changes and intake.changes[name]["counted"])
+        or (name in state.faults and record.kind == "run")
+    ]
+    models = ModelStore(job.workspace, state, new) if new else job.models
+    return Network(intake, first, record, state, models, due, intake.ledgers_of(state.sites if due else []))
+
+
+def select(network: Network, name: str) -> SiteData:
+    models, record, plan = network.models, network.state.sites[name], network.intake.job.plan
+    ledger = network.trusted(name)
+    rows, first = counted(ledger), models.model(str(network.state.first_model))
+    in_use, cohort = in_use_among(models, name, record, rows)
+    fresh = np.zeros(len(rows), bool) if record.declined else None
+    if record.set_aside and not record.declined:
+        fresh = in_use.unseen & (positions(rows["_id"], models.site_rows(record.set_aside, name)["_id"]) < 0)
+    return SiteData(
+        workspace=network.workspace,
+        name=name,
+        run_id=network.record.run_id,
+        plan=plan,
+        record=record,
+        rows=rows,
+        in_use=in_use,
+        proposal=_on_rows(models, name, record.proposal.version, rows) if record.proposal else None,
+        cohort=cohort,
+        fresh=fresh,
+        challengers={name: Equation.from_dict(it) for name, it in first.version.challengers.items()},
+        overdue_nights=ledger["_night"].to_numpy()[overdue(ledger, plan.outcome.days_until_due).to_numpy()],
+        reference=models.rows(first.rows.reference) if first.rows.reference else None,
+    )
+
+
+def in_use_among(
+    models: ModelStore, site: str, record: SiteRecord, rows: pd.DataFrame
+) -> tuple[VersionOnRows, str]:
+    """The version in use, and the name of the cohort that judges it.
+
+    Held-out rows judge the first fit once. They stay only if they found a breach, which must not vanish.
+    """
+    it = _on_rows(models, site, record.in_use, rows)
+    held_out = ~it.unseen & ~it.fitted
+    if it.model.version.kind != "fitted" or it.unseen.all():
+        return it, "validation"
+    if not (record.feed.one_look or record.evidence.stands_from_first_look):
+        return it, "validation"
+    cohort = "holdout" if record.feed.one_look else "validation"
+    return replace(it, unseen=it.unseen | held_out), cohort
+
+
+def _on_rows(models: ModelStore, site: str, version_id: str, rows: pd.DataFrame) -> VersionOnRows:
+    model = models.model(version_id)
+    seen = models.site_rows(model.rows.seen, site)
+    at = positions(rows["_id"], seen["_id"]) if len(seen) else np.full(len(rows), -1)
+    unseen, fitted = at < 0, np.append(seen["_fitted"].to_numpy(), False)[at]
+    if model.version.since:
+        unseen &= rows["_night"].to_numpy() >= day_number(model.version.since)
+    risk = np.append(seen["_score"].to_numpy(), np.nan)[at] if "_score" in seen else np.empty(0)
+    return VersionOnRows(model, unseen, fitted, seen[["_id"]], risk)

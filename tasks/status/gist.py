@@ -1,0 +1,37 @@
+"""A record in one line, for the history and the overview."""
+
+from tasks.status import sentences
+from tasks.workspace.facts import SiteResult
+from tasks.workspace.manifest import Manifest
+
+
+def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
+    decision, found = manifest.decision, manifest.judgements
+    parts = [f"{sentences.decided(decision)}: {decision.reason.rstrip('.')}"] if decision else []
+    if manifest.data_date:
+        parts.append(f"data of {sentences.day(manifest.data_date)}")
+    if manifest.kind == "run" and not (found or manifest.refused or manifest.failure):
+        parts.append("nothing new")
+    listed = {
+        it.label.lower(): [site.site for site in sites if site.verdict == name]
+        for name, it in sentences.VERDICTS.items()
+    }
+    listed["extract refused"] = [it.site for it in sites if it.in_use and it.site in manifest.refusals]
+    made = {it.site: f"{sentences.named(str(it.model))} at {it.site}" for it in sites if it.in_use}
+    released = [name for name in made if name in found and found[name].released]
+    listed["proposed"] = [made[it.site] for it in sites if it.update and it.site not in released]
+    listed["released by the plan"] = [made[name] for name in released]
+    parts += [
+        f"{label}: {', '.join(names) if len(names) <= 3 else f'{len(names)} sites'}"
+        for label, names in listed.items()
+        if names
+    ]
+    if any(extract.unreadable for extract in manifest.extracts):
+        parts.append("a file could not be read")
+    if manifest.faults:
+        parts.append(f"could not be judged: {', '.join(manifest.faults)}")
+    if manifest.failure:
+        parts.append("no model could be made")
+    if manifest.plan and manifest.plan.changes:
+        parts.append("the plan changed")
+    return "; ".join(parts)
