@@ -41,7 +41,8 @@ def replay(job: Job, steps: Steps) -> PendingRecord:
 
 def take_in(job: Job, steps: Steps) -> Intake:
     """An error in any of a file's steps is recorded against that file, and the others go on."""
-    intake, extracts = Intake(job), list(job.record.extracts)
+    extracts = [it for it in job.record.extracts if it.sha256]
+    intake = Intake(job, tuple(it for it in job.record.extracts if not it.sha256))
     for place, source in enumerate(job.sources):
         try:
             extracts.append(steps.one(keep, job, source, place))

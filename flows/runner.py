@@ -17,7 +17,7 @@ from calcore.errors import CalwatchError, UsageError
 from expectations.plan import Plan
 from flows.server.settings import HOST
 from flows.steps import Result, Steps
-from tasks import steps as declared
+from tasks.steps import TASKS
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class PrefectSteps(Steps):
     def call(
         self, step: Callable[..., Result], calls: Sequence[Sequence[Any]], side_by_side: bool = False
     ) -> list[Result | CalwatchError]:
-        task = getattr(declared, step.__name__)
+        task: Any = next(it for it in TASKS if it.name == step.__name__)
         named = [
             dict(zip(inspect.signature(task.fn).parameters, map(_opaque, args), strict=True))
             for args in calls

@@ -43,7 +43,7 @@ def differences(workspace: Workspace, recorded: Manifest, again: PendingRecord) 
     current = recorded.format == FORMAT
     found = [
         f"{name} differs"
-        for name in (("rows", "sites", "overall", "failure") if current else ("rows", "failure"))
+        for name in (("rows", "sites", "overall", "failure", "faults") if current else ("rows", "failure"))
         if _unnamed(repr(getattr(recorded, name))) != _unnamed(repr(getattr(again.manifest, name)))
     ]
     stored = read_tables(workspace.runs / recorded.run_id)

@@ -13,7 +13,7 @@ from calcore.screening.series import Whole
 
 
 def repeats_and_conflicts(keys: Floats, rows: Whole, columns: Iterable[NDArray[Any]]) -> tuple[Whole, Whole]:
-    """Of `rows`, whose keys are not unique: those that repeat an earlier one, and all that disagree."""
+    """Of `rows`: those that repeat an earlier one with their key, and all whose key's rows disagree."""
     _, first, group = np.unique(keys[rows], return_index=True, return_inverse=True)
     leaders = rows[first][group]
     disagrees = np.zeros(len(first), bool)

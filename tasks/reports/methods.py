@@ -43,6 +43,7 @@ def alerts(run: Run, listed: Sequence[str] = ()) -> Blocks:
         for site, reasons in extract.refused.items()
         if site not in listed
     ]
+    texts += [f"{name} could not be judged. {fault}" for name, fault in manifest.faults.items()]
     return [Text(text, "alert") for text in texts]
 
 

@@ -38,7 +38,7 @@ def run_page(run: Run) -> Page:
     manifest = run.manifest
     sites = [SiteReport(run, result) for result in sorted(manifest.sites, key=sentences.rank)]
     judged = [site for site in sites if site.group]
-    whole = run.stored.groups[WHOLE][0] if len(judged) > 1 else None
+    whole = run.stored.groups.get(WHOLE, [None])[0] if len(judged) > 1 else None
     found = [it.judgement for it in sites]
     untested = bool(sites) and all(it and it.evidence.cohort == "holdout" for it in found) and not judged
     carded = len(sites) <= MOST_CARDS and not untested

@@ -13,8 +13,7 @@ from calcore.errors import CalwatchError, DataRefused
 from tasks.extracts import cleaning
 from tasks.extracts.cleaning import DUPLICATE, KEPT, Cleaned
 from tasks.extracts.extract import read_extract
-from tasks.extracts.gate import gate as gate_extract
-from tasks.extracts.gate import stored_suites
+from tasks.extracts.gate import gate as gate_extract, stored_suites
 from tasks.extracts.gate.problems import write_problems
 from tasks.extracts.gate.report import GateReport
 from tasks.extracts.sites import given_site
@@ -44,19 +43,19 @@ def gate(intake: Intake, extract: Extract | None, cleaned: Cleaned) -> GateRepor
     """Compare an extract with the plan, the rows that the model was made on, and its sites' own past."""
     job, ledgers = intake.job, intake.ledgers_of(list(cleaned.rows["_site"].cat.categories))
     first = job.models.model(job.state.first_model) if job.state.first_model else None
-    return gate_extract(
+    report = gate_extract(
         cleaned,
         job.plan,
         reference=job.models.rows(first.rows.reference) if first and first.rows.reference else None,
         history={site: _latest_rows(ledgers.pop(site)) for site in list(ledgers)},
         risk=first.equation.risk if first and not cleaned.to_score else None,
     )
+    return replace(report, accepted=extract.accepted if extract else ())
 
 
 def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
     """Account for every row, and add those of the sites that passed to their ledgers."""
-    job, rows = intake.job, report.cleaned.rows
-    refused = {site: reasons for site, reasons in report.refused.items() if site not in extract.accepted}
+    job, rows, refused = intake.job, report.cleaned.rows, report.refused
     entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job)
     parts, dated = by_site(entries), job.plan.extract.date is not None
     before = intake.ledgers_of(parts)
@@ -84,7 +83,7 @@ def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
         {**intake.ledgers, **{site: it.ledger for site, it in merged.items()}},
         {**intake.changes, **changes},
         {**intake.newest_with_new_rows, **{site: extract.as_of for site, it in merged.items() if it.new}},
-        {**intake.stopped_feeds, **dict.fromkeys(report.stopped_feeds & set(refused), extract.as_of)},
+        {**intake.stopped_feeds, **dict.fromkeys(report.stopped_feeds, extract.as_of)},
     )
 
 

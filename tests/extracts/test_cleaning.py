@@ -4,8 +4,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from calcore.errors import DataRefused
 from tasks.extracts.cells import spreadsheet_safe

@@ -11,8 +11,7 @@ import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from calcore.errors import DataRefused
 from tasks.extracts import limits
@@ -211,7 +210,7 @@ def test_lines_are_those_that_an_editor_shows(tmp_path):
         (as_csv(ROWS.assign(note="a")).replace(",a\n", ',"a\n', 1), "Line 2 has a stray quotation mark"),
         (as_csv(ROWS.assign(note="a")).replace(",a\n", ',"\n', 2), "Line 2 has a stray quotation mark"),
         (HEADER + "\n" + "".join(f"r,{line}\n" for line in BODY.splitlines()), "row names"),
-        (CSV.replace("North", "all"), 'may not be called "all"'),
+        (CSV.replace("North", "all").replace("Zürich Süd", "all"), 'names no site.*not "all"'),
         (gzip.compress(CSV.encode())[:-40], "cut short"),
         (bytes(range(256)) * 9, "not text"),
     ],

@@ -1,18 +1,20 @@
 """Data faults are refused. Drift, case mix and chance are not."""
 
 import copy
+import json
 import re
 from dataclasses import replace
 from datetime import date, timedelta
 
+import great_expectations as gx
 import numpy as np
 import pandas as pd
 import pytest
+from great_expectations.datasource.fluent.interfaces import Batch
 from scipy import stats
 
 from benchmarks.study_gate import (
     FAULTS,
-    PLAN,
     PLAN_TEXT,
     START,
     Network,
@@ -23,10 +25,10 @@ from benchmarks.study_gate import (
 )
 from calcore.screening.baseline import Ranks
 from calcore.screening.measures import binomial_evidence
-from expectations.plan import load_plan, parse_plan
-from tasks.extracts.cleaning import clean
-from tasks.extracts.extract import read_extract
-from tasks.extracts.gate import gate
+from expectations.plan import PlanError, load_plan, parse_plan
+from expectations.rows import rows_suite
+from expectations.sites import sites_suite
+from tasks.extracts.gate import stored_suites
 from tasks.extracts.gate.problems import write_problems
 
 OUTCOME = "major_event_30d"
@@ -305,13 +307,83 @@ def test_the_report_holds_no_cell_and_the_private_file_has_each(network, rng):
     assert pd.read_csv(problems).query("problem == 'unknown code'")["value"].tolist() == ["SECRET"] * 25
 
 
-def test_the_cohort_suite_would_catch_a_slip_in_the_cleaning(tmp_path):
-    PAST[:50].to_csv(tmp_path / "extract.csv", index=False)
-    raw = read_extract(tmp_path / "extract.csv", PLAN)
-    cleaned = clean(raw, PLAN, site="main", as_of=START)
-    cleaned.rows.loc[3, ["age", "diabetes"]] = [400, np.nan]
-    report = gate(raw, cleaned, PLAN, reference=None, history={}, risk=None)
-    assert "rules for age, diabetes" in said(report.refused)
+def test_the_suite_sees_rows_before_any_is_excluded_and_its_results_decide(tmp_path, monkeypatch):
+    rows = PAST.drop_duplicates().query("systolic_bp > 0 and heart_rate < 999")[:300].astype(object)
+    for at, (column, cell) in enumerate([("age", 400), ("age", "old"), ("sex", "X"), ("diabetes", None)]):
+        rows.iloc[at, rows.columns.get_loc(column)] = cell
+    rows = pd.concat([rows, rows[-1:]])
+    report = Network(tmp_path).receive(rows)
+    counts = report.counts.query("unexpected > 0 and column != 'troponin_ng_l'")
+    assert set(counts["n"]) == {301}
+    assert counts[["column", "expectation", "unexpected"]].to_numpy().tolist() == [
+        ["encounter_id", "expect_column_values_to_be_unique", 2],
+        ["age", "expect_column_values_to_be_readable", 1],
+        ["age", "expect_column_values_to_be_between", 1],
+        ["sex", "expect_column_values_to_be_in_set", 1],
+        ["diabetes", "expect_column_values_to_not_be_null", 1],
+    ]
+    assert (report.cleaned.rows["_status"] != "kept").sum() == 5
+    # Were there a second check of the range anywhere, it would still exclude the age of 400.
+    monkeypatch.setattr("expectations.rows._bounds", lambda column: {})
+    assert Network(tmp_path).receive(rows).cleaned.rows.loc[0, ["age", "_status"]].tolist() == [400, "kept"]
+
+
+def test_an_extract_is_validated_once_however_many_sites_it_has(tmp_path, rng, monkeypatch):
+    batches, validate = [], Batch.validate
+    monkeypatch.setattr(Batch, "validate", lambda *args, **it: batches.append(1) or validate(*args, **it))
+    Network(tmp_path).receive(pd.concat(feed(f"site {at}", 0, 4, rng) for at in range(12)))
+    assert len(batches) == 3  # the rows, the positions of those that failed, and the sites
+
+
+OWN = "gate: {expectations: {pressure above rate: {column: systolic_bp, %s}}}"
+
+
+@pytest.mark.parametrize(
+    ("rule", "excluded"),
+    [
+        ("above: heart_rate", [1, 2]),
+        ("at_least: heart_rate", [2]),
+        ("equals: heart_rate", [0, 2]),
+        ("one_of: [90]", [0, 2]),
+    ],
+)
+def test_a_plans_own_expectation_excludes_the_rows_that_break_it(tmp_path, rule, excluded):
+    rows = PAST.drop_duplicates()[:5].assign(
+        systolic_bp=[120, 90, 80, 0, 500], heart_rate=90, troponin_ng_l=5
+    )
+    status = Network(tmp_path, plan_with(more=OWN % rule)).receive(rows).cleaned.rows["_status"]
+    assert np.flatnonzero(status == "pressure above rate: not met").tolist() == excluded
+    assert status[3:].tolist() == ["systolic_bp: sentinel", "systolic_bp: out of range"]
+
+
+def test_a_plans_own_expectation_refuses_only_the_site_that_breaks_it(tmp_path, rng):
+    swapped = FAULTS["pressure and heart rate swapped"](feed("south", 0, 3, rng))
+    report = Network(tmp_path, plan_with(more=OWN % "above: heart_rate")).receive(pd.concat([PAST, swapped]))
+    assert list(report.refused) == ["south"]
+    assert "pressure above rate: not met in" in said(report.refused, "south")
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("above: heart_rat", "Did you mean heart_rate"),
+        ("above: sex", "not a number"),
+        ("row_condition: age > 1", "not a key"),
+        ("above: age, equals: age", "exactly one"),
+    ],
+)
+def test_an_own_expectation_is_data_from_a_fixed_list(rule, message):
+    with pytest.raises(PlanError, match=message):
+        plan_with(more=OWN % rule)
+
+
+def test_the_stored_suites_are_ones_that_great_expectations_reads_back():
+    plan = plan_with(more=OWN % "above: heart_rate")
+    rows, sites = (gx.ExpectationSuite(**it) for it in json.loads(stored_suites(plan)))
+    assert (rows.expectations, sites.expectations) == (
+        rows_suite(plan).expectations,
+        sites_suite(plan).expectations,
+    )
 
 
 def test_the_statistics_agree_with_scipy(rng):

@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pytest
 import typer
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.special import expit, logit, ndtri
 from typer.testing import CliRunner
 

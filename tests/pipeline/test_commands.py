@@ -37,6 +37,15 @@ def marked(rows):
     return pd.concat([rows, rows.iloc[[20]].assign(age=17)])
 
 
+def age_last_run(root):
+    """Make it a run of long ago, as far as Prefect knows, and give its id there."""
+    ((run_id,),) = history(root, "select id from flow_run order by start_time desc limit 1")
+    history(
+        root, f"update flow_run set expected_start_time = '2020-01-01 00:00:00.000000' where id = '{run_id}'"
+    )
+    return run_id
+
+
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
     """Good and failing extracts, run in turn on one server. A fault in the code is the last."""
@@ -66,12 +75,18 @@ def story(tmp_path_factory):
         call("mixed", "run", plan, mixed, folder / "headless.csv", "--json", status=3)
         call("accepted", "accept", "last", "--site", "Third", "--reason", "A new assay", "--json", status=3)
         crash = f"""
-            import tasks.run.decision, flows.cli
+            import errno, shutil, tasks.run.decision, flows.cli
+            copy, errors = shutil.copyfile, [OSError(errno.ESTALE, "Stale file handle")]
+            def flaky(*paths):
+                if errors: raise errors.pop()
+                return copy(*paths)
+            shutil.copyfile = flaky
             def broken(*args, **options): raise ValueError("{MARKER[:2]}" + "{MARKER[2:]}")
             tasks.run.decision.review = broken
             flows.cli.main()
         """
         later = saved(marked(patients(500, site="Fifth")), folder / "later.csv")
+        printed["old"] = printed["accepted"]["run_id"], age_last_run(root)
         words = [sys.executable, "-c", textwrap.dedent(crash), "run", plan, later, "--workspace", root]
         printed["crashed"] = subprocess.run(words, capture_output=True, text=True, env=env, check=False)
         server.finish()
@@ -97,7 +112,7 @@ def test_a_refusal_is_per_site_and_a_person_can_accept_one(story):
     after = {site["site"]: site["verdict"] for site in printed["accepted"]["sites"]}
     assert after["Third"] != "refused" and after["Fourth"] == "refused"
     assert "A new assay" in calwatch("history", "--changes", "--workspace", root)
-    assert calwatch("reproduce", "last", "--workspace", root, "--json")["ok"]
+    assert calwatch("reproduce", 4, "--workspace", root, "--json")["ok"]
     told = [key for body in bodies for key in body["conditions"]]
     assert told.count("Other/breach") == told.count("Third/refused") == told.count("no-model") == 1
 
@@ -105,9 +120,29 @@ def test_a_refusal_is_per_site_and_a_person_can_accept_one(story):
 def test_a_failed_fit_and_a_fault_in_the_code_say_what_happened(story):
     root, printed, _ = story
     assert "ecg_ischemia" in printed["separated"]
-    assert printed["crashed"].returncode == 1 and "private/errors" in printed["crashed"].stderr
-    assert history(root, "select count(*) from flow_run where state_type = 'FAILED'") == [(1,)]
-    assert calwatch("verify", "--workspace", root, "--json")["records"] == 4
+    assert printed["crashed"].returncode == 8 and "private/errors" in printed["crashed"].stderr
+    assert history(root, "select state_type, state_name from flow_run order by start_time") == [
+        ("COMPLETED", name) for name in ("Fault", "Completed", "Refused", "Fault")
+    ]
+    failed = history(root, "select name, state_name from task_run where state_type = 'FAILED'")
+    assert {("decide Fifth", "Fault"), ("decide Other", "Breach"), ("gate mixed.csv", "Refused")} <= set(
+        failed
+    )
+    assert ("clean headless.csv", "Refused") in failed and ("fit", "Fault") in failed
+    assert calwatch("verify", "--workspace", root, "--json")["records"] == 5
+
+
+def test_a_file_that_is_out_of_reach_for_a_moment_is_read_again_and_a_refused_one_is_not(story):
+    tries = dict(history(story[0], "select name, run_count from task_run where state_type != 'PENDING'"))
+    assert tries.pop("keep later.csv") == 2 and set(tries.values()) == {1}
+
+
+def test_prefect_forgets_an_old_run_and_the_record_does_not(story):
+    root, (run_id, old) = story[0], story[1]["old"]
+    assert (root / "runs" / run_id).is_dir()
+    assert history(root, f"select id from flow_run where id = '{old}'") == []
+    for table in ("task_run", "log", "artifact"):
+        assert history(root, f"select count(*) from {table} where flow_run_id = '{old}'") == [(0,)], table
 
 
 def test_no_patient_value_is_found_outside_private(story):

@@ -1,15 +1,15 @@
-"""The demo, from a wheel, beside someone else's tasks.py, on the Prefect server that it starts."""
+"""The demo, from a wheel, with someone else's tasks.py first on the path, on its own Prefect server."""
 
+import json
 import subprocess
 import sys
 import zipfile
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tasks.audit.verify import verify
-from tasks.status.sentences import one_line
+from tasks.status.sentences import VERDICTS, one_line
 from tasks.workspace.chain import manifests
 from tasks.workspace.layout import Workspace
 from tests.pipeline.helpers import calwatch, table
@@ -25,8 +25,9 @@ def demo(tmp_path_factory):
     subprocess.run(build, cwd=Path(__file__).parents[2], check=True, capture_output=True)
     with zipfile.ZipFile(next(installed.glob("*.whl"))) as wheel:
         wheel.extractall(installed)
-    (folder / "tasks.py").write_text("raise SystemExit('the wrong tasks')")
-    printed = calwatch("demo", cwd=folder, env=environment(PYTHONPATH=installed))
+    for name in ("tasks", "flows", "expectations", "pandas"):
+        (folder / f"{name}.py").write_text(f"raise SystemExit('the wrong {name}')")
+    printed = calwatch("demo", cwd=folder, env=environment(PYTHONPATH=f"{folder}:{installed}"))
     root = folder / "calwatch-demo"
     return root, [manifest for manifest in manifests(Workspace(root)) if manifest.kind == "run"], printed
 
@@ -68,20 +69,65 @@ def test_the_second_site_is_corrected_and_then_only_the_drifting_one_breaches(de
 
 def test_prefect_holds_every_task_run_log_line_and_artifact(demo):
     root, runs, _ = demo
-    assert history(root, "select state_type, count(*) from flow_run group by 1") == [("COMPLETED", len(runs))]
+    flows = history(root, "select state_type, state_name from flow_run order by start_time")
+    assert flows == [
+        ("COMPLETED", "Breach" if any(it.verdict == "breach" for it in run.sites) else "Completed")
+        for run in runs
+    ]
     for run in runs:
-        own = f"flow_run_id = '{run.prefect_run}'"
-        judged = [site for site in run.sites if site.judged]
-        expected = Counter(["read", "clean", "gate", "enter", "evaluate_whole", "publish"])
-        expected.update(f"{step} {site.site}" for site in judged for step in ("evaluate", "decide"))
-        expected.update(
-            ["update"] * sum(bool(site.update) for site in judged) + ["split", "fit"] * (run is runs[0])
+        own, name = f"flow_run_id = '{run.prefect_run}'", run.extracts[0].name
+        expected = dict.fromkeys(
+            (f"{step} {name}" for step in ("keep", "read", "clean", "enter")), "Completed"
         )
-        expected.update(["judge_network"] * (run is not runs[0]))
-        tasks = history(root, f"select name from task_run where {own} and state_type = 'COMPLETED'")
-        assert Counter(name for (name,) in tasks) == expected
+        expected |= {f"gate {name}": "Passed", "publish": "Recorded"}
+        whole = [
+            "gather the sites",
+            "assemble the record",
+            "refresh the pages",
+            *["split", "fit"] * (run is runs[0]),
+        ]
+        expected |= dict.fromkeys(whole, "Completed")
+        expected["judge the network"] = VERDICTS[run.network.verdict].label if run.network else "Completed"
+        for site, found in run.judgements.items():
+            expected |= dict.fromkeys([f"select {site}", f"evaluate {site}"], "Completed")
+            expected[f"decide {site}"] = VERDICTS[found.evidence.verdict].label
+            expected |= {f"update {site}": "Proposed"} if found.update else {}
+        assert sorted(history(root, f"select name, state_name from task_run where {own}")) == sorted(
+            expected.items()
+        )
         lines = [line for (line,) in history(root, f"select message from log where {own}")]
-        assert sum(line.startswith("Finished in state Completed") for line in lines) == expected.total() + 1
+        assert sum(line.startswith("Finished in state") for line in lines) == len(expected) + 1
         assert {f"{one_line(site.site, site.verdict)} {site.action}" for site in run.sites} <= set(lines)
         artifacts = dict(history(root, f"select key, data from artifact where {own}"))
-        assert judged[0].site in artifacts["calwatch-verdicts"] and "slope" in artifacts["calwatch-metrics"]
+        assert (
+            run.sites[0].site in artifacts["calwatch-verdicts"] and "slope" in artifacts["calwatch-metrics"]
+        )
+
+
+def test_prefects_graph_has_an_edge_from_each_step_to_those_that_take_its_result(demo):
+    root, runs, _ = demo
+    tasks = history(
+        root, f"select id, name, task_inputs from task_run where flow_run_id = '{runs[0].prefect_run}'"
+    )
+    steps = {id_: name.split()[0] for id_, name, _ in tasks}
+    edges = {
+        steps[id_]: {steps[it["id"]] for inputs in json.loads(found).values() for it in inputs}
+        for id_, _, found in tasks
+    }
+    assert edges == {
+        "keep": set(),
+        "read": {"keep"},
+        "clean": {"keep", "read"},
+        "gate": {"keep", "clean"},
+        "enter": {"keep", "gate"},
+        "split": {"enter"},
+        "fit": {"split"},
+        "gather": {"enter", "fit"},
+        "select": {"gather"},
+        "evaluate": {"select"},
+        "decide": {"select", "evaluate"},
+        "judge": {"gather", "select", "evaluate", "decide"},
+        "assemble": {"gather", "decide", "judge"},
+        "publish": {"assemble"},
+        "refresh": {"publish"},
+    }

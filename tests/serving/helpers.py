@@ -39,7 +39,7 @@ def until(condition):
 
 
 def history(workspace, query):
-    with closing(sqlite3.connect(workspace / "prefect" / "prefect.db")) as database:
+    with closing(sqlite3.connect(workspace / "prefect" / "prefect.db", timeout=60)) as database, database:
         return database.execute(query).fetchall()
 
 

@@ -1,20 +1,27 @@
 import os
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from flows.serving.watcher import GATHER_SECONDS, Batcher
-from tasks.inbox import CUT_SHORT_QUIET_SECONDS, QUIET_SECONDS, waiting_files
+from tasks import inbox
+from tasks.inbox import CUT_SHORT_QUIET_SECONDS, QUIET_SECONDS, UNFINISHED_QUIET_SECONDS
 
 ROWS = pd.DataFrame({"risk": [0.1, 0.2], "event": [0, 1]})
 
 
-def put(workspace, name, content=b"risk,event\n0.1,0\n", age=3600):
+def waiting_files(workspace, after=600):
+    """What is ready when so many seconds have passed."""
+    with mock.patch("time.time", return_value=time.time() + after):
+        return inbox.waiting_files(workspace)
+
+
+def put(workspace, name, content=b"risk,event\n0.1,0\n", age=0):
     path = workspace / "inbox" / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
@@ -66,12 +73,20 @@ def test_a_browsers_empty_placeholder_waits_for_its_download(tmp_path):
     assert len(waiting_files(tmp_path)) == 1
 
 
-def test_a_file_that_has_just_changed_waits(tmp_path):
-    put(tmp_path, "north/a.csv", age=0)
+@pytest.mark.parametrize("age", [0, 86_400])
+def test_a_file_that_has_just_changed_waits_whatever_date_its_sender_gave_it(tmp_path, age):
+    put(tmp_path, "north/a.csv", age=age)
+    assert waiting_files(tmp_path, after=0) == []
+
+
+def test_a_file_that_robocopy_has_not_finished_waits(tmp_path):
+    path = put(tmp_path, "north/a.csv")
+    os.utime(path, (datetime(1980, 1, 2, tzinfo=UTC).timestamp(),) * 2)
     assert waiting_files(tmp_path) == []
+    assert len(waiting_files(tmp_path, after=UNFINISHED_QUIET_SECONDS)) == 1
 
 
-def test_a_file_that_is_still_open_for_writing_waits_however_long_the_pause(tmp_path):
+def test_a_file_that_is_still_open_for_writing_waits_through_a_long_pause(tmp_path):
     path = put(tmp_path, "north/a.csv")
     with path.open("ab"):
         assert waiting_files(tmp_path) == []
@@ -90,12 +105,11 @@ def test_a_file_that_is_still_open_for_writing_waits_however_long_the_pause(tmp_
 def test_a_file_that_is_cut_short_waits_longer_than_a_whole_one(tmp_path, name, write):
     write(tmp_path / name)
     whole = (tmp_path / name).read_bytes()
-    put(tmp_path, name, whole, age=QUIET_SECONDS + 1)
-    assert len(waiting_files(tmp_path)) == 1
-    put(tmp_path, name, whole[:-4], age=QUIET_SECONDS + 1)
-    assert waiting_files(tmp_path) == []
-    put(tmp_path, name, whole[:-4], age=CUT_SHORT_QUIET_SECONDS + 1)
-    assert len(waiting_files(tmp_path)) == 1
+    put(tmp_path, name, whole)
+    assert len(waiting_files(tmp_path, after=QUIET_SECONDS + 1)) == 1
+    put(tmp_path, name, whole[:-4])
+    assert waiting_files(tmp_path, after=QUIET_SECONDS + 1) == []
+    assert len(waiting_files(tmp_path, after=CUT_SHORT_QUIET_SECONDS + 1)) == 1
 
 
 def announcements(arrivals):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from expectations.plan import parse_plan
@@ -79,3 +81,14 @@ def test_a_crash_is_told_even_when_the_plan_is_what_broke(tmp_path, receiver, te
 def test_nothing_is_sent_or_stored_unless_the_plan_asks(tmp_path, receiver):
     notify(parse_plan(PLAN), tmp_path, BREACH)
     assert (receiver.bodies, list(tmp_path.iterdir())) == ([], [])
+
+
+def test_a_large_backlog_goes_in_messages_that_teams_takes_and_blocks_nothing(tmp_path, receiver):
+    many = {f"site {at}/breach": f"Zürich {at} is in breach. " + "<Long> advice. " * 100 for at in range(20)}
+    many["huge/refused"] = "A reason. " * 10_000
+    receiver.status = 500
+    nights(tmp_path, many)
+    receiver.status = 200
+    nights(tmp_path, many | SILENT, many | SILENT)
+    assert receiver.keys == [*many, *SILENT]
+    assert 2 < len(receiver.bodies) < 8 and max(len(json.dumps(it)) for it in receiver.bodies) < 28_000

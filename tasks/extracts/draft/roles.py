@@ -7,11 +7,10 @@ import numpy as np
 
 from calcore.inputs import Floats
 from calcore.screening.series import Whole
-from tasks.extracts.cells import Fault
 from tasks.extracts.dates import day_number
 from tasks.extracts.draft import names
 from tasks.extracts.draft.profiles import MOST_LEVELS, MOST_NUMBERED_LEVELS, Profile
-from tasks.extracts.duplicates import repeats_and_conflicts
+from tasks.extracts.duplicates import numbered, repeats_and_conflicts
 from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.limits import MOST_SITES
 
@@ -117,8 +116,9 @@ def _is_measured(it: Profile) -> bool:
 
 def _one_per_row(it: Profile, sites: Whole, profiles: list[Profile]) -> bool:
     ids, faults = parse_ids(it.cells)
-    _, conflicts = repeats_and_conflicts(ids, sites, (other.cells.index for other in profiles))
-    return bool(np.mean(conflicts | (faults != Fault.NONE)) <= 0.005)
+    keys, columns = numbered(ids, sites), (other.cells.index for other in profiles)
+    _, conflicts = repeats_and_conflicts(keys, np.flatnonzero(~np.isnan(keys)), columns)
+    return bool(len(conflicts) + np.count_nonzero(faults) <= 0.005 * len(keys))
 
 
 def _is_risk(it: Profile) -> bool:

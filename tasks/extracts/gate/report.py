@@ -1,5 +1,6 @@
 """What the gate decided."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class GateReport:
     results: list[GateResult]
     counts: pd.DataFrame
     notes: pd.DataFrame
+    accepted: Collection[str] = ()  # the sites that a person lets through
 
     @cached_property
     def failed(self) -> list[GateResult]:
@@ -49,7 +51,7 @@ class GateReport:
 
     @property
     def refused(self) -> dict[str, list[str]]:
-        return self._messages(REFUSED)
+        return {site: texts for site, texts in self._messages(REFUSED).items() if site not in self.accepted}
 
     @property
     def warnings(self) -> dict[str, list[str]]:
@@ -58,7 +60,8 @@ class GateReport:
     @property
     def stopped_feeds(self) -> set[str]:
         """The sites that are refused because their events have stopped arriving."""
-        return {it.site for it in self.results if (it.status, it.check) == (REFUSED, "lost_events")}
+        stopped = {it.site for it in self.results if (it.status, it.check) == (REFUSED, "lost_events")}
+        return stopped.difference(self.accepted)
 
     def _messages(self, status: str) -> dict[str, list[str]]:
         by_site: dict[str, dict[str, None]] = {}

@@ -89,7 +89,7 @@ def _usable(cleaned: Cleaned, plan: Plan, faults: Faults) -> pd.DataFrame:
 
 
 def _first_reason(reasons: dict[str, Whole], size: int) -> pd.Categorical:
-    codes = np.zeros(size, np.int16)
+    codes, reasons = np.zeros(size, np.int16), {reason: rows for reason, rows in reasons.items() if len(rows)}
     for code, rows in reversed(list(enumerate(reasons.values(), start=1))):
         codes[rows] = code
     return pd.Categorical.from_codes(codes, pd.Index([KEPT, *reasons], dtype="str"))
