@@ -8,8 +8,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: .venv/installed
 	$(BIN)/calwatch demo
 
+# The tests start many processes, which would each compile the source, and start a pool of BLAS threads.
 test: .venv/installed-test
-	$(BIN)/python -m pytest --numprocesses=logical --maxprocesses=4
+	$(BIN)/python -m compileall -q calcore expectations tasks flows
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=4
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

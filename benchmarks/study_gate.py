@@ -15,9 +15,10 @@ import pandas as pd
 from expectations.plan import Plan, parse_plan
 from tasks.demo.patients import as_exported, presentations
 from tasks.extracts.cleaning import Cleaned, clean
-from tasks.extracts.extract import read_extract
 from tasks.extracts.gate import gate
 from tasks.extracts.gate.report import GateReport
+from tasks.extracts.gate.sites import Usual
+from tasks.extracts.reading import read_extract
 
 PLAN_TEXT = """
 name: chest-pain
@@ -83,7 +84,7 @@ class Network:
 
     def judge(self, path: Path, as_of: date, site: str | None = None) -> tuple[Cleaned, GateReport]:
         cleaned = clean(read_extract(path, self.plan), self.plan, site=site, as_of=as_of)
-        report = gate(cleaned, self.plan, reference=self.reference, history=self.history, risk=self.risk)
+        report = gate(cleaned, self.plan, Usual(self.history, self.reference, self.risk))
         return report.cleaned, report
 
     def receive(self, rows: pd.DataFrame, *, accept: bool = False) -> GateReport:

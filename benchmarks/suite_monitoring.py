@@ -15,8 +15,8 @@ from calcore.monitoring import Rows, Rules, SiteState, monitor, monitor_subgroup
 from calcore.pooling import pool
 from expectations.plan import load_plan
 from tasks.extracts.cleaning import clean
-from tasks.extracts.extract import read_extract
 from tasks.extracts.gate.rows import judge_rows
+from tasks.extracts.reading import read_extract
 from tasks.results.backtest import backtest_tables
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -84,10 +84,8 @@ def _draw(chart: Chart, ax: Axes | None, corner: Any, height: float = 4.4) -> tu
     for drawn, axis in ((ax.xaxis, chart.x), (ax.yaxis, chart.y)):
         drawn.set_ticks([value for value, _ in axis.ticks], [text for _, text in axis.ticks])
         drawn.set_label_text(axis.title, parse_math=False)
-    margin = (chart.y.high - chart.y.low) / 100
-    ax.set(
-        xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low - margin, chart.y.high + margin), axisbelow=True
-    )
+    x, y, margin = chart.x, chart.y, (chart.y.high - chart.y.low) / 100
+    ax.set(xlim=(x.low, x.high), ylim=(y.low - margin, y.high + margin), axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#eeeeee")
     if chart.legend:

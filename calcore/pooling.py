@@ -14,10 +14,8 @@ from calcore.words import WHOLE
 
 # With fewer events or non-events, a site's standard error is itself too unsure to weigh it by.
 FEWEST_TO_POOL = 5
-_POOLED = {"metric": "str", "scale": "str"}
-_POOLED |= dict.fromkeys(
-    ["estimate", "low", "high", "prediction_low", "prediction_high", "tau2", "i2"], "float64"
-)
+_FIGURES = ("estimate", "low", "high", "prediction_low", "prediction_high", "tau2", "i2")
+_POOLED = {"metric": "str", "scale": "str"} | dict.fromkeys(_FIGURES, "float64")
 _POOLED |= {"sites": "int64", "n": "int64", "events": "int64", "reason": "str"}
 _SCALES = {"intercept": "plain", "slope": "plain", "oe_ratio": "log", "auc": "logit"}
 
@@ -114,14 +112,12 @@ def pooled_table(metrics: pd.DataFrame) -> pd.DataFrame:
         sites = metrics[metrics["metric"] == metric]
         value, se = _on_scale(scale, *(sites[name].to_numpy(float) for name in ("estimate", "low", "high")))
         usable = np.isfinite(value) & np.isfinite(se) & (se > 0)
-        pooled = pool(value[usable], se[usable])
-        mean = pooled.estimate
-        ends = np.array(
-            [mean.value, mean.low, mean.high, pooled.prediction_low, pooled.prediction_high], float
-        )
+        found = pool(value[usable], se[usable])
+        mean = found.estimate
+        ends = np.array([mean.value, mean.low, mean.high, found.prediction_low, found.prediction_high], float)
         ends = np.exp(ends) if scale == "log" else expit(ends) if scale == "logit" else ends
         counts = sites.loc[usable, ["n", "events"]].sum()
-        records.append((metric, scale, *ends, pooled.tau2, pooled.i2, pooled.sites, *counts, mean.reason))
+        records.append((metric, scale, *ends, found.tau2, found.i2, found.sites, *counts, mean.reason))
     return pd.DataFrame(records, columns=list(_POOLED)).astype(_POOLED)
 
 

@@ -87,9 +87,8 @@ class Look:
     def real_threshold(self, threshold: float | None, *, level_only: bool = False) -> float | None:
         """The true risk of a patient whom the model puts at the threshold, if a higher risk is shown to
         go with more events. With `level_only`, the slope is taken to be 1."""
-        intercept, slope = (
-            (self.intercept.value, 1) if level_only else (self.joint_intercept.value, self.slope.value)
-        )
+        intercept = (self.intercept if level_only else self.joint_intercept).value
+        slope = 1 if level_only else self.slope.value
         if not threshold or intercept is None or slope is None or not (level_only or self.slope.side > 0):
             return None
         return float(expit(intercept + slope * logit(threshold)).clip(1e-7, 1 - 1e-7))

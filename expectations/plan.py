@@ -72,6 +72,11 @@ class Plan(PlanSection):
         """The plan's columns that the main model reads."""
         return self.columns_of(self.model)
 
+    @property
+    def modelled(self) -> set[str]:
+        """Those that any model reads."""
+        return {name for model in (self.model, *self.challengers.values()) for name in self.columns_of(model)}
+
     def columns_of(self, model: Model) -> tuple[str, ...]:
         """The plan's columns that a model reads, in the model's order."""
         named = (self._column_in(side) for term in model.coefficients for side in (term, *term.split(":")))
@@ -93,9 +98,8 @@ class Plan(PlanSection):
         """The plan's name for every column that is read, by its name among the cleaned rows."""
         it = self.extract
         roles = {"_site": it.site, "_id": it.id, "_patient": it.patient, "_night": it.date}
-        roles |= {"_outcome": self.outcome.column} | {
-            key: it.risk_column for key, it in self.risk_models.items()
-        }
+        roles["_outcome"] = self.outcome.column
+        roles |= {key: it.risk_column for key, it in self.risk_models.items()}
         return {key: name for key, name in roles.items() if name} | {name: name for name in self.columns}
 
     @property

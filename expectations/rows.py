@@ -18,6 +18,8 @@ from great_expectations.expectations.row_conditions import Column as Where
 from calcore.inputs import ROUNDING
 from expectations.plan import Column, Plan
 
+EITHER_MISSING = "either_value_is_missing"
+RISK: dict[str, Any] = {"min_value": -ROUNDING, "max_value": 1 + ROUNDING}
 LOWEST = {"log": (0, True), "log1p": (-1, True), "sqrt": (0, False)}  # and whether that itself is too low
 
 
@@ -53,11 +55,7 @@ def rows_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
             it.meta = {"about": label, "kind": kind, "excluded": excluded}
             expectations.append(it)
     for name, rule in plan.gate.expectations.items():
-        pair: Any = {
-            "column_A": rule.column,
-            "column_B": rule.other,
-            "ignore_row_if": "either_value_is_missing",
-        }
+        pair: Any = {"column_A": rule.column, "column_B": rule.other, "ignore_row_if": EITHER_MISSING}
         if rule.one_of:
             it = gxe.ExpectColumnValuesToBeInSet(column=rule.column, value_set=list(rule.one_of))
         elif rule.equals:
@@ -78,12 +76,7 @@ def _of_column(plan: Plan, name: str, required: bool) -> Iterator[tuple[str, Exp
         yield "type", ExpectColumnValuesToBeReadable(column=name)
     if name == "_night":
         yield "date", gxe.ExpectColumnValuesToBeBetween(column=name, max_value={"$PARAMETER": "as_of"})
-    elif name in plan.risk_models:
-        yield (
-            "range",
-            gxe.ExpectColumnValuesToBeBetween(column=name, min_value=-ROUNDING, max_value=1 + ROUNDING),
-        )
-    elif column and (bounds := _bounds(column)):
+    elif bounds := RISK if name in plan.risk_models else column and _bounds(column):
         yield "range", gxe.ExpectColumnValuesToBeBetween(column=name, **bounds)
     elif name == "_id":
         yield "unique", gxe.ExpectColumnValuesToBeUnique(column=name)

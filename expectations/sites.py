@@ -3,6 +3,7 @@
 The batch is the table that `survey` describes. Each result is split by site and column.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,14 +14,7 @@ from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
-from calcore.screening.completeness import check_events, check_ids, check_missing, check_share
-from calcore.screening.distributions import (
-    check_constant,
-    check_reversed,
-    check_scale,
-    check_shift,
-    check_swaps,
-)
+from calcore.screening import completeness, distributions
 from calcore.screening.measures import Levels, Measure, SiteSeries
 from calcore.screening.survey import survey
 from expectations.plan import Plan
@@ -51,17 +45,17 @@ class SitesExpectation(BatchExpectation):
 
     metric_dependencies = ("table.sites",)
     check: ClassVar[str]
+    statistic: ClassVar[Callable[..., Measure | None]]
     can_be_let_in: ClassVar[bool] = True
-    columns: list[str]
+    columns: list[str]  # an empty name stands for the whole row
+    only_warn: list[str] = []
     warn: float = 1
     refuse: float = 1
-    only_warn: list[str] = []
-
-    def measure(self, site: SiteSeries, name: str, levels: Levels) -> Measure | None:
-        raise NotImplementedError
+    options: dict[str, Any] = {}  # the statistic's own
 
     def measures(self, site: SiteSeries) -> dict[str, Measure | None]:
-        return {column: self.measure(site, column, Levels(self.warn, self.refuse)) for column in self.columns}
+        levels = Levels(self.warn, self.refuse)
+        return {name: type(self).statistic(site, name, levels, **self.options) for name in self.columns}
 
     def _status(self, column: str, it: Measure | None) -> str:
         if it and column not in self.only_warn and it.certain >= max(self.refuse, ANY):
@@ -83,137 +77,86 @@ class SitesExpectation(BatchExpectation):
         return {"success": all(it.status != REFUSED for it in checks), "result": {"details": checks}}
 
 
-class ExpectSitesToHaveEnoughRows(SitesExpectation):
-    check, can_be_let_in = "too_few_rows", False
-    least: int
-
-    def measure(self, site: SiteSeries, name: str, levels: Levels) -> Measure | None:
-        rows = site.series.rows
-        message = (
-            f"The extract has {len(rows):,} rows for this site, and gate.min_rows asks for {self.least:,}."
-        )
-        return Measure(1, 1, rows[:0], message) if len(rows) < self.least else None
+class ExpectEnoughRows(SitesExpectation):
+    check, statistic, can_be_let_in = "too_few_rows", completeness.check_size, False
 
 
-class ExpectSitesToHaveFewBadValues(SitesExpectation):
-    """The results of the rows' suite, split by site: `_bad:NAME` marks the rows that it found wrong."""
-
-    check, can_be_let_in = "bad_values", False
-    outcome: str
-
-    def measure(self, site: SiteSeries, name: str, levels: Levels) -> Measure | None:
-        return check_share(site, f"_bad:{name}", levels, name if name == self.outcome else None)
+class ExpectFewBadValues(SitesExpectation):
+    check, statistic, can_be_let_in = "bad_values", completeness.check_share, False
 
 
-class ExpectSitesToHaveFewExcludedRows(SitesExpectation):
-    check, can_be_let_in = "excluded_rows", False
-
-    def measure(self, site: SiteSeries, name: str, levels: Levels) -> Measure | None:
-        return check_share(site, "_excluded", levels)
+class ExpectFewExcludedRows(SitesExpectation):
+    check, statistic, can_be_let_in = "excluded_rows", completeness.check_share, False
 
 
-class ExpectSitesToGiveEachPresentationItsOwnId(SitesExpectation):
-    check, can_be_let_in = "reused_ids", False
-    numbers: list[str]
-    dated: bool
-
-    def measure(self, site: SiteSeries, name: str, levels: Levels) -> Measure | None:
-        return check_ids(site, name, levels, self.numbers, self.dated)
+class ExpectIdsNotToBeReused(SitesExpectation):
+    check, statistic, can_be_let_in = "reused_ids", completeness.check_ids, False
 
 
-class ExpectColumnsToStayRecorded(SitesExpectation):
-    check = "missing_rise"
-    outcome: str
-    required: list[str]
-
-    def measure(self, site: SiteSeries, name: str, levels: Levels) -> Measure | None:
-        is_outcome, excludes = name == self.outcome, name in self.required
-        if is_outcome and site.margin:  # no outcome is ever let in empty
-            return None
-        return check_missing(site, name, levels, is_outcome=is_outcome, excludes=excludes)
-
-
-class ExpectColumnsToVary(SitesExpectation):
-    check = "constant"
-    measured: list[str]
-
-    def measure(self, site: SiteSeries, name: str, levels: Levels) -> Measure | None:
-        return check_constant(site, name, levels, measured=name in self.measured)
-
-
-class ExpectColumnsToKeepTheirPlaces(SitesExpectation):
-    check = "swapped"
-    unread: list[str]
-
-    def measures(self, site: SiteSeries) -> dict[str, Measure | None]:
-        return {**dict.fromkeys(self.columns), **check_swaps(site, self.columns, self.unread)}
-
-
-class ExpectColumnsToKeepTheirLevel(SitesExpectation):
-    check, measure = "shift", staticmethod(check_shift)
-
-
-class ExpectColumnsToKeepTheirUnit(SitesExpectation):
-    check, measure = "scale", staticmethod(check_scale)
-
-
-class ExpectColumnsToKeepTheirTwoCodes(SitesExpectation):
-    check, measure = "reversed", staticmethod(check_reversed)
+class ExpectValuesToStayRecorded(SitesExpectation):
+    check, statistic = "missing_rise", completeness.check_missing
 
 
 class ExpectEventsToKeepArriving(SitesExpectation):
-    check, measure = "lost_events", staticmethod(check_events)
+    check, statistic = "lost_events", completeness.check_events
+
+
+class ExpectColumnsToVary(SitesExpectation):
+    check, statistic = "constant", distributions.check_constant
+
+
+class ExpectColumnsToKeepTheirLevel(SitesExpectation):
+    check, statistic = "shift", distributions.check_shift
+
+
+class ExpectColumnsToKeepTheirUnit(SitesExpectation):
+    check, statistic = "scale", distributions.check_scale
+
+
+class ExpectCodesNotToBeReversed(SitesExpectation):
+    check, statistic = "reversed", distributions.check_reversed
+
+
+class ExpectColumnsNotToBeSwapped(SitesExpectation):
+    check = "swapped"
+
+    def measures(self, site: SiteSeries) -> dict[str, Measure | None]:
+        return dict.fromkeys(self.columns) | distributions.check_swaps(site, self.columns, **self.options)
 
 
 def sites_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
     """Rows that are only `to_score` are judged only on how their values are distributed."""
     gate, outcome, main = plan.gate, plan.outcome.column, plan.labels.get("_risk")
     risks = list(dict.fromkeys(plan.labels[name] for name in plan.risk_models))
-    kinds = {name: "flag" if len(it.levels) == 2 else it.type for name, it in plan.columns.items()}
-    numbers, flags, categories = (
-        [name for name in kinds if kinds[name] == kind] for kind in ("number", "flag", "category")
-    )
-    values, flags = [*risks, *plan.columns], [outcome] * (not to_score) + flags
+    numbers = [name for name, it in plan.columns.items() if it.type == "number"]
+    categories = [name for name, it in plan.columns.items() if len(it.levels) > 2]
+    flags = [outcome] * (not to_score) + [it for it in plan.columns if it not in (*numbers, *categories)]
+    values, measured, rivals = [*risks, *plan.columns], [*risks, *numbers], [it for it in risks if it != main]
     # A fault in a column that the main model does not read could not pass for its miscalibration.
     unread = [name for name in values if name not in (main, *plan.model_columns)]
-    rivals = [name for name in risks if name != main]
-    required = [name for name, it in plan.columns.items() if it.if_missing == "exclude"]
-    expectations = [
-        ExpectColumnsToVary(columns=values, measured=numbers, only_warn=unread),
-        ExpectColumnsToKeepTheirLevel(columns=[*risks, *numbers], only_warn=unread, **dict(gate.shift)),
-        # A risk that is several times too high is the very thing that the monitor is for.
-        ExpectColumnsToKeepTheirUnit(columns=numbers, only_warn=unread, **dict(gate.scale)),
-        ExpectColumnsToKeepTheirTwoCodes(columns=flags, only_warn=unread),
-        *(
-            ExpectColumnsToKeepTheirPlaces(columns=alike, unread=unread)
-            for alike in ([*risks, *numbers], flags, categories)
-            if len(alike) > 1
-        ),
-    ]
-    of_a_run = [
-        ExpectSitesToHaveEnoughRows(columns=[""], least=gate.min_rows),
-        ExpectSitesToHaveFewBadValues(
-            columns=[*plan.inputs, *gate.expectations],
-            outcome=outcome,
-            only_warn=rivals,
-            **dict(gate.bad_values),
-        ),
-        ExpectColumnsToStayRecorded(
-            columns=[outcome, *values],
-            outcome=outcome,
-            required=[outcome, main or outcome, *required],
-            only_warn=rivals,
-            **dict(gate.missing_rise),
-        ),
-        ExpectEventsToKeepArriving(columns=[outcome], **dict(gate.lost_events)),
-        ExpectSitesToGiveEachPresentationItsOwnId(
-            columns=[plan.extract.id] if plan.extract.id else [],
-            numbers=[*numbers, *risks],
-            dated=bool(plan.extract.date),
-            warn=0,
-            refuse=gate.bad_values.refuse,
-        ),
-        ExpectSitesToHaveFewExcludedRows(columns=[""], **dict(gate.excluded_rows)),
-    ]
-    chosen = [it for it in [*expectations, *of_a_run * (not to_score)] if it.columns]
-    return gx.ExpectationSuite(name="sites", expectations=chosen)
+    required = [outcome, main, *(name for name, it in plan.columns.items() if it.if_missing == "exclude")]
+
+    found: list[Any] = []
+
+    def expect(kind: Any, columns: Any, limits: Any = (), only_warn: Any = (), **options: Any) -> None:
+        if columns:
+            found.append(kind(columns=columns, only_warn=only_warn, options=options, **dict(limits)))
+
+    expect(ExpectColumnsToVary, values, (), unread, measured=numbers)
+    expect(ExpectColumnsToKeepTheirLevel, measured, gate.shift, unread)
+    # A risk that is several times too high is the very thing that the monitor is for.
+    expect(ExpectColumnsToKeepTheirUnit, numbers, gate.scale, unread)
+    expect(ExpectCodesNotToBeReversed, flags, (), unread)
+    for alike in (measured, flags, categories):
+        expect(ExpectColumnsNotToBeSwapped, alike if len(alike) > 1 else [], unread=unread)
+    if not to_score:
+        judged, recorded = [*plan.inputs, *gate.expectations], [outcome, *values]
+        ids, reused = [plan.extract.id] * bool(plan.extract.id), {"warn": 0, "refuse": gate.bad_values.refuse}
+        needs = {"outcome": outcome, "required": required}
+        expect(ExpectEnoughRows, [""], least=gate.min_rows)
+        expect(ExpectFewBadValues, judged, gate.bad_values, rivals, outcome=outcome)
+        expect(ExpectValuesToStayRecorded, recorded, gate.missing_rise, rivals, **needs)
+        expect(ExpectEventsToKeepArriving, [outcome], gate.lost_events)
+        expect(ExpectIdsNotToBeReused, ids, reused, numbers=measured, dated=bool(plan.extract.date))
+        expect(ExpectFewExcludedRows, [""], gate.excluded_rows)
+    return gx.ExpectationSuite(name="sites", expectations=found)

@@ -86,12 +86,10 @@ def _announce(to: Destination, workspace: Path, conditions: Mapping[str, str], *
     """Each channel has its own record, so that one that is down makes no other repeat itself."""
     channels = [("block", to.block, _send_to_block), ("webhook", to.webhook_env, _send_to_webhook)]
     for channel, target, send in channels:
-        if not target:
-            continue
         try:
-            _tell(
-                workspace / FOLDER / f"{channel}.json", conditions, complete, partial(send, target, to.plan)
-            )
+            if target:
+                record = workspace / FOLDER / f"{channel}.json"
+                _tell(record, conditions, complete, partial(send, target, to.plan))
         except Exception as error:
             cause = error if isinstance(error, UsageError) else http_cause(error)
             _warn(f"The {channel} notification was not sent ({cause}). The next run will try again.")
@@ -125,12 +123,8 @@ def _read(path: Path) -> dict[str, Any]:
 def _write(path: Path, record: Mapping[str, object]) -> None:
     with suppress(OSError):  # a full disk is no reason to stay silent
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(
-            path,
-            json.dumps({"format": FORMAT, **record}, indent=1).encode(),
-            staging=path.parent,
-            mode=PUBLIC_FILE,
-        )
+        content = json.dumps({"format": FORMAT, **record}, indent=1).encode()
+        write_whole(path, content, staging=path.parent, mode=PUBLIC_FILE)
 
 
 def _subject(plan: str, news: News) -> str:

@@ -3,7 +3,7 @@
 from calcore.errors import CalwatchError
 from flows.judging import judge
 from flows.steps import Steps, local
-from tasks.run.extracts import clean, enter, gate, read, turned_away
+from tasks.run.extracts import clean, enter, gate, in_hand, read, turned_away
 from tasks.run.first_model import adopt, fit, split
 from tasks.run.intake import Intake
 from tasks.run.job import Job
@@ -18,11 +18,8 @@ def work(job: Job, steps: Steps) -> PendingRecord:
     if job.state.first_model is None and intake.ledgers:
         steps.say("Making the first model")
         try:
-            first = (
-                steps.one(fit, job, steps.one(split, intake))
-                if job.plan.model.predictors
-                else steps.one(adopt, job)
-            )
+            parts = steps.one(split, intake) if job.plan.model.predictors else None
+            first = steps.one(fit, job, parts) if parts else steps.one(adopt, job)
         except CalwatchError as error:
             return without_effect(intake, None, {}, local(error))
     return judge(intake, first, steps)
@@ -51,8 +48,9 @@ def take_in(job: Job, steps: Steps) -> Intake:
     for extract in sorted(extracts, key=lambda it: it.rank):
         steps.say(f"Reading, cleaning and gating {extract.name}")
         try:
-            cleaned = steps.one(clean, job, extract, steps.one(read, job, extract), intake.known_sites)
-            intake = steps.one(enter, intake, extract, steps.one(gate, intake, extract, cleaned))
+            with in_hand(job, extract):
+                cleaned = steps.one(clean, job, extract, steps.one(read, job, extract), intake.known_sites)
+                intake = steps.one(enter, intake, extract, steps.one(gate, intake, extract, cleaned))
         except CalwatchError as error:
             intake = turned_away(intake, extract, local(error))
     return intake

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -30,6 +31,8 @@ from tasks.workspace.chain import next_record
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Kind, Manifest
 
+Order = Callable[[Job, Steps], PendingRecord]
+
 
 @flow(name="calwatch", persist_result=False)
 def calibration_run(
@@ -46,23 +49,22 @@ def calibration_run(
     """
     home = Workspace(Path(workspace))
 
-    def job() -> Job | None:
+    def job(record: Manifest) -> Job | None:
         named = [Source(Path(path), site, as_of) for path in extracts or ()]
         sources = waiting_files(home.root) if extracts is None else named
         if trigger == "inbox" and not sources:
             return None
-        return begin(home, _record(home, "run", trigger), read_plan_text(plan), sources)
+        return begin(home, record, read_plan_text(plan), sources)
 
-    return _carry_out(home, job, work)
+    return _carry_out(home, "run", trigger, job, work)
 
 
 @flow(name="calwatch-accept", persist_result=False)
 def accept_run(workspace: str, run: str, sites: list[str], by: str, reason: str) -> Manifest | None:
     """Run a refused extract again, past the gate, on a person's word."""
     home = Workspace.existing(Path(workspace))
-    return _carry_out(
-        home, lambda: accepting(home, _record(home, "run", "accept"), run, sites, by, reason), work
-    )
+    job = partial(accepting, home, run=run, sites=sites, by=by, reason=reason)
+    return _carry_out(home, "run", "accept", job, work)
 
 
 @flow(name="calwatch-backtest", persist_result=False)
@@ -72,25 +74,21 @@ def backtest_run(
     """Replay a dated extract night by night. It is recorded, and changes no site's model or ledger."""
     home = Workspace(Path(workspace))
 
-    def job() -> Job:
-        record = _record(home, "backtest", "manual").but(fit_until=fit_until)
-        return begin(home, record, read_plan_text(plan), [Source(Path(extract), site, as_of)])
+    def job(record: Manifest) -> Job:
+        sources = [Source(Path(extract), site, as_of)]
+        return begin(home, record.but(fit_until=fit_until), read_plan_text(plan), sources)
 
-    return _carry_out(home, job, replay)
-
-
-def _record(home: Workspace, kind: Kind, trigger: str) -> Manifest:
-    return next_record(home, kind, trigger).but(prefect_run=flow_run.get_id())
+    return _carry_out(home, "backtest", "manual", job, replay)
 
 
 def _carry_out(
-    home: Workspace, begun: Callable[[], Job | None], order: Callable[[Job, Steps], PendingRecord]
+    home: Workspace, kind: Kind, trigger: str, begun: Callable[[Manifest], Job | None], order: Order
 ) -> Manifest | None:
     """A recorded run is Completed, under the name of the worst that it found. The caller gets its data."""
 
     def under_lock() -> State | None:
         with home.locked():
-            if (job := begun()) is None:
+            if (job := begun(next_record(home, kind, trigger).but(prefect_run=flow_run.get_id()))) is None:
                 return None
             with task_runner(job.plan, home.root) as runner:
                 steps = PrefectSteps(runner)
@@ -99,9 +97,7 @@ def _carry_out(
             manifest, faults = conclude(job, pending, steps)
             for tell in (lambda: _notify(job, manifest, faults), lambda: show_in_prefect(home, manifest)):
                 if error := attempt(home, tell):
-                    steps.say(
-                        f"The run is recorded, and not all of it was passed on. {error}", logging.WARNING
-                    )
+                    steps.say(f"The run is recorded, but not announced in full. {error}", logging.WARNING)
         found = {"Fault": faults or manifest.faults or manifest.failure, "Refused": manifest.refused}
         found["Breach"] = any(it.verdict == "breach" for it in manifest.sites)
         return Completed(name=next(filter(found.get, found), "Completed"), data=manifest)

@@ -28,10 +28,9 @@ class PrefectSteps(Steps):
         self, step: Callable[..., Result], calls: Sequence[Sequence[Any]], side_by_side: bool = False
     ) -> list[Result | CalwatchError]:
         task: Any = next(it for it in TASKS if it.name == step.__name__)
-        named = [
-            dict(zip(inspect.signature(task.fn).parameters, map(_opaque, args), strict=True))
-            for args in calls
-        ]
+        # Dask would turn the annotation into a plain tuple. A site's own arguments are quick to search.
+        wrap = _opaque if not side_by_side or isinstance(self.runner, ThreadPoolTaskRunner) else lambda it: it
+        named = [inspect.signature(task.fn).bind(*map(wrap, args)).arguments for args in calls]
         if not side_by_side:
             return [task(**it, return_state=True).result(raise_on_failure=False).value for it in named]
         with threadpool_limits(1):  # BLAS's own threads would only fight the sites'

@@ -12,10 +12,8 @@ from pathlib import Path
 def main(module: str = "flows.cli") -> None:
     theirs = {Path(it).resolve() for it in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
     sys.path.sort(key=lambda it: Path(it).resolve() in theirs and not Path(it, "calcore").is_dir())
-    if "PYTHONPATH" in os.environ:
-        os.environ["PYTHONPATH"] = os.pathsep.join(
-            map(os.path.abspath, sys.path)
-        )  # for the server and worker
+    if "PYTHONPATH" in os.environ:  # the server and the worker inherit it
+        os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     runpy.run_module(module, run_name="__main__")
 
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import signal
 import time
 from collections.abc import Collection
@@ -15,6 +16,7 @@ from tasks.workspace.files import digest, file_digest
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 
+IN_HAND = "in_hand"  # under private/: marks the files that runs have died on
 QUIET_SECONDS = 3
 # A file that stops in mid-row or lacks its footer is more likely a stalled upload than a finished one.
 CUT_SHORT_QUIET_SECONDS = 60
@@ -53,11 +55,8 @@ def waiting_files(workspace: Path) -> list[Source]:
     ready = []
     for path in [*inbox.glob("*"), *(path for folder in folders for path in folder.rglob("*"))]:
         with suppress(OSError):  # taken while we look, or out of reach: no reason to hold up the others
-            if (
-                _is_extract(path, inbox)
-                and _has_settled(path, workspace)
-                and not _receipt(workspace, path).exists()
-            ):
+            settled = _is_extract(path, inbox) and _has_settled(path, workspace)
+            if settled and not _receipt(workspace, path).exists():
                 ready.append((path.stat().st_mtime, path.stat().st_ctime, path))
     ready.sort(reverse=True)
     # A chmod makes a file seem to have just arrived, and must not put it after one that was written later.
@@ -75,27 +74,27 @@ def waiting_files(workspace: Path) -> list[Source]:
 def remove_kept(workspace: Workspace, sources: Collection[Source], manifest: Manifest) -> dict[str, str]:
     """Remove the files that a committed run has kept, and say why any of them stays. One that was written
     again meanwhile waits for the next run."""
-    kept, faults = {(extract.name, extract.sha256) for extract in manifest.extracts if extract.sha256}, {}
-    for path in (it.path for it in sources if any(name == it.name for name, _ in kept)):
-        with suppress(FileNotFoundError):
-            receipt = _receipt(workspace.root, path)
-            if (Source(path).name, file_digest(path)) in kept and not _being_written(path, workspace.root):
-                try:
-                    path.unlink()
-                except OSError as error:
-                    faults[legible(str(path.relative_to(workspace.root)))] = (
-                        f"It was taken, and could not be removed: {error.strerror}."
-                    )
-                    (workspace.private_folder("taken") / receipt.name).touch()
+    kept, faults = {(it.name, it.sha256) for it in manifest.extracts if it.sha256}, {}
+    for source in (it for it in sources if it.name in dict(kept)):
+        try:
+            path, receipt = source.path, _receipt(workspace.root, source.path)
+            if (source.name, file_digest(path)) in kept and not _being_written(path, workspace.root):
+                (workspace.private_folder("taken") / receipt.name).touch()
+                path.unlink()
+                receipt.unlink()
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            name = legible(str(source.path.relative_to(workspace.root)))
+            faults[name] = f"It was taken, and could not be removed: {error.strerror}."
+    shutil.rmtree(workspace.private / IN_HAND, ignore_errors=True)
     return faults
 
 
 def _receipt(workspace: Path, path: Path) -> Path:
     """Marks a file that was taken and could not be removed, for as long as it stays as it is."""
-    status = path.stat()
-    return (
-        workspace / "private" / "taken" / digest(f"{path!a} {status.st_size} {status.st_ctime_ns}".encode())
-    )
+    as_it_is = f"{path!a} {path.stat().st_size} {path.stat().st_ctime_ns}"
+    return workspace / "private" / "taken" / digest(as_it_is.encode())
 
 
 def _is_extract(path: Path, inbox: Path) -> bool:

@@ -14,7 +14,8 @@ from calcore.errors import UsageError
 from calcore.tally import lowest_treated
 from tasks.extracts.cells import spreadsheet_safe
 from tasks.extracts.cleaning import KEPT, clean
-from tasks.extracts.extract import DEFAULT_SITE, read_extract
+from tasks.extracts.reading import read_extract
+from tasks.extracts.sites import DEFAULT_SITE
 from tasks.run.accounting import REFUSED
 from tasks.run.extracts import gate
 from tasks.run.intake import Intake

@@ -34,9 +34,8 @@ class Charts:
 
     def calibration(self) -> Chart:
         x, curve, bins = self._risk_axis(), self.shown("curve"), self._bins("count")
-        chart = _against_perfect(
-            "Calibration", x, max([x.high, *(1.05 * it["observed"] for it in bins)]), self.words
-        )
+        top = max([x.high, *(1.05 * it["observed"] for it in bins)])
+        chart = _against_perfect("Calibration", x, top, self.words)
         chart.band(spans(curve, "risk"), "band")
         imprecise = any(line["imprecise"] for line in curve)
         chart.line(points(curve, "risk", "observed"), "curve", "Smooth curve" + " (imprecise)" * imprecise)
@@ -48,9 +47,8 @@ class Charts:
         chart = _against_perfect("Reliability", _share_axis(top, "Mean predicted risk"), top, self.words)
         chart.line(points(bins, "mean_risk", "observed"), "curve")
         if binning == "count":
-            return _with_bins(
-                chart, bins, f"Bins of about {self._total('n') / max(len(bins), 1):,.0f} patients"
-            )
+            size = self._total("n") / max(len(bins), 1)
+            return _with_bins(chart, bins, f"Bins of about {size:,.0f} patients")
         chart.labels += [((it["mean_risk"], it["high"]), f"{it['n']:,.0f}", "count") for it in bins]
         return _with_bins(chart, bins, "Bins of equal width, with their patients")
 
@@ -91,14 +89,12 @@ class Charts:
         reach = 4 * self.threshold if self.threshold else self._risk_axis().high
         # Treating everyone falls without bound, and would flatten the part that matters.
         y = round_axis(0, 1050 * max(rate, 1e-4), "Net benefit, in events per 1,000")
-        chart = Chart(
-            "Decision curve", _share_axis(max(reach, 2 * rate), "Threshold"), replace(y, low=-0.15 * y.high)
-        )
+        x = _share_axis(max(reach, 2 * rate), "Threshold")
+        chart = Chart("Decision curve", x, replace(y, low=-0.15 * y.high))
         chart.band(spans(lines, "threshold", 1000), "band")
         chart.line([(0, 0), (1, 0)], "ideal", f"No one {self.words.treated}")
-        chart.line(
-            points(lines, "threshold", "net_benefit_all", 1000), "rival", f"Everyone {self.words.treated}"
-        )
+        everyone = points(lines, "threshold", "net_benefit_all", 1000)
+        chart.line(everyone, "rival", f"Everyone {self.words.treated}")
         chart.line(points(lines, "threshold", "net_benefit", 1000), "curve", "Follow the model")
         return self._marked(chart)
 

@@ -86,11 +86,9 @@ def replay_site(rows: Rows, coefficients: Floats, risk: Floats, rules: Rules, wa
             # Those who came while tonight's outcomes were awaited had already been given their risks.
             later = np.searchsorted(rows.night, today, "right")
             updated[later:] = expit(rows.design[later:] @ state.watch.coefficients)
-    ending = _first_signals(timeline) | {
-        "updates": version,
-        "verdict": state.watch.verdict,
-        "waiting_for": before[1],
-    }
+    ending: Record = {"updates": version, "verdict": state.watch.verdict, "waiting_for": before[1]}
+    for name, events in (("first_warning", ("warning", "breach")), ("first_breach", ("breach",))):
+        ending[name] = next((entry["date"] for entry in timeline if entry["event"] in events), None)
     return Replay(rows.outcome, rows.night, {"updated": updated, "never_updated": risk}, timeline, ending)
 
 
@@ -123,13 +121,6 @@ def _made(update: Update) -> Record:
         "n": len(update.used),
         "events": update.events,
     }
-
-
-def _first_signals(timeline: list[Record]) -> Record:
-    def first(*events: str) -> str | None:
-        return next((entry["date"] for entry in timeline if entry["event"] in events), None)
-
-    return {"first_warning": first("warning", "breach"), "first_breach": first("breach")}
 
 
 def _together(replays: list[Replay]) -> Replay:

@@ -1,12 +1,14 @@
 """Checks on what a site's rows lack: usable values, recorded ones, events, and ids of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
 
 from calcore.inputs import Floats
 from calcore.screening.baseline import ENOUGH
 from calcore.screening.measures import TO_WARN, Levels, Measure, SiteSeries, binomial_evidence
+
+Names = Collection[str]
 
 # From this size on, an extract's share is taken as it is. Below it, the share must pass its limit by more
 # than chance. These tests need less evidence than the others, as a sound feed is far from the limits.
@@ -18,15 +20,22 @@ GONE = np.log(1e7)
 SUSPECTED, CERTAIN = np.log(1e4), np.log(1e6)
 
 
-def check_share(site: SiteSeries, marked: str, levels: Levels, outcome: str | None = None) -> Measure | None:
-    """The share of rows that are `marked`. Unknown codes of an `outcome` are weighed against its rarer value,
-    since they may be the whole of it."""
-    series, marks = site.series, site.series[marked]
+def check_size(site: SiteSeries, _name: str, _levels: Levels, least: int) -> Measure | None:
+    rows = site.series.rows
+    message = f"The extract has {len(rows):,} rows for this site, and gate.min_rows asks for {least:,}."
+    return Measure(1, 1, rows[:0], message) if len(rows) < least else None
+
+
+def check_share(site: SiteSeries, name: str, levels: Levels, outcome: str | None = None) -> Measure | None:
+    """The share of rows that `_bad:NAME` marks, or with no name `_excluded`. Unknown codes of the `outcome`
+    are weighed against its rarer value, since they may be the whole of it."""
+    series, marked = site.series, f"_bad:{name}" if name else "_excluded"
+    marks = series[marked]
     if not marks.any():
         return None
     count, trials = series.newest.sums(marks)[0], (series.newest.end - series.newest.start) * 1.0
-    if outcome:
-        events, others = (series.newest.sums(series[outcome] == value)[0] for value in (1, 0))
+    if name == outcome:
+        events, others = (series.newest.sums(series[name] == value)[0] for value in (1, 0))
         # Coded 1 and 2, the many rows without an event are all read as events.
         count = np.where((others == 0) & (events >= 10) & (count > 0), events, count)
         trials = count + np.minimum(events, others)
@@ -40,16 +49,21 @@ def check_share(site: SiteSeries, marked: str, levels: Levels, outcome: str | No
 
 
 def check_missing(
-    site: SiteSeries, name: str, levels: Levels, *, is_outcome: bool, excludes: bool
+    site: SiteSeries, name: str, levels: Levels, outcome: str, required: Names
 ) -> Measure | None:
     """The share of a column's usually recorded values that have gone. The message says only how many have."""
-    series = site.series
-    empty = np.isnan(series[name])
+    series, is_outcome, empty = site.series, name == outcome, np.isnan(site.series[name])
     asked = series["_due"] | ~empty if is_outcome else np.ones(len(empty), bool)
-    if not (empty & asked)[len(series.past) :].any():
+    if not (empty & asked)[len(series.past) :].any() or (is_outcome and site.margin):  # none is let in empty
         return None
     (count, count_before), (trials, before) = series.newest.sums(empty & asked), series.newest.sums(asked)
-    usual, known_from = _usually_missing(site, name, is_outcome, count_before, before)
+    gone, rows = 0.0, len(site.baseline.columns[name]) if site.baseline else 0
+    if (baseline := site.baseline) and not is_outcome:
+        gone = np.isnan(baseline.columns[name]).mean()
+        # Only the site's accepted extracts can show that it never records this.
+        gone = gone if gone < 1 or (baseline.own and baseline.accepted) else 0
+    own = before >= ENOUGH
+    usual, known_from = np.where(own, count_before / before, gone), np.where(own, before, rows)
     # Kept rows show no gaps in a column whose gaps exclude, so some are always allowed for.
     refuses = binomial_evidence(count, trials, np.where(known_from, 0.1 + 0.9 * usual, 0.2)) - GONE
     if site.baseline is None and not len(series.past) and np.isnan(series.extract[name]).all():
@@ -60,7 +74,7 @@ def check_missing(
     rise = (count / trials - usual) / (1 - usual)
     found = site.strongest(series, series.newest, rise, warns, refuses, levels)
     # Short of a refusal, gaps that exclude their rows are reported as excluded rows.
-    if found is None or (excludes and found.certain < levels.refuse):
+    if found is None or (name in required and found.certain < levels.refuse):
         return None
     share, gaps = count[found.at] / trials[found.at], np.isnan(series.extract[name])
     extent = f"{'each' if share == 1 else f'{share:.0%}'} of {found.message}"
@@ -68,20 +82,6 @@ def check_missing(
         return found.saying(f"{extent} where it is due", only=gaps & series.extract["_due"])
     rule = f", against {usual[found.at]:.0%} as a rule" if share < 1 and known_from[found.at] else ""
     return found.saying(extent + rule, only=gaps)
-
-
-def _usually_missing(
-    site: SiteSeries, name: str, is_outcome: bool, empty_before: Floats, before: Floats
-) -> tuple[Floats, Floats]:
-    """For each stretch, the usual missing share and how many rows that rests on."""
-    share, rows = 0.0, 0
-    if site.baseline:
-        values = site.baseline.columns[name]
-        share, rows = 0 if is_outcome else np.isnan(values).mean(), len(values)
-        if share == 1 and not (site.baseline.own and site.baseline.accepted):
-            share = 0  # only the site's accepted extracts can show that it never records this
-    own = before >= ENOUGH
-    return np.where(own, empty_before / before, share), np.where(own, before, rows)
 
 
 def check_events(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
@@ -113,9 +113,7 @@ def check_events(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
     )
 
 
-def check_ids(
-    site: SiteSeries, name: str, levels: Levels, numbers: Sequence[str], dated: bool
-) -> Measure | None:
+def check_ids(site: SiteSeries, name: str, levels: Levels, numbers: Names, dated: bool) -> Measure | None:
     """Whether an id stands for one presentation. A row that is sent again differs only by a correction."""
     extract, history, rows = site.series.extract, site.series.history, site.series.rows
     within, now = rows[extract["_conflict"][rows]], rows[extract["_resent"][rows] >= 0]

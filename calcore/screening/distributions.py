@@ -4,19 +4,11 @@ from collections.abc import Collection, Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betaln, log_ndtr
 
 from calcore.inputs import Floats
 from calcore.screening.baseline import ENOUGH, Baseline
-from calcore.screening.measures import (
-    TO_REFUSE,
-    TO_WARN,
-    Levels,
-    Measure,
-    SiteSeries,
-    binomial_evidence,
-    normal_evidence,
-)
+from calcore.screening.measures import TO_REFUSE, TO_WARN, Levels, Measure, SiteSeries, binomial_evidence
 
 FEWEST_USUAL = 30
 CASE_MIX = 0.15  # a usual difference in centred rank between two hospitals
@@ -30,7 +22,7 @@ def _usual(site: SiteSeries, name: str) -> Baseline | None:
 
 def _rank_evidence(mean: Floats, size: Floats, usual: int, variance: float = 1 / 12) -> Floats:
     """The Mann-Whitney test. Ties only lower the variance from a twelfth."""
-    return normal_evidence(mean / np.sqrt(variance * (1 / size + 1 / usual)))
+    return np.asarray(-log_ndtr(-np.abs(mean) / np.sqrt(variance * (1 / size + 1 / usual))) - np.log(2))
 
 
 def check_shift(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
@@ -45,8 +37,7 @@ def check_shift(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
     return found and found.saying(
         f"{name} is {'higher' if mean[found.at] > 0 else 'lower'} in {found.message} than in "
         f"{baseline.words}, for {0.5 + abs(mean[found.at]):.0%} of pairs of patients."
-        + " That may be case mix."
-        * bool(found.certain < levels.refuse)
+        + (" That may be case mix." if found.certain < levels.refuse else "")
     )
 
 
@@ -76,7 +67,7 @@ def check_scale(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
     )
 
 
-def check_constant(site: SiteSeries, name: str, levels: Levels, *, measured: bool) -> Measure | None:
+def check_constant(site: SiteSeries, name: str, levels: Levels, measured: Collection[str]) -> Measure | None:
     """A `measured` column, unlike a code, is not constant even where nothing says what is usual."""
     baseline, stretches, values = site.baseline, site.sample.newest, site.sample[name]
     if baseline and not baseline.describes_patients(name):
@@ -101,7 +92,7 @@ def check_constant(site: SiteSeries, name: str, levels: Levels, *, measured: boo
         warns = run_evidence(usual.counts[usual.values == last].sum(), usual.size)
         refuses = warns / 4  # at this site, other values may be four times rarer
     else:
-        warns, refuses = size / 4, size * (measured and last != 0)
+        warns, refuses = size / 4, size * (name in measured and last != 0)
     own = run_evidence(same_before, before)
     warns, refuses = np.where(before >= ENOUGH, own, warns), np.where(before >= ENOUGH, own, refuses)
     found = site.strongest(site.sample, stretches, same == size, warns - TO_WARN, refuses - TO_REFUSE, levels)
@@ -131,29 +122,24 @@ def check_reversed(site: SiteSeries, name: str, levels: Levels) -> Measure | Non
     )
 
 
-def check_swaps(site: SiteSeries, names: Sequence[str], unread: Collection[str]) -> dict[str, Measure]:
+def check_swaps(site: SiteSeries, names: Sequence[str], unread: Collection[str]) -> dict[str, Measure | None]:
     """Among columns of one kind. Two that are both `unread` by the model are not paired."""
-    newest, moved = len(site.sample.newest.start), {}
-    found: dict[str, Measure] = {}
-    for name in (name for name in names if _usual(site, name)):
-        mean, size = (it[:newest] for it in site.mean_ranks(name))
-        # Only columns that have moved are paired, or a plan of 50 would cost a thousand tests a site.
-        if ((np.abs(mean) > 0.03) & (np.abs(mean) * np.sqrt(12 * size) > 2)).any():
-            moved[name] = mean, size
-    for a, b in combinations(moved, 2):
-        size = np.minimum(moved[a][1], moved[b][1])
-        if not (a in unread and b in unread) and (
-            it := _swap(site, (a, b), (moved[a][0], moved[b][0]), size)
-        ):
-            found = {a: it, b: it} | found
-    return found
+    # Only columns that have moved are paired, or a plan of 50 would cost a thousand tests a site.
+    ranks = {name: _newest_ranks(site, name) for name in names if _usual(site, name)}
+    moved = [
+        it for it, (mean, n) in ranks.items() if (abs(mean) > np.maximum(0.03, 2 / np.sqrt(12 * n))).any()
+    ]
+    pairs = [pair for pair in combinations(moved, 2) if not set(pair) <= set(unread)]
+    return {name: it for pair in pairs[::-1] if (it := _swap(site, pair)) for name in pair}
 
 
-def _swap(
-    site: SiteSeries, names: tuple[str, str], means: tuple[Floats, Floats], size: Floats
-) -> Measure | None:
+def _newest_ranks(site: SiteSeries, name: str) -> Floats:
+    return np.array(site.mean_ranks(name))[:, : len(site.sample.newest.start)]
+
+
+def _swap(site: SiteSeries, names: tuple[str, str]) -> Measure | None:
     """Two columns have swapped if each has moved to where the other was, and they were far enough apart."""
-    baseline = site.baseline
+    baseline, (means, sizes) = site.baseline, np.stack([_newest_ranks(site, it) for it in names], axis=1)
     assert baseline is not None
     one, other = (baseline.ranks(name) for name in names)
     apart = np.average(one.centred(other.values), weights=other.counts)
@@ -163,9 +149,8 @@ def _swap(
     if not exchanged.any():
         return None
     variance = np.var(one.centred(baseline.columns[names[0]]) - other.centred(baseline.columns[names[1]]))
-    evidence = (
-        _rank_evidence(means[0] - means[1], size, min(one.size, other.size), float(variance)) - TO_REFUSE
-    )
+    usual = min(one.size, other.size)
+    evidence = _rank_evidence(means[0] - means[1], sizes.min(axis=0), usual, float(variance)) - TO_REFUSE
     found = site.strongest(site.sample, site.sample.newest, exchanged, evidence, evidence, Levels())
     return found and found.saying(
         f"{names[0]} and {names[1]} seem to be swapped in {found.message}: each looks as the other does in "

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betainc, log_ndtr
+from scipy.special import betainc
 
 from calcore.inputs import Floats
 from calcore.screening.baseline import Baseline, baseline_for
@@ -94,9 +94,8 @@ class SiteSeries:
         if suspected.max() <= 0:
             return None
         # Of the stretches that are past the limit, the one with the most evidence starts where the fault did.
-        shown, limit = (
-            (certain, levels.refuse) if certain.max() >= levels.refuse else (suspected, levels.warn)
-        )
+        refused = certain.max() >= levels.refuse
+        shown, limit = (certain, levels.refuse) if refused else (suspected, levels.warn)
         past = (shown > 0) & (shown >= min(limit, shown.max()))
         at = int(np.argmax(np.where(past, np.nan_to_num(warns), -np.inf)))
         first, last = series.nights_of(stretches, at)
@@ -117,7 +116,3 @@ def binomial_evidence(count: Floats, trials: Floats, share: Floats | float) -> F
     chance = betainc(np.maximum(count, 1), trials - np.minimum(np.maximum(count, 1), trials) + 1, share)
     # The floor keeps the order of stretches whose chances are all too small for a float.
     return np.where(count > 0, -np.log(np.maximum(chance, 1e-300)) + (chance < 1e-300) * count, 0)
-
-
-def normal_evidence(z: Floats) -> Floats:
-    return np.asarray(-log_ndtr(-np.abs(z)) - np.log(2))

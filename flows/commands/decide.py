@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -63,11 +64,8 @@ def release(
                 "To release, say why (or press Enter to leave it)", default="", show_default=False
             )
     if why := (reason or "").strip():
-        _decide(
-            workspace,
-            lambda now: releases.release(now, looked_at, by=person(by), reason=why, override=override),
-            as_json,
-        )
+        decide = partial(releases.release, looked_at=looked_at, by=person(by), reason=why, override=override)
+        _decide(workspace, decide, as_json)
     elif as_json:
         show_json({"run_id": None, "proposals": shown})
     else:
@@ -87,9 +85,7 @@ def reject(
     from tasks import releases
 
     _opened(workspace)
-    _decide(
-        workspace, lambda state: releases.reject(state, site, version, by=person(by), reason=reason), as_json
-    )
+    _decide(workspace, lambda now: releases.reject(now, site, version, by=person(by), reason=reason), as_json)
 
 
 def rollback(
@@ -104,9 +100,7 @@ def rollback(
     from tasks import releases
 
     _opened(workspace)
-    _decide(
-        workspace, lambda state: releases.rollback(state, site, to, by=person(by), reason=reason), as_json
-    )
+    _decide(workspace, lambda now: releases.rollback(now, site, to, by=person(by), reason=reason), as_json)
 
 
 def _opened(workspace: Path) -> "State":

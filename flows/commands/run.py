@@ -1,7 +1,7 @@
 """`calwatch run`, `accept` and `backtest`: the commands that start a flow."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,9 +20,6 @@ from flows.commands.options import (
     person,
 )
 from flows.commands.running import connected
-
-if TYPE_CHECKING:
-    from tasks.workspace.manifest import Manifest
 
 
 def run(
@@ -44,11 +41,12 @@ def run(
     load_plan(plan)  # a wrong plan is told before any server starts
     day = iso_date(as_of, "--as-of")
     with connected(workspace):
+        from flows.commands.summary import finish
         from flows.pipeline import calibration_run
 
         paths = [str(path.absolute()) for path in extracts] if extracts else None
         manifest = calibration_run(str(plan.resolve()), str(workspace.resolve()), paths, site, day)
-    _finish(workspace, manifest, as_json)
+    finish(workspace, manifest, as_json)
 
 
 def accept(
@@ -65,10 +63,11 @@ def accept(
 
     run_id = find_run(Workspace.existing(workspace), run_id)
     with connected(workspace):
+        from flows.commands.summary import finish
         from flows.pipeline import accept_run
 
         manifest = accept_run(str(workspace.resolve()), run_id, site or [], person(by), reason)
-    _finish(workspace, manifest, as_json)
+    finish(workspace, manifest, as_json)
 
 
 def backtest(
@@ -88,16 +87,9 @@ def backtest(
     load_plan(plan)
     day, last_fitted = iso_date(as_of, "--as-of"), iso_date(fit_until, "--fit-until")
     with connected(workspace):
+        from flows.commands.summary import finish
         from flows.pipeline import backtest_run
 
-        manifest = backtest_run(
-            str(plan.resolve()), str(workspace.resolve()), str(extract.absolute()), site, day, last_fitted
-        )
-    _finish(workspace, manifest, as_json)
-
-
-def _finish(workspace: Path, manifest: "Manifest | None", as_json: bool) -> None:
-    from flows.commands.summary import finish
-
-    assert manifest is not None  # only a run started by an arrival may find nothing to do
+        paths = str(plan.resolve()), str(workspace.resolve()), str(extract.absolute())
+        manifest = backtest_run(*paths, site, day, last_fitted)
     finish(workspace, manifest, as_json)

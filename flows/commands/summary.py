@@ -20,7 +20,8 @@ from tasks.workspace.state import State, current_state
 MOST_LINES, MOST_FINDINGS = 10, 2
 
 
-def finish(workspace: Path, manifest: Manifest, as_json: bool) -> None:
+def finish(workspace: Path, manifest: Manifest | None, as_json: bool) -> None:
+    assert manifest is not None  # only a run started by an arrival may find nothing to do
     folder = workspace.resolve() / "runs" / manifest.run_id
     if as_json:
         shown = {"rows", "sites", "overall", "failure", "decision", "faults"}

@@ -19,7 +19,7 @@ from flows.server.settings import DATABASE
 OFFLINE_UI = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
 
 
-def main(listener: int, alive: int, users: Path, serving: bool) -> None:
+def main(listener: int, users: Path, serving: bool) -> None:
     with importing():
         import uvicorn
 
@@ -37,7 +37,6 @@ def main(listener: int, alive: int, users: Path, serving: bool) -> None:
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
     server.run(sockets=[socket.socket(fileno=listener)])
-    os.close(alive)  # all is written, and a run need not wait for the interpreter's slow teardown
 
 
 def _create_database() -> None:
@@ -60,4 +59,4 @@ def _create_database() -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), serving=sys.argv[4] == "True")
+    main(int(sys.argv[1]), Path(sys.argv[2]), serving=sys.argv[3] == "True")

@@ -95,16 +95,16 @@ class LocalServer:
         with _listen(serve_port or 0) as listener, locked(self._alive) as alive, self.log.open("w") as log:
             port, serving = listener.getsockname()[1], serve_port is not None
             self._port_file.write_text(str(port))
-            inherited = (listener.fileno(), alive.fileno())
             own = server_settings(self.home, port, password, serving=serving)
+            arguments = map(str, (listener.fileno(), self._users, serving))
             self._process = subprocess.Popen(
-                [sys.executable, "-Pm", "flows.server.api", *map(str, (*inherited, self._users, serving))],
+                [sys.executable, "-Pm", "flows.server.api", *arguments],
                 env={**os.environ, **client_settings(self.home, port, password), **own},
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=inherited,
+                pass_fds=(listener.fileno(), alive.fileno()),
                 start_new_session=True,  # Ctrl-C is for the run, whose last words the server must record
             )
 

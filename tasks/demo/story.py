@@ -16,8 +16,8 @@ from expectations.plan import Plan, parse_plan
 from tasks.demo.patients import as_exported, known_on, presentations
 from tasks.development import develop_model, holdout_mask
 from tasks.extracts.cleaning import KEPT, clean
-from tasks.extracts.extract import read_extract
 from tasks.extracts.gate.rows import judge_rows
+from tasks.extracts.reading import read_extract
 
 SEED = 1
 PER_DAY = 25

@@ -36,8 +36,7 @@ def given_models(plan: Plan) -> Development:
                 "training rows. Make this the plan's model, and the other one its challenger."
             )
     equation, notes = given_equation(plan), []
-    read = {name for model in (plan.model, *plan.challengers.values()) for name in plan.columns_of(model)}
-    idle = [name for name in plan.columns if name not in read and name not in plan.subgroups]
+    idle = [name for name in plan.columns if name not in plan.modelled and name not in plan.subgroups]
     if idle and plan.model.coefficients:
         notes.append(
             f"The published model has no coefficient for {', '.join(idle)}, and nothing else in the plan "

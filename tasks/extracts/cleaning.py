@@ -20,10 +20,9 @@ from expectations.fields import plain
 from expectations.plan import Plan
 from tasks.extracts.cells import Fault, Parsed
 from tasks.extracts.dates import day_number
-from tasks.extracts.extract import DEFAULT_SITE
 from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.reading import Reader
-from tasks.extracts.sites import NO_SITE, from_neighbours, given_site, parse_sites, site_faults
+from tasks.extracts.sites import DEFAULT_SITE, NO_SITE, from_neighbours, given_site, parse_sites, site_faults
 from tasks.extracts.table import RawTable
 
 KEPT, DUPLICATE, RAGGED, CONFLICT = "kept", "duplicate", "wrong number of fields", "rows disagree"
@@ -38,6 +37,7 @@ class Cleaned:
     """The plan's columns as numbers, and `_site`, `_id`, `_night`, `_outcome` and their like."""
     faults: Faults
     """Each row's `Fault`, by the plan's name for the column."""
+    table: RawTable
     readers: list[Reader]
     """The way back to the cells as they were written."""
     as_of: date
@@ -76,7 +76,7 @@ def clean(
     for name, model in plan.risk_models.items():
         rows[name] = source.values(str(model.risk_column), partial(Reader.risk, model=model))
     rows |= {name: source.values(name, Reader.column) for name in plan.columns}
-    return Cleaned(pd.DataFrame(rows, copy=False), faults, source.readers, as_of, to_score)
+    return Cleaned(pd.DataFrame(rows, copy=False), faults, table, source.readers, as_of, to_score)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Read each of the plan's columns as the rows' own site writes it."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,9 +13,17 @@ from tasks.extracts.cells import Cells, Parsed
 from tasks.extracts.codes import parse_flags, parse_levels
 from tasks.extracts.dates import parse_dates
 from tasks.extracts.numbers import as_proportions, parse_numbers
-from tasks.extracts.table import RawTable
+from tasks.extracts.table import RawTable, read_table
 
 AS_IN_THE_PLAN = SiteColumn()
+
+
+def read_extract(path: Path | str, plan: Plan) -> RawTable:
+    """Read the plan's columns, under the names that any of its sites gives them."""
+    codings = [*plan.columns.values(), *(it for site in plan.sites.values() for it in site.columns.values())]
+    renamed = {name for name, column in plan.columns.items() if column.source}
+    headers = (set(plan.inputs) - renamed) | {coding.source for coding in codings if coding.source}
+    return read_table(path, headers, sheet=plan.extract.sheet, encoding=plan.extract.encoding)
 
 
 @dataclass(frozen=True)

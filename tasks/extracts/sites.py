@@ -14,9 +14,9 @@ from calcore.words import WHOLE
 from expectations.fields import plain
 from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Fault
-from tasks.extracts.extract import DEFAULT_SITE
 from tasks.extracts.identifiers import names_in
 
+DEFAULT_SITE = "main"
 SMALL_SITE = 10
 NO_SITE, STRAY, NO_NAME = -1, -2, -3
 NAMES = f'A name is readable text of up to {limits.LONGEST_SITE_NAME} characters, and not "{WHOLE}".'
@@ -54,9 +54,7 @@ def parse_sites(
     written = [name or "" for name in names]
     index = encoded.indices.fill_null(len(written)).cast(pa.int16()).to_numpy()[cells.index]
     rows = np.bincount(index, minlength=len(written) + 1)[:-1]
-    spelling = {
-        plain(site): site for count, site in sorted(zip(rows, written, strict=True)) if count and site
-    }
+    spelling = {plain(site): site for n, site in sorted(zip(rows, written, strict=True)) if n and site}
     spelling |= {plain(site): site for site in known if plain(site) in spelling}
     if strict:
         sizes = pd.Series(rows).groupby([plain(site) for site in written]).sum()
@@ -70,10 +68,8 @@ def parse_sites(
             )
     sites = sorted(spelling.values())
     position = {plain(site): at for at, site in enumerate(sites)}
-    found = [
-        NO_NAME if it is None else position.get(plain(it), STRAY if it else NO_SITE) for it in [*names, ""]
-    ]
-    return sites, np.array(found, np.int16)[index]
+    found = [NO_NAME if it is None else position.get(plain(it), STRAY if it else NO_SITE) for it in names]
+    return sites, np.array([*found, NO_SITE], np.int16)[index]
 
 
 def _strays(sizes: "pd.Series[int]", known: Collection[str]) -> list[str]:

@@ -36,8 +36,7 @@ def paths(chart: Chart) -> Iterator[tuple[str, str]]:
 
 def labels(chart: Chart) -> Iterator[tuple[str, str, str, str]]:
     x, y = chart.x, chart.y
-    ticks = [((at, y.low), text, "x") for at, text in x.ticks] + [
-        ((x.low, at), text, "y") for at, text in y.ticks
-    ]
+    ticks = [((at, y.low), text, "x") for at, text in x.ticks]
+    ticks += [((x.low, at), text, "y") for at, text in y.ticks]
     for (across, up), text, style in ticks + chart.labels:
         yield style, f"{100 * x.share(across):.3g}%", f"{100 - 100 * y.share(up):.3g}%", text

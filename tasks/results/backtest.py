@@ -27,14 +27,12 @@ COLUMNS = {
 
 def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Tables:
     """Replay kept and due rows of all sites, which `equation` never saw."""
-    rules, wait, seed = monitoring_rules(plan, equation), plan.outcome.days_until_due, plan.split.seed
+    rules, wait, rng = monitoring_rules(plan, equation), plan.outcome.days_until_due, plan.split.seed
     replays = {}
     for site, part in rows.sort_values("_night", kind="stable").groupby("_site", observed=True):
         nights = Rows(part["_outcome"], part["_night"], equation.design(part), np.arange(len(part)))
-        replays[str(site)] = replay_site(
-            nights, equation.coefficients, equation.risk(part), rules, wait, seed
-        )
-    found = backtest(replays, threshold=plan.threshold, rng=seed)
+        replays[str(site)] = replay_site(nights, equation.coefficients, equation.risk(part), rules, wait, rng)
+    found = backtest(replays, threshold=plan.threshold, rng=rng)
     return {
         f"backtest_{name}": pd.DataFrame(getattr(found, name), columns=list(kinds)).astype(kinds)
         for name, kinds in COLUMNS.items()

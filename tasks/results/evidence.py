@@ -1,5 +1,6 @@
 """A version's record on some rows, as it is stored and published."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
@@ -10,6 +11,7 @@ from calcore.monitoring import Monitoring, Watch
 from tasks.extracts.dates import day_of
 from tasks.results.store import column_types
 from tasks.workspace.facts import Evidence
+from tasks.workspace.state import SiteRecord
 
 COLUMNS = column_types(
     "site model cohort verdict rule moved waiting_for first_date last_date first_warning first_breach "
@@ -50,13 +52,13 @@ def evidence_of(watch: Watch, model: str, cohort: str, run_id: str, threshold: f
     return Evidence.model_validate(known | figures)
 
 
-def sites_table(lines: list[tuple[str, str, Evidence, str | None]]) -> pd.DataFrame:
-    """`sites.parquet`, from each site's name, verdict, evidence and what it is waiting for."""
+def sites_table(lines: Sequence[tuple[str, str, SiteRecord]]) -> pd.DataFrame:
+    """`sites.parquet`, from each site's name, verdict and record."""
     records = [
         # Any count under 10 has the store blank the row and mark it, and the true one was never kept.
-        it.model_dump(mode="json")
-        | {"site": site, "verdict": verdict, "waiting_for": waiting_for}
+        (it := record.evidence).model_dump(mode="json")
+        | {"site": site, "verdict": verdict, "waiting_for": record.waiting_for}
         | {"n": it.n or int(it.suppressed), "events": it.events or 0}
-        for site, verdict, it, waiting_for in lines
+        for site, verdict, record in lines
     ]
     return pd.DataFrame(records, columns=list(COLUMNS)).astype(COLUMNS)

@@ -62,9 +62,7 @@ def decide(site: SiteData, measured: Measured) -> Judged:
         compared = comparison_tables(proposal, in_use.equation, patients, threshold=plan.threshold, rng=rng)
     findings = measured.in_use.get("findings", pd.DataFrame(columns=["kind", "subgroup", "text"]))
     if not site.one_look:  # the nightly findings on subgroups replace those of one look
-        nightly = labelled({"findings": _subgroup_findings(site, state.watch.rows_since(None))}, **labels)[
-            "findings"
-        ]
+        (nightly,) = labelled({"": _subgroup_findings(site, state.watch.rows_since(None))}, **labels).values()
         others = findings[findings["kind"] != "subgroup"]
         findings = pd.concat([nightly, others], ignore_index=True) if len(nightly) else others
     sets_aside = site.record.declined or decision.sets_aside
@@ -112,17 +110,9 @@ def _site_state(site: SiteData) -> SiteState:
         provisional = Provisional(
             np.array(version.provisional_base), rows(in_use.fitted), day_number(version.since)
         )
-    return SiteState(
-        watch(
-            in_use,
-            in_use.unseen,
-            once=site.one_look,
-            breached_once=site.record.evidence.stands_from_first_look,
-        ),
-        proposal,
-        provisional,
-        None if site.fresh is None else watch(in_use, site.fresh),
-    )
+    stands = site.record.evidence.stands_from_first_look
+    whole = watch(in_use, in_use.unseen, once=site.one_look, breached_once=stands)
+    return SiteState(whole, proposal, provisional, None if site.fresh is None else watch(in_use, site.fresh))
 
 
 def _subgroup_findings(site: SiteData, watched: Rows) -> pd.DataFrame:

@@ -49,12 +49,10 @@ def evaluate(site: SiteData) -> Measured:
     others = {"validation_size": validation_size_table(tables["metrics"])}
     if imputed := model.equation.imputed(rows):
         listed = ", ".join(f"{column} {count:,}" for column, count in imputed.items())
-        others["notes"] = notes_table(
-            [(site.name, "imputed", f"Values filled in among the rows judged: {listed}.")]
-        )
+        text = f"Values filled in among the rows judged: {listed}."
+        others["notes"] = notes_table([(site.name, "imputed", text)])
     if site.challengers:
-        rivals = challenger_tables(
-            rows, model.equation, site.challengers, site.plan, site_rng(site.plan, site.name)
-        )
+        rng = site_rng(site.plan, site.name)
+        rivals = challenger_tables(rows, model.equation, site.challengers, site.plan, rng)
         others |= labelled(rivals, site=site.name, model=model.id, cohort=site.cohort)
     return Measured(tables, others, scored)

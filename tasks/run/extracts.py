@@ -1,10 +1,11 @@
 """The steps that take one extract in: read, clean, gate, and enter in the sites' ledgers."""
 
+import shutil
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,13 +13,15 @@ import pyarrow.compute as pc
 from calcore.errors import CalwatchError, DataRefused
 from tasks.extracts import cleaning
 from tasks.extracts.cleaning import DUPLICATE, KEPT, Cleaned
-from tasks.extracts.extract import read_extract
 from tasks.extracts.gate import gate as gate_extract, stored_suites
 from tasks.extracts.gate.problems import write_problems
 from tasks.extracts.gate.report import GateReport
+from tasks.extracts.gate.sites import Usual
+from tasks.extracts.reading import read_extract
 from tasks.extracts.sites import given_site
 from tasks.extracts.table import RawTable
 from tasks.failures import InternalError
+from tasks.inbox import IN_HAND
 from tasks.results.store import labelled
 from tasks.run.accounting import account_for
 from tasks.run.intake import Intake
@@ -43,14 +46,12 @@ def gate(intake: Intake, extract: Extract | None, cleaned: Cleaned) -> GateRepor
     """Compare an extract with the plan, the rows that the model was made on, and its sites' own past."""
     job, ledgers = intake.job, intake.ledgers_of(list(cleaned.rows["_site"].cat.categories))
     first = job.models.model(job.state.first_model) if job.state.first_model else None
-    report = gate_extract(
-        cleaned,
-        job.plan,
-        reference=job.models.rows(first.rows.reference) if first and first.rows.reference else None,
+    usual = Usual(
         history={site: _latest_rows(ledgers.pop(site)) for site in list(ledgers)},
+        reference=job.models.rows(first.rows.reference) if first and first.rows.reference else None,
         risk=first.equation.risk if first and not cleaned.to_score else None,
     )
-    return replace(report, accepted=extract.accepted if extract else ())
+    return replace(gate_extract(cleaned, job.plan, usual), accepted=extract.accepted if extract else ())
 
 
 def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
@@ -60,17 +61,10 @@ def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
     parts, dated = by_site(entries), job.plan.extract.date is not None
     before = intake.ledgers_of(parts)
     merged = {site: merge(before.pop(site, None), part, dated=dated) for site, part in parts.items()}
-    changes = {
-        site: intake.changes.get(site, Counter())
-        + Counter(
-            new=it.new, corrected=it.corrected, late_outcomes=it.late_outcomes, counted=it.counted_changed
-        )
-        for site, it in merged.items()
-    }
+    changes = {site: intake.changes.get(site, Counter()) + it.changes for site, it in merged.items()}
     files = dict([rows_file(entries)] if len(entries) else [])
-    extract = extract.but(
-        refused=refused, rows_file=next(iter(files), None), problems_file=_list_problems(intake, report)
-    )
+    listed = _list_problems(intake, report)
+    extract = extract.but(refused=refused, rows_file=next(iter(files), None), problems_file=listed)
     tables = {"gate": report.table, "expectations": report.counts, "cleaning": report.notes}
     return Intake(
         job,
@@ -87,6 +81,19 @@ def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
     )
 
 
+@contextmanager
+def in_hand(job: Job, extract: Extract) -> Iterator[None]:
+    """A file in the inbox that ends the process raises nothing, but leaves a mark. Two turn it away."""
+    with ExitStack() as stack:
+        if any(it.arrived for it in job.sources):
+            marks = job.workspace.private_folder(IN_HAND, extract.sha256)
+            if (deaths := len(list(marks.iterdir()))) >= 2:
+                raise InternalError("Two runs died on this file, as for lack of memory. Send it in parts.")
+            (marks / str(deaths)).touch()
+            stack.callback(shutil.rmtree, marks)
+        yield
+
+
 def turned_away(intake: Intake, extract: Extract, error: CalwatchError) -> Intake:
     """Record an error against the file that it came from, of which no row is taken in."""
     site, reason = WHOLE_FILE, str(error)
@@ -95,29 +102,24 @@ def turned_away(intake: Intake, extract: Extract, error: CalwatchError) -> Intak
             site = given_site(extract.site, intake.known_sites)
     if isinstance(error, InternalError) and extract.sha256:
         reason += f" The file is kept as {extract.kept_as}, to be run again."
-    return replace(
-        intake, extracts=(*intake.extracts, extract.but(refused={site: [reason]}, unreadable=True))
-    )
+    refused = extract.but(refused={site: [reason]}, unreadable=True)
+    return replace(intake, extracts=(*intake.extracts, refused))
 
 
 def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:
     """The rows as the ledger takes them. Excluded ones stay, to overrule older values that were usable."""
     if job.plan.extract.id is None:
         # The same line of the same file is the only thing that can be known to be the same patient.
-        lines = pa.array(rows["_line"]).cast(pa.string())
-        rows = rows.assign(
-            _id=pd.array(pc.binary_join_element_wise(extract.sha256[:16], lines, ":"), dtype="str")
-        )
+        ids = pc.binary_join_element_wise(extract.sha256[:16], pa.array(rows["_line"]).cast(pa.string()), ":")
+        rows = rows.assign(_id=pd.array(ids, dtype="str"))
     rows = rows[rows["_id"].notna() & (rows["_status"] != DUPLICATE)]
     order = stamp(extract.rank[0], job.plan_revision, extract.arrival)
     return rows.assign(_kept=rows["_status"] == KEPT, _stamp=order).drop(columns=["_status", "_line"])
 
 
 def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:
-    nights = np.sort(ledger["_night"].to_numpy()[ledger["_kept"]])[-HISTORY_ROWS:]
-    kept: pd.DataFrame = ledger[
-        ledger["_kept"] & (ledger["_night"] >= nights.min(initial=np.iinfo(np.int32).max))
-    ]
+    first = ledger["_night"][ledger["_kept"]].nlargest(HISTORY_ROWS).min()
+    kept: pd.DataFrame = ledger[ledger["_kept"] & (ledger["_night"] >= first)]
     keys = pa.table({"night": kept["_night"], "id": kept["_id"]})
     latest = pc.select_k_unstable(keys, HISTORY_ROWS, [("night", "descending"), ("id", "descending")])
     return kept.take(latest.to_numpy()[::-1]).reset_index(drop=True)

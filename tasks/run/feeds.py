@@ -21,7 +21,7 @@ def _feed(intake: Intake, site: str, ledger: pd.DataFrame) -> Feed:
     today = job.record.today
     if known := job.state.sites.get(site):
         feed = known.feed.but(suspect=_suspect(intake, site, ledger, known.feed.suspect))
-        if site in intake.changes and intake.changes[site]["counted"]:
+        if site in intake.changes and intake.changes[site]["counted_changed"]:
             feed = feed.but(one_look=False)
         if sent:
             feed = feed.but(last_extract=max(feed.last_extract, sent), last_arrival=today, repeats=True)

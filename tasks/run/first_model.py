@@ -46,9 +46,8 @@ def fit(job: Job, parts: Split) -> FirstModel:
         len(training), min(len(training), REFERENCE_ROWS), replace=False
     )
     seen = parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)
-    version = _version(job, development, "fitted").but(
-        n=len(training), events=int(training["_outcome"].sum())
-    )
+    events = int(training["_outcome"].sum())
+    version = _version(job, development, "fitted").but(n=len(training), events=events)
     return _first(new_model(version, seen=seen, reference=training.iloc[np.sort(sample)]), development)
 
 

@@ -70,12 +70,8 @@ def begin(workspace: Workspace, record: Manifest, plan_text: str, sources: Seque
         raise UsageError(f"--as-of {day} is in the future. Give the day that the extract was taken.")
     plan, state = parse_plan(plan_text), current_state(workspace)
     changes = plan_changes(plan_in_force(workspace, state), plan) if record.kind == "run" else []
-    agreed = PlanRecord(
-        name=plan.name, sha256=digest(plan_text.encode()), seed=plan.split.seed, changes=changes
-    )
-    return Job(
-        workspace, record.but(plan=agreed, packages=package_versions()), state, plan, plan_text, sources
-    )
+    it = PlanRecord(name=plan.name, sha256=digest(plan_text.encode()), seed=plan.split.seed, changes=changes)
+    return Job(workspace, record.but(plan=it, packages=package_versions()), state, plan, plan_text, sources)
 
 
 def check_kept(workspace: Workspace, extracts: Sequence[Extract]) -> None:

@@ -27,9 +27,8 @@ class StoredModel:
 
 
 def _model(file: VersionFile, rows: VersionRows, files: dict[str, bytes]) -> StoredModel:
-    return StoredModel(
-        file.id, file.version, file.content, Equation.from_dict(file.version.equation), rows, files
-    )
+    equation = Equation.from_dict(file.version.equation)
+    return StoredModel(file.id, file.version, file.content, equation, rows, files)
 
 
 def new_model(version: Version, **rows: pd.DataFrame) -> StoredModel:

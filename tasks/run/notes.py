@@ -14,12 +14,8 @@ LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", 
 
 def intake_tables(intake: Intake, first: FirstModel | None) -> list[Tables]:
     ledgers = _ledger_table(intake)
-    own = {
-        "rows": rows_table(intake.account),
-        "ledger": ledgers,
-        "notes": notes_table(_notes(intake, first, ledgers)),
-    }
-    return [*intake.tables, own, first.tables if first else {}]
+    own = {"rows": rows_table(intake.account), "notes": notes_table(_notes(intake, first, ledgers))}
+    return [*intake.tables, own, {"ledger": ledgers}, first.tables if first else {}]
 
 
 def notes_table(notes: list[tuple[str, str, str]]) -> pd.DataFrame:

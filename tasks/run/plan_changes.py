@@ -41,10 +41,9 @@ def _binding(plan: Plan) -> dict[str, object]:
         "outcome.column": plan.outcome.column,
         "outcome.follow_up_days": plan.outcome.follow_up_days,
     }
-    modelled = {name for model in (plan.model, *plan.challengers.values()) for name in plan.columns_of(model)}
     for name, column in plan.columns.items():
         settings[f"columns.{name}.type"] = column.type
-        if name in modelled:
+        if name in plan.modelled:
             settings[f"columns.{name}.levels"] = list(column.levels)
             for key in ("transform", "cap", "spline", "if_missing"):
                 settings[f"columns.{name}.{key}"] = getattr(column, key)

@@ -58,6 +58,5 @@ def _seen(site: SiteData, change: Update) -> pd.DataFrame:
     now = site.rows[["_id"]].assign(_fitted=~np.isnan(risk), _score=risk)
     earlier = site.in_use.seen.assign(_fitted=False)
     seen = pd.concat([now, earlier], ignore_index=True).drop_duplicates("_id")
-    return seen.sort_values("_id", ignore_index=True).assign(
-        _site=pd.Categorical([site.name]).repeat(len(seen))
-    )
+    seen["_site"] = pd.Categorical([site.name]).repeat(len(seen))
+    return seen.sort_values("_id", ignore_index=True)

@@ -63,6 +63,5 @@ def refresh(job: Job, manifest: Manifest) -> dict[str, str]:
 
 def clear_inbox(job: Job, manifest: Manifest) -> dict[str, str]:
     """With no model yet, the files wait for those that will make the sample large enough."""
-    return remove_kept(
-        job.workspace, [it for it in job.sources if it.arrived and not manifest.failure], manifest
-    )
+    arrived = [it for it in job.sources if it.arrived and not manifest.failure]
+    return remove_kept(job.workspace, arrived, manifest)

@@ -19,7 +19,7 @@ from tasks.status import Status, status_of
 from tasks.workspace.facts import SiteResult
 from tasks.workspace.files import digest
 from tasks.workspace.manifest import Failure, Manifest
-from tasks.workspace.state import State, apply
+from tasks.workspace.state import apply
 
 
 @dataclass(frozen=True)
@@ -51,47 +51,33 @@ def assemble(
     state = apply(job.state, record)
     status = status_of(state, job.plan, record.today)
     applied = {str(state.first_model)} if state.first_model and (judged or record.extracts) else set()
-    applied |= {it.in_use for name, it in network.state.sites.items() if name in judged or together.evidence}
-    applied |= {
-        it.proposal.version for name, it in network.state.sites.items() if name in judged and it.proposal
-    }
+    for name, site in network.state.sites.items():
+        applied |= {site.in_use} if name in judged or together.evidence else set()
+        applied |= {site.proposal.version} if name in judged and site.proposal else set()
     models = {it.id: it for it in sorted([*map(network.models.model, applied), *new], key=lambda it: it.id)}
     tables = intake_tables(intake, first)
     tables += [{"coefficients": _coefficients(it)} for it in models.values() if it.id != record.first_model]
-    tables += [{"sites": _sites(state, status, list(judged))}] if judged else []
+    lines = [(name, status.sites[name].verdict, state.sites[name]) for name in judged]
+    tables += [{"sites": sites_table(lines)}] if judged else []
     files = dict(intake.files) | {name: content for model in new for name, content in model.files.items()}
     for name, it in judged.items():
         proposal, files = it.judgement.proposal, files | it.files
         tables += [*it.tables, labelled(it.compared, site=name, model=proposal.version) if proposal else {}]
-    manifest = record.but(
-        sites=_results(record, status), models={name: digest(it.content) for name, it in models.items()}
-    )
+    hashes = {name: digest(it.content) for name, it in models.items()}
+    manifest = record.but(sites=_results(record, status), models=hashes)
     return PendingRecord(manifest, stacked([*tables, together.tables]), intake.suites, files, intake.ledgers)
 
 
 def _coefficients(model: StoredModel) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"model": model.id, "term": model.equation.terms, "estimate": model.equation.coefficients}
-    )
-
-
-def _sites(state: State, status: Status, names: list[str]) -> pd.DataFrame:
-    sites = {name: state.sites[name] for name in names}
-    return sites_table(
-        [(name, status.sites[name].verdict, it.evidence, it.waiting_for) for name, it in sites.items()]
-    )
+    equation = model.equation
+    return pd.DataFrame({"model": model.id, "term": equation.terms, "estimate": equation.coefficients})
 
 
 def _results(record: Manifest, status: Status) -> list[SiteResult]:
     """The sites that sent something, were judged or have stalled. A run with no extract lists all."""
     idle = record.kind == "run" and not record.extracts
-    listed = {
-        *record.passed,
-        *record.refusals,
-        *record.judgements,
-        *record.faults,
-        *(status.stalls if record.kind == "run" else ()),
-    }
+    listed = {*record.passed, *record.refusals, *record.judgements, *record.faults}
+    listed |= set(status.stalls if record.kind == "run" else ())
     return [
         SiteResult(
             **vars(site),

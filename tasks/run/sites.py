@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from calcore.inputs import Floats
 from calcore.modelling import Equation
 from calcore.verdict import Tolerance
+from calcore.words import WHOLE
 from expectations.plan import Plan
 from tasks.extracts.cells import positions
 from tasks.extracts.dates import day_number
@@ -122,8 +123,8 @@ def gather(intake: Intake, first: FirstModel | None) -> Network:
         or name in decided
         or name not in job.state.sites
         or site.feed.suspect != job.state.sites[name].feed.suspect
-        or (name in intake.changes and intake.changes[name]["counted"])
-        or (name in state.faults and record.kind == "run")
+        or (name in intake.changes and intake.changes[name]["counted_changed"])
+        or (state.faults.keys() & {name, WHOLE} and record.kind == "run")
     ]
     models = ModelStore(job.workspace, state, new) if new else job.models
     return Network(intake, first, record, state, models, due, intake.ledgers_of(state.sites if due else []))

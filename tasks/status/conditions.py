@@ -11,13 +11,12 @@ from tasks.workspace.state import SiteRecord, State, apply
 def conditions(state: State, status: Status) -> dict[str, str]:
     """All that now calls for attention, by a key that stays the same for as long as it does."""
     found = {}
+    silent = status.stalls.keys() - state.faults
     for name, site in status.sites.items():
         if site.verdict in ("breach", "stalled", "warning"):
-            stall = (
-                f" {status.stalls[name]}" if site.verdict == "stalled" and name not in state.faults else ""
-            )
+            stall = f" {status.stalls[name]}" if site.verdict == "stalled" and name in silent else ""
             found[f"{name}/{site.verdict}"] = sentences.one_line(name, site.verdict) + stall
-        if site.verdict == "breach" and name in status.stalls.keys() - state.faults:
+        if site.verdict == "breach" and name in silent:
             found[f"{name}/silent"] = f"{name}: {status.stalls[name]}"
         if site.proposal:
             stage = "update" if site.proposal.cleared else "proposal"
@@ -29,12 +28,11 @@ def conditions(state: State, status: Status) -> dict[str, str]:
     for name, fault in state.faults.items():
         found[f"{name}/fault"] = f"{name} could not be judged. {fault}"
     for name, it in state.refusals.items():
-        whose = f"{name and f'{name}: '}{', '.join(it.files)}"
+        files = f"{', '.join(it.files)} {'was' if len(it.files) == 1 else 'were'}"
+        text = f"{name and f'{name}: '}{files} refused in run {number_of(it.run_id)}."
         # While the gate refuses a site's nightly files it is one condition. Each unreadable file is news.
         for key in ["", *(f"/{file}" for file in it.files if not it.by_the_gate)]:
-            found[f"{name}/refused{key}"] = (
-                f"{whose} was refused in run {number_of(it.run_id)}. {' '.join(it.reasons)}"
-            )
+            found[f"{name}/refused{key}"] = " ".join([text, *it.reasons])
     return found
 
 

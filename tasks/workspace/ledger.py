@@ -5,6 +5,7 @@ extracts cannot matter. Beside a cleaned row's values, an entry has `_kept` (fal
 values exclude it) and `_stamp`, which orders the extracts.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -87,6 +88,10 @@ class Merged:
     awaiting: int = 0  # of the new and corrected
     late_outcomes: int = 0  # corrections to an outcome that had been due
     counted_changed: bool = True
+
+    @property
+    def changes(self) -> Counter[str]:
+        return Counter({name: it for name, it in vars(self).items() if name != "ledger"})
 
 
 def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) -> Merged:

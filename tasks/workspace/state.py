@@ -154,9 +154,8 @@ def _decided(site: SiteRecord, name: str, decision: PersonsDecision, record: Man
         case Release():
             return _released(site, record, overridden=name in decision.overridden, **signed)
         case Reject():
-            return _logged(site, record, "rejected", decision.versions[name], **signed).but(
-                proposal=None, declined=True
-            )
+            site = site.but(proposal=None, declined=True)
+            return _logged(site, record, "rejected", decision.versions[name], **signed)
         case Rollback():
             back_to, earlier = decision.versions[name], site.earlier_in_use
             site = _logged(

@@ -7,8 +7,8 @@ import pandas as pd
 
 from expectations.plan import parse_plan
 from tasks.extracts.cleaning import clean
-from tasks.extracts.extract import read_extract
 from tasks.extracts.gate.rows import judge_rows
+from tasks.extracts.reading import read_extract
 
 TODAY = date(2026, 1, 1)
 SECTIONS = {

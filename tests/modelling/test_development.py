@@ -19,8 +19,8 @@ from tasks.development import (
     validation_size_table,
 )
 from tasks.extracts.cleaning import clean
-from tasks.extracts.extract import read_extract
 from tasks.extracts.gate.rows import judge_rows
+from tasks.extracts.reading import read_extract
 from tests.modelling.helpers import PREDICTORS, cohort, numbers, plan_with
 
 PUBLISHED = {"intercept": -6, "age": 0.05, "smoker yes": 0.5, "ward B": 0.1, "ward C": 0.2}

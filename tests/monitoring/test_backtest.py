@@ -8,8 +8,8 @@ from calcore.errors import DataRefused, UsageError
 from calcore.modelling import Equation
 from expectations.plan import load_plan, parse_plan
 from tasks.extracts.cleaning import clean
-from tasks.extracts.extract import read_extract
 from tasks.extracts.gate.rows import judge_rows
+from tasks.extracts.reading import read_extract
 from tasks.results.backtest import backtest_tables
 from tasks.results.store import write_tables
 from tests.monitoring.helpers import arrays, site

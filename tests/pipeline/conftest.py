@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import sys
 
 import pytest
@@ -24,3 +25,11 @@ def command(monkeypatch, capsys, root):
         return json.loads(printed.out) if "--json" in words else printed.out + printed.err
 
     return call
+
+
+@pytest.fixture(scope="session")
+def processes():
+    """Each process starts as a fork of one that has done the imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.pipeline.helpers", "tasks.steps", "openpyxl"])
+    return context

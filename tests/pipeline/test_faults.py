@@ -1,6 +1,5 @@
 """Killed runs, a full disk and simultaneous runs leave what running in turn would have."""
 
-import multiprocessing
 import resource
 import time
 from datetime import date, timedelta
@@ -22,14 +21,6 @@ from tests.pipeline.helpers import FEED, SCORED, patients, run, saved
 
 PLAN = FEED + SCORED
 KILLS = 50
-
-
-@pytest.fixture(scope="module")
-def processes():
-    """Each process starts as a fork of one that has done the imports."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.pipeline.helpers"])
-    return context
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import tracemalloc
 from datetime import date, timedelta
 from pathlib import Path
@@ -123,6 +124,33 @@ def test_an_odd_file_is_refused_by_name_with_its_cause_and_leaves_the_inbox(root
     manifest, told = beside_a_sound_file(root)
     assert pd.Series([told]).str.contains(f"{path.name} was refused in run 1.*{cause}").item(), told
     assert [it.site for it in manifest.sites] == ["Sound"] and not path.exists()
+
+
+def night_that_dies_on_large_files(root):
+    class Killed(Steps):
+        def call(self, step, calls, side_by_side=False):
+            if step.__name__ == "gate" and calls[0][1].name.startswith("large"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            return super().call(step, calls, side_by_side)
+
+    inbox.QUIET_SECONDS = -1
+    night(root, Killed())
+
+
+def test_files_that_end_the_process_are_turned_away_at_the_third_try(root, processes):
+    large = [drop(root, f"large {at}.csv", patients(60, at, site="Odd")) for at in range(2)]
+    drop(root, "sound.csv", patients(60, site="Sound"))
+    ends = []
+    for _ in range(5):
+        (process := processes.Process(target=night_that_dies_on_large_files, args=(root,))).start()
+        process.join()
+        ends.append(process.exitcode)
+    assert ends == [-9, -9, -9, -9, 0] and not list((root / "inbox").iterdir())
+    assert list(state_of(root).sites) == ["Sound"]
+    told = str(night(root)[1])
+    assert "large 0.csv, large 1.csv were refused in run 1. Two runs died" in told and "is kept as" in told
+    drop(root, large[0].name, patients(60, 0, site="Odd"))  # the machine has been given more memory
+    assert "Odd" in night(root)[0].judgements
 
 
 def test_millions_of_empty_lines_are_refused_in_little_memory(root):

@@ -15,8 +15,6 @@ from tasks.extracts.draft.text import plan_text
 from tasks.extracts.formats.grid import NUMERIC
 from tasks.extracts.table import RawTable, read_table
 
-__all__ = ["Draft", "draft_plan"]
-
 
 @dataclass(frozen=True)
 class DraftPlan:

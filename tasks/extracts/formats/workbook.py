@@ -58,9 +58,7 @@ def _check_size(path: Path) -> None:
                 cells = width * int(row[1]) if row else 0
                 limits.check_limit(cells, limits.MOST_SHEET_CELLS, "cells between a sheet's corners")
                 if cells > max(limits.MOST_SPARSE_CELLS, 20 * xml.count(b"<c ")):
-                    raise DataRefused(
-                        "A sheet has a stray cell far from its table. Ctrl+End finds it: delete it."
-                    )
+                    raise DataRefused("Delete the stray cell far from a sheet's table: Ctrl+End finds it.")
 
 
 def _chosen_sheet(book: CalamineWorkbook, request: Request) -> tuple[CalamineSheet, list[list[str]]]:

@@ -1,9 +1,6 @@
 """The gate tells data faults from drift. One suite judges the rows, and then another each site."""
 
 import json
-from collections.abc import Mapping
-
-import pandas as pd
 
 from expectations.plan import Plan
 from expectations.rows import rows_suite
@@ -13,22 +10,13 @@ from tasks.extracts.cleaning import Cleaned
 from tasks.extracts.gate.advice import explained
 from tasks.extracts.gate.report import GateReport, GateResult
 from tasks.extracts.gate.rows import cleaning_notes, judge_rows
-from tasks.extracts.gate.sites import Risk, sites_batch
+from tasks.extracts.gate.sites import Usual, sites_batch
 
 
-def gate(
-    cleaned: Cleaned,
-    plan: Plan,
-    *,
-    reference: pd.DataFrame | None,
-    history: Mapping[str, pd.DataFrame],
-    risk: Risk | None,
-) -> GateReport:
-    """`reference` holds rows that the model was fitted on, `history` each site's latest accepted rows in
-    order of night, and `risk` is the model."""
+def gate(cleaned: Cleaned, plan: Plan, usual: Usual) -> GateReport:
     cleaned, counts = judge_rows(cleaned, plan)
     suite, names = sites_suite(plan, to_score=cleaned.to_score), cleaned.rows["_site"].cat.categories
-    found = details(suite, sites_batch(cleaned, plan, history, reference, risk))
+    found = details(suite, sites_batch(cleaned, plan, usual))
     results = [
         GateResult(names[it.site], it.check, it.column, it.status, *explained(it, cleaned, plan))
         for it in found

@@ -24,14 +24,9 @@ def judge_rows(cleaned: Cleaned, plan: Plan) -> tuple[Cleaned, pd.DataFrame]:
     """The rows with a `_status` and no unusable value, and each site's count for each expectation."""
     suite, batch = rows_suite(plan, to_score=cleaned.to_score), _batch(cleaned, plan)
     found = unexpected_rows(suite, batch, as_of=day_number(cleaned.as_of))
-    sites, keys, sound = (
-        pd.Categorical(cleaned.rows["_site"]),
-        batch["_id"].to_numpy(),
-        np.zeros(len(batch), np.int8),
-    )
-    faults = {
-        name: cleaned.faults.get(name, sound).copy() for name in (*plan.inputs, *plan.gate.expectations)
-    }
+    sites, keys = pd.Categorical(cleaned.rows["_site"]), batch["_id"].to_numpy()
+    sound, names = np.zeros(len(batch), np.int8), (*plan.inputs, *plan.gate.expectations)
+    faults = {name: cleaned.faults.get(name, sound).copy() for name in names}
     excluded: dict[str, Whole] = {}
     repeated, counts, sizes = np.empty(0, int), [], sites.value_counts()
     for it, positions in zip(suite.expectations, found, strict=True):
@@ -46,18 +41,14 @@ def judge_rows(cleaned: Cleaned, plan: Plan) -> tuple[Cleaned, pd.DataFrame]:
         for fault in np.unique(faults[about][failed]) if excludes and kind != "unique" else ():
             reason, these = f"{about}: {Fault(fault).words}", failed[faults[about][failed] == fault]
             excluded[reason] = np.append(excluded.get(reason, these[:0]), these)
-        unexpected = np.bincount(sites.codes[failed], minlength=len(sizes))
-        counts += [
-            (site, about, it.expectation_type, n, k)
-            for (site, n), k in zip(sizes.items(), unexpected, strict=True)
-        ]
+        by_site = zip(sites.categories, sizes, sites[failed].value_counts(), strict=True)
+        counts += [(site, about, it.expectation_type, n, unexpected) for site, n, unexpected in by_site]
     rows = _usable(cleaned, plan, faults)
     values = [rows[name].to_numpy() for name in ("_night", "_outcome", *plan.risk_models, *plan.columns)]
     repeats, conflicts = repeats_and_conflicts(keys, repeated, values)
-    first = {RAGGED: np.flatnonzero(cleaned.readers[0].table.ragged), DUPLICATE: repeats}
-    rows["_status"] = _first_reason(
-        first | {f"{plan.extract.id}: {CONFLICT}": conflicts} | excluded, len(rows)
-    )
+    first = {RAGGED: np.flatnonzero(cleaned.table.ragged), DUPLICATE: repeats}
+    first[f"{plan.extract.id}: {CONFLICT}"] = conflicts
+    rows["_status"] = _first_reason(first | excluded, len(rows))
     for name, column in plan.columns.items():
         if column.type == "category":
             codes = np.nan_to_num(rows[name].to_numpy(), nan=-1).astype(np.int16)
@@ -72,9 +63,8 @@ def _batch(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
     ids = numbered(pa.array(cleaned.rows["_id"].array), sites)
     for name, numbers in (("_site", sites), ("_id", ids), ("_patient", sites)):
         fault = cleaned.faults.get(plan.labels.get(name, ""), np.zeros(1))
-        batch[name] = np.where(
-            fault >= Fault.UNKNOWN_CODE, np.inf, np.where(fault >= Fault.MISSING, np.nan, numbers)
-        )
+        readable = np.where(fault >= Fault.MISSING, np.nan, numbers)
+        batch[name] = np.where(fault >= Fault.UNKNOWN_CODE, np.inf, readable)
     return batch
 
 
@@ -99,19 +89,12 @@ def cleaning_notes(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
     """By site and column, how many kept rows were censored or will be imputed; and the lines skipped."""
     sites, kept = pd.Categorical(cleaned.rows["_site"]), (cleaned.rows["_status"] == KEPT).to_numpy()
     whole_file = sites.categories[0] if len(sites.categories) == 1 else WHOLE
-    notes = [
-        (whole_file, "", f"skipped: {kind}", count)
-        for kind, count in cleaned.readers[0].table.skipped.items()
-    ]
-    modelled = {name for model in (plan.model, *plan.challengers.values()) for name in plan.columns_of(model)}
+    notes = [(whole_file, "", f"skipped: {kind}", count) for kind, count in cleaned.table.skipped.items()]
     for name, column in cleaned.faults.items():
-        rows = np.flatnonzero((column != Fault.NONE) & kept)
-        keys, counts = np.unique(
-            sites.codes[rows].astype(np.int32) * len(Fault) + column[rows], return_counts=True
-        )
-        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+        rows, fate = (column != Fault.NONE) & kept, ", imputed" if name in plan.modelled else ", left empty"
+        keys = sites.codes[rows].astype(np.int32) * len(Fault) + column[rows]
+        for key, count in zip(*np.unique(keys, return_counts=True), strict=True):
             site, fault = sites.categories[key // len(Fault)], Fault(key % len(Fault))
-            fate = "" if fault == Fault.CENSORED else ", imputed" if name in modelled else ", left empty"
-            notes.append((site, name, fault.words + fate, count))
+            notes.append((site, name, fault.words + fate * (fault != Fault.CENSORED), count))
     table = pd.DataFrame(notes, columns=["site", "column", "note", "rows"])
     return table.astype({"site": "str", "column": "str", "note": "str", "rows": "int64"})

@@ -1,6 +1,7 @@
 """The batch that the sites' suite judges: an extract, its sites' accepted rows, and the model's own."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,18 @@ from expectations.plan import Plan
 from tasks.extracts.cells import Fault, positions
 from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, Cleaned
 
-Risk = Callable[[pd.DataFrame], Floats]
+
+@dataclass(frozen=True)
+class Usual:
+    """What an extract is compared with."""
+
+    history: Mapping[str, pd.DataFrame]  # each site's latest accepted rows, in order of night
+    reference: pd.DataFrame | None  # rows that the model was fitted on
+    risk: Callable[[pd.DataFrame], Floats] | None  # the model
 
 
-def sites_batch(
-    cleaned: Cleaned,
-    plan: Plan,
-    history: Mapping[str, pd.DataFrame],
-    reference: pd.DataFrame | None,
-    risk: Risk | None,
-) -> pd.DataFrame:
+def sites_batch(cleaned: Cleaned, plan: Plan, usual: Usual) -> pd.DataFrame:
+    history, reference, risk = usual.history, usual.reference, usual.risk
     rows, sites = cleaned.rows, cleaned.rows["_site"].cat
     own, status = _numbers(rows, plan, EXTRACT, sites.codes.to_numpy()), rows["_status"]
     kept, repeat = (status == KEPT).to_numpy(), (status == DUPLICATE).to_numpy()
@@ -44,33 +47,25 @@ def sites_batch(
                 own["_night"][again] = np.minimum(parts[-1]["_night"][at[at >= 0]], own["_night"][again] - 1)
     if reference is not None:
         parts.append(_numbers(reference, plan, REFERENCE, pd.Categorical(reference["_site"]).codes))
-    columns = {
-        name: np.concatenate([it.get(name, np.zeros(len(it["_night"]), values.dtype)) for it in parts])
-        if len(parts) > 1
-        else values
-        for name, values in own.items()
-    }
-    return pd.DataFrame(columns, copy=False)
+    sized = [(it, len(it["_night"])) for it in parts]
+    for name, values in own.items() if len(parts) > 1 else ():
+        own[name] = np.concatenate([it.get(name, np.zeros(n, values.dtype)) for it, n in sized])
+    return pd.DataFrame(own, copy=False)
 
 
 def _numbers(rows: pd.DataFrame, plan: Plan, source: int, site: np.ndarray) -> Arrays:
     """Each column as numbers, a category as its level's position. An outcome that is not due is NaN."""
-    arrays: Arrays = {
-        "_source": np.full(len(rows), source, np.int8),
-        "_site": np.full(len(rows), site, np.int16),
-    }
-    arrays |= {"_night": np.array(rows["_night"], np.float64), "_due": rows["_due"].to_numpy(bool)}
+    arrays: Arrays = {"_night": np.array(rows["_night"], np.float64), "_due": rows["_due"].to_numpy(bool)}
+    arrays |= {"_source": np.full(len(rows), source, np.int8), "_site": np.full(len(rows), site, np.int16)}
     for name in (*plan.columns, *reversed(plan.risk_models)):
         if name not in rows:  # the plan has gained it since
             values = np.full(len(rows), np.nan)
         elif name in plan.columns and (levels := plan.columns[name].levels):
             column, at = pd.Categorical(rows[name]), {level: at for at, level in enumerate(levels)}
-            values = np.array([*(at.get(it, np.nan) for it in column.categories), np.nan], np.float32)[
-                column.codes
-            ]
+            known = [at.get(level, np.nan) for level in column.categories]
+            values = np.array([*known, np.nan], np.float32)[column.codes]
         else:
             values = rows[name].to_numpy(np.float64)
         arrays[plan.labels[name]] = values
-    return arrays | {
-        plan.outcome.column: np.where(arrays["_due"], rows["_outcome"].to_numpy(np.float32), np.nan)
-    }
+    arrays[plan.outcome.column] = np.where(arrays["_due"], rows["_outcome"].to_numpy(np.float32), np.nan)
+    return arrays
