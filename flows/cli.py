@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from calcore.errors import CalwatchError
+from calcore.errors import CalwatchError, UsageError
 from flows.commands.audit import history, reproduce, verify
 from flows.commands.check import check
 from flows.commands.decide import reject, release, rollback
@@ -38,8 +38,11 @@ for command in COMMANDS:
 
 def main() -> None:
     from tasks.failures import attempt, or_raise
+    from tasks.workspace.files import legible
 
     try:
+        for word in (it for it in sys.argv[1:] if legible(it) != it):  # Prefect and Arrow take only text
+            raise UsageError(f"{legible(word)} holds bytes that are not UTF-8. Rename it, or type it again.")
         or_raise(attempt(None, app))
     except CalwatchError as error:
         code = Exit.after(error)

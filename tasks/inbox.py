@@ -1,7 +1,6 @@
 """Which files in `inbox/` are extracts and completely written, and their removal once they are kept."""
 
 import fcntl
-import os
 import shutil
 import signal
 import time
@@ -12,7 +11,7 @@ from datetime import UTC, date, datetime
 from itertools import accumulate
 from pathlib import Path
 
-from tasks.workspace.files import digest, file_digest
+from tasks.workspace.files import digest, file_digest, legible
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 
@@ -41,11 +40,6 @@ class Source:
     def name(self) -> str:
         name = legible(self.path.name)
         return name if name == self.path.name else name[-80:]  # or it might now be too long for a file
-
-
-def legible(name: str) -> str:
-    """A name from the file system, where it may hold bytes that are not text."""
-    return os.fsencode(name).decode(errors="replace")
 
 
 def waiting_files(workspace: Path) -> list[Source]:

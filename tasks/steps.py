@@ -10,6 +10,7 @@ from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
 from calcore.errors import CalwatchError, DataRefused, Unavailable
+from tasks.extracts.gate.report import GateReport
 from tasks.failures import attempt
 from tasks.run import decision, evaluation, extracts, first_model, keeping, network, proposals, record, sites
 from tasks.run.publish import clear_inbox, publish, refresh
@@ -45,21 +46,25 @@ def _task(
         if isinstance(result, CalwatchError):
             name = "Refused" if isinstance(result, DataRefused) else "Fault"
             return Failed(name=name, message=str(result), data=StepResult(result))
-        name = ends(result) or "Completed"
-        return (Failed if name in ALARMING else Completed)(name=name, data=StepResult(result))
+        name, _, why = (ends(result) or "Completed").partition(": ")
+        return (Failed if name in ALARMING else Completed)(name=name, message=why, data=StepResult(result))
 
     return declared
 
 
 def _verdict(evidence: Evidence | None) -> str | None:
-    return VERDICTS[evidence.verdict].label if evidence else None
+    return "{0.label}: {0.meaning}".format(VERDICTS[evidence.verdict]) if evidence else None
+
+
+def _gated(report: GateReport) -> str:
+    return f"Refused: at {', '.join(report.refused)}" if report.refused else "Passed"
 
 
 TASKS = [
     _task(keeping.keep, "keep {source.name}", **RETRIED),
     _task(extracts.read, "read {extract.name}", **RETRIED),
     _task(extracts.clean, "clean {extract.name}"),
-    _task(extracts.gate, "gate {extract.name}", lambda report: "Refused" if report.refused else "Passed"),
+    _task(extracts.gate, "gate {extract.name}", _gated),
     _task(extracts.enter, "enter {extract.name}"),
     _task(first_model.split, "split"),
     _task(first_model.fit, "fit"),
@@ -74,6 +79,6 @@ TASKS = [
     _task(network.judge_network, "judge the network", lambda together: _verdict(together.evidence)),
     _task(record.assemble, "assemble the record"),
     _task(publish, "publish", lambda _: "Recorded"),
-    _task(refresh, "refresh the pages", lambda faults: faults and "Fault"),
-    _task(clear_inbox, "clear the inbox", lambda faults: faults and "Fault"),
+    _task(refresh, "refresh the pages", lambda faults: faults and f"Fault: {', '.join(faults)}"),
+    _task(clear_inbox, "clear the inbox", lambda faults: faults and f"Fault: {', '.join(faults)}"),
 ]

@@ -46,12 +46,8 @@ def check(
     warnings = [f"{name}: {text}" for name, _, text in intake.notes]
     reasons = rows_table(intake.account).groupby(["fate", "reason"], as_index=False)[["rows"]].sum()
     if as_json:
-        found = {
-            "rows": record.rows.model_dump(),
-            "reasons": reasons.to_dict("records"),
-            "warnings": warnings,
-        }
-        show_json({"passed": not record.refused} | found | {"refusals": refusals(record)})
+        found = {"rows": record.rows.model_dump(), "reasons": reasons.to_dict("records")}
+        show_json({"passed": not record.refused, **found, "warnings": warnings, "refusals": refusals(record)})
     else:
         say("The gate refuses this extract." if record.refused else "The gate passes this extract.", "bold")
         if len(reasons):

@@ -7,10 +7,10 @@ from calcore.errors import Unavailable
 from tasks.extracts import limits
 from tasks.extracts.dates import date_in_name
 from tasks.extracts.table import cannot_open
-from tasks.inbox import Source, legible
+from tasks.inbox import Source
 from tasks.run.job import Job
 from tasks.workspace.chain import manifests, number_of
-from tasks.workspace.files import PRIVATE_FILE, file_digest, move_into_place
+from tasks.workspace.files import PRIVATE_FILE, file_digest, legible, move_into_place
 from tasks.workspace.layout import NO_ROOM
 from tasks.workspace.manifest import Extract
 

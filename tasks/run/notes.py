@@ -43,9 +43,8 @@ def _notes(intake: Intake, first: FirstModel | None, ledgers: pd.DataFrame) -> l
             notes.append((site, "ledger", f"{text} Make each extract reach back past follow-up and lag."))
         if late:
             text = f"Outcomes that changed after they were due: {late:,}."
-            notes.append(
-                (site, "ledger", f"{text} If that is usual, outcome.reporting_lag_days is too short.")
-            )
+            text += " If that is usual, outcome.reporting_lag_days is too short."
+            notes.append((site, "ledger", text))
     for (_, site, _, reason), count in intake.account.items():
         if reason == CLASH:
             text = f"Rows set aside because two extracts of one date disagree on them: {count:,}."

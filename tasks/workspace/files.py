@@ -39,3 +39,8 @@ def write_whole(target: Path, content: bytes, *, staging: Path, mode: int) -> No
         file.write(content)
     Path(name).chmod(mode)
     move_into_place(Path(name), target)
+
+
+def legible(name: str) -> str:
+    """A name from the file system, where it may hold bytes that are not text."""
+    return os.fsencode(name).decode(errors="replace")

@@ -1,5 +1,6 @@
 """The installed command on a real Prefect server: its output, its exit statuses, and what it lets out."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -124,6 +125,7 @@ def test_a_failed_fit_and_a_fault_in_the_code_say_what_happened(story):
     assert history(root, "select state_type, state_name from flow_run order by start_time") == [
         ("COMPLETED", name) for name in ("Fault", "Completed", "Refused", "Fault")
     ]
+    assert history(root, "select name from task_run_state where message = 'at Third'") == [("Refused",)]
     failed = history(root, "select name, state_name from task_run where state_type = 'FAILED'")
     assert {("decide Fifth", "Fault"), ("decide Other", "Breach"), ("gate mixed.csv", "Refused")} <= set(
         failed
@@ -163,6 +165,8 @@ def test_a_wrong_plan_or_call_exits_2_before_anything_is_made(tmp_path):
     extract = saved(patients(5), tmp_path / "extract.csv")
     assert "subgroups" in calwatch("run", "plan.yaml", extract, "--json", cwd=tmp_path, status=2)["error"]
     assert "does not exist" in calwatch("run", "plan.yaml", "absent.csv", cwd=tmp_path, status=2)
+    odd = saved(patients(5), tmp_path / os.fsdecode(b"Z\xfcrich.csv"))
+    assert "Rename it" in calwatch("run", "plan.yaml", odd, cwd=tmp_path, status=2)
     assert "not a workspace" in calwatch("history", cwd=tmp_path, status=2)
     assert not (tmp_path / "workspace").exists()
 
