@@ -106,12 +106,8 @@ def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_jso
     home = Workspace.existing(workspace)
     manifest = read_manifest(home, find_run(home, run_id))
     again = (replay if manifest.kind == "backtest" else work)(job_of(home, manifest), Steps())
-    found, now = differences(home, manifest, again), package_versions()
-    upgraded = [
-        f"{name} {was} is now {now.get(name)}"
-        for name, was in manifest.packages.items()
-        if now.get(name) != was
-    ]
+    found, then, now = differences(home, manifest, again), manifest.packages, package_versions()
+    upgraded = [f"{it} {was} is now {now[it]}" for it, was in then.items() if now.get(it, was) != was]
     if as_json:
         show_json({"run_id": manifest.run_id, "ok": not found, "differences": found, "packages": upgraded})
     elif found:

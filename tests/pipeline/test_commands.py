@@ -125,7 +125,9 @@ def test_a_failed_fit_and_a_fault_in_the_code_say_what_happened(story):
     assert history(root, "select state_type, state_name from flow_run order by start_time") == [
         ("COMPLETED", name) for name in ("Fault", "Completed", "Refused", "Fault")
     ]
-    assert history(root, "select name from task_run_state where message = 'at Third'") == [("Refused",)]
+    assert history(root, "select name from task_run_state where message = 'at Fourth, Third'") == [
+        ("Refused",)
+    ]
     failed = history(root, "select name, state_name from task_run where state_type = 'FAILED'")
     assert {("decide Fifth", "Fault"), ("decide Other", "Breach"), ("gate mixed.csv", "Refused")} <= set(
         failed
