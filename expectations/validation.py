@@ -11,6 +11,7 @@ from great_expectations.expectations.expectation import Expectation
 
 # Great Expectations keeps its context, and the batch in it, in globals.
 _ONE_AT_A_TIME = threading.Lock()
+LARGE = 500_000
 POSITIONS = {"result_format": "COMPLETE", "partial_unexpected_count": 0}
 POSITIONS |= {"exclude_unexpected_values": True, "return_unexpected_index_query": False}
 
@@ -45,6 +46,9 @@ def _validate(expectations: list[Expectation], table: pd.DataFrame, form: Any, *
     with _ONE_AT_A_TIME:
         batch, suite = _batches().get_batch({"dataframe": table}), gx.ExpectationSuite("gate", numbered)
         results = batch.validate(suite, result_format=form, expectation_parameters=given).results
+        if len(table) > LARGE:  # a context keeps its last table, until another takes its place
+            _batches.cache_clear()
+            _batches()
     for result in results:
         # An expectation that could not run is returned like one that failed, and says nothing of the data.
         if result.exception_info.get("raised_exception", bool(result.exception_info)):

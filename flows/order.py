@@ -18,8 +18,8 @@ def work(job: Job, steps: Steps) -> PendingRecord:
     if job.state.first_model is None and intake.ledgers:
         steps.say("Making the first model")
         try:
-            parts = steps.one(split, intake) if job.plan.model.predictors else None
-            first = steps.one(fit, job, parts) if parts else steps.one(adopt, job)
+            fitted = job.plan.model.predictors
+            first = steps.one(fit, job, steps.one(split, intake)) if fitted else steps.one(adopt, job)
         except CalwatchError as error:
             return without_effect(intake, None, {}, local(error))
     return judge(intake, first, steps)

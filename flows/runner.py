@@ -1,5 +1,6 @@
 """Run steps as Prefect tasks, and the sites' side by side: on threads, or on a local Dask cluster."""
 
+import gc
 import inspect
 import logging
 import os
@@ -28,6 +29,8 @@ class PrefectSteps(Steps):
         self, step: Callable[..., Result], calls: Sequence[Sequence[Any]], side_by_side: bool = False
     ) -> list[Result | CalwatchError]:
         task: Any = next(it for it in TASKS if it.name == step.__name__)
+        if task.name in ("read", "enter", "split", "gather"):
+            gc.collect()  # finished tasks and validations hold rows in cycles, and these steps make more
         # Dask would turn the annotation into a plain tuple. A site's own arguments are quick to search.
         wrap = _opaque if not side_by_side or isinstance(self.runner, ThreadPoolTaskRunner) else lambda it: it
         named = [inspect.signature(task.fn).bind(*map(wrap, args)).arguments for args in calls]
