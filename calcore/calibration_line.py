@@ -1,14 +1,15 @@
 """The logistic regression of outcome on logit(risk), from which intercept and slope are read."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
-from calcore.estimate import Estimate, normal_estimate, two_sided_p
-from calcore.inputs import limited_logit
+from calcore.estimate import Estimate, normal_estimate
+from calcore.inputs import Floats, limited_logit
 from calcore.logistic import LogisticFit, fit_logistic
 from calcore.tally import Tally
 
@@ -24,10 +25,24 @@ def fit_level(tally: Tally, start: ArrayLike) -> LogisticFit:
     return fit_logistic(constant, tally.events, tally.trials, offset=tally.logit, start=start)
 
 
+def _terms(tally: Tally) -> Floats:
+    return np.stack((np.ones(tally.risk.size), tally.logit))
+
+
 def fit_joint(tally: Tally, start: ArrayLike) -> LogisticFit:
     """Fit logit P(y) = a + b logit(risk)."""
-    design = np.stack((np.ones(tally.risk.size), tally.logit)).T
-    return fit_logistic(design, tally.events, tally.trials, start=start)
+    return fit_logistic(_terms(tally).T, tally.events, tally.trials, start=start)
+
+
+def _over_patients(fit: LogisticFit, tally: Tally) -> LogisticFit:
+    """With repeats, the sandwich covariance. It is never taken to be less than that of independent rows."""
+    if tally.repeats is None or not fit.converged:
+        return fit
+    terms = _terms(tally)[: len(fit.coefficients)]
+    fitted = expit(fit.coefficients @ terms + tally.logit * (len(terms) == 1))
+    sandwich = fit.covariance @ tally.covariance(terms * (1 - fitted), terms * -fitted) @ fit.covariance
+    scale = np.sqrt(np.maximum(fit.covariance.diagonal() / np.maximum(sandwich.diagonal(), 1e-300), 1))
+    return replace(fit, covariance=fit.covariance if scale.min() > 1 else sandwich * np.outer(scale, scale))
 
 
 def log_loss_sum(tally: Tally) -> np.ndarray:
@@ -57,13 +72,13 @@ def _wald(fit: LogisticFit, term: int, reason: str | None, level: float) -> Esti
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationLine:
-    """Both fits, with likelihood-ratio tests of intercept 0 and of slope 1."""
+    """Both fits. `covariance` and `deviance` are the joint one's."""
 
     intercept: Estimate
     slope: Estimate
     joint_intercept: Estimate
-    intercept_p: float
-    slope_p: float
+    covariance: Floats = field(compare=False, repr=False)
+    deviance: float
 
     @classmethod
     def of(cls, tally: Tally, level: float = 0.95) -> Self:
@@ -75,13 +90,12 @@ class CalibrationLine:
             start = fit_joint(cells, [shift[0], 1]).coefficients
         alone = fit_level(tally, shift)
         joint = fit_joint(tally, [alone.coefficients[0], 1] if start is None else start)
-        drops = -np.diff([2 * log_loss_sum(tally), alone.deviance, joint.deviance])
-        intercept_p, slope_p = (two_sided_p(math.sqrt(max(drop, 0))) for drop in drops)
+        alone, joint = _over_patients(alone, tally), _over_patients(joint, tally)
         no_slope = _why_no_slope(tally)
         return cls(
             intercept=_wald(alone, 0, tally.one_sided, level),
             slope=_wald(joint, 1, no_slope, level),
             joint_intercept=_wald(joint, 0, no_slope, level),
-            intercept_p=intercept_p,
-            slope_p=slope_p,
+            covariance=joint.covariance,
+            deviance=float(joint.deviance),
         )

@@ -1,14 +1,20 @@
 """Check outcomes, risks and options once, and refuse what would have to be guessed at."""
 
+from numbers import Real
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from calcore.errors import InvalidPredictions, UsageError
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 # Wherever a logarithm is taken, a risk is kept this far from 0 and 1.
 LIMIT = 1e-7
+# A 0 or a 1 was rounded, and stands for a risk that is at most this far from it.
+WIDEST_STAND_IN = 0.005
 # A risk may pass 0 or 1 by this much, which is what single-precision arithmetic can leave.
 ROUNDING = 1e-6
 
@@ -80,14 +86,29 @@ def check_risk(risk: ArrayLike) -> Floats:
     return values.clip(0, 1)
 
 
-def check_predictions(outcome: ArrayLike, risk: ArrayLike) -> tuple[Floats, Floats]:
+def check_aligned(*columns: Any) -> None:
+    """Rows are paired by position. Refuse pandas columns whose own labels would pair them otherwise."""
+    first, *others = [it.index for it in columns if hasattr(getattr(it, "index", None), "equals")] or [None]
+    for other in others:
+        if len(other) == len(first) and not other.equals(first) and other.isin(first).all():
+            raise InvalidPredictions(
+                "Two columns have the same index labels in different orders, so their rows would be paired "
+                "wrongly. Put them in one order first, as in `risk.loc[outcome.index]`. If they are in one "
+                "order already, pass `.to_numpy()`."
+            )
+
+
+def check_predictions(outcome: ArrayLike, risk: ArrayLike, *beside: Any) -> tuple[Floats, Floats]:
     """Return outcomes and risks as float arrays of one length, which may be zero.
+
+    Any columns that come `beside` them must be in the same order.
 
     Examples
     --------
     >>> check_predictions([True, False], [0.5, 1 + 1e-9])
     (array([1., 0.]), array([0.5, 1. ]))
     """
+    check_aligned(outcome, risk, *beside)
     outcome, risk = check_outcome(outcome), check_risk(risk)
     if outcome.size != risk.size:
         raise InvalidPredictions(
@@ -96,26 +117,57 @@ def check_predictions(outcome: ArrayLike, risk: ArrayLike) -> tuple[Floats, Floa
     return outcome, risk
 
 
-def check_fraction(value: ArrayLike, name: str) -> None:
-    """Refuse an option, such as a threshold or a confidence level, that is not inside 0 to 1."""
-    values = np.asarray(value, dtype=np.float64)
-    if not ((values > 0) & (values < 1)).all():
+def check_fraction(value: Any, name: str) -> None:
+    """Refuse an option, such as a threshold or a confidence level, that is not one number inside 0 to 1."""
+    if not isinstance(value, Real):
+        several = " For several, use `decision_curve(..., thresholds=)`." * (name == "threshold")
+        raise UsageError(f"{name} must be one number, and this is a {type(value).__name__}.{several}")
+    if not 0 < float(value) < 1:
         raise UsageError(f"{name} must be above 0 and below 1. Write a percentage as a fraction: 5% is 0.05.")
 
 
 def check_thresholds(thresholds: ArrayLike) -> Floats:
     """Return thresholds as a row of floats. A grid may start at 0, where everyone is treated."""
     values = np.asarray(thresholds, dtype=np.float64).ravel()
-    check_fraction(values[values != 0], "A threshold")
+    for value in values[~((values >= 0) & (values < 1))]:
+        check_fraction(value, "A threshold")
     return values
 
 
-def limited(risk: ArrayLike) -> Floats:
+class StandIns(NamedTuple):
+    """The risks that 0 and 1 stand for, wherever a logarithm is taken."""
+
+    zero: float = LIMIT
+    one: float = 1 - LIMIT
+
+    @classmethod
+    def of(cls, risk: Floats) -> "StandIns":
+        """Half way to the nearest other risk, within 0.005 and 1e-7 of the end.
+
+        Examples
+        --------
+        >>> StandIns.of(np.array([0, 0.002, 0.3, 1]))
+        StandIns(zero=0.001, one=0.995)
+        """
+        gaps = np.array([risk.min(where=risk > 0, initial=1), 1 - risk.max(where=risk < 1, initial=0)])
+        low, high = (gaps / 2).clip(LIMIT, WIDEST_STAND_IN).tolist()
+        return cls(low, 1 - high)
+
+    def rounded(self) -> "StandIns":
+        """To one digit, for storing with a model: twice the exact value is a patient's risk."""
+        return StandIns(float(f"{self.zero:.0e}"), 1 - float(f"{1 - self.one:.0e}"))
+
+
+def limited(risk: ArrayLike, stand_ins: StandIns | None = None) -> Floats:
     """Risks kept within [1e-7, 1 - 1e-7], so that their logarithms are finite."""
-    return np.asarray(risk, dtype=np.float64).clip(LIMIT, 1 - LIMIT)
+    values = np.asarray(risk, dtype=np.float64)
+    kept = values.clip(LIMIT, 1 - LIMIT)
+    if stand_ins:
+        kept[values == 0], kept[values == 1] = stand_ins
+    return kept
 
 
-def limited_logit(risk: ArrayLike) -> Floats:
+def limited_logit(risk: ArrayLike, stand_ins: StandIns | None = None) -> Floats:
     """The log-odds of limited risks.
 
     Examples
@@ -123,11 +175,11 @@ def limited_logit(risk: ArrayLike) -> Floats:
     >>> limited_logit([0, 0.5, 1]).round(1)
     array([-16.1,   0. ,  16.1])
     """
-    kept = limited(risk)
+    kept = limited(risk, stand_ins)
     return np.log(kept / (1 - kept))
 
 
 def log_losses(outcome: Floats, risk: Floats) -> Floats:
     """Minus the log of the chance that each patient's risk gave to what happened."""
-    kept = limited(risk)
+    kept = limited(risk, StandIns.of(risk))
     return -np.log(np.where(outcome == 1, kept, 1 - kept))

@@ -12,7 +12,7 @@ array([0.25])
 import json
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from scipy.special import expit
 from calcore.calibration_line import SEPARATION, CalibrationLine
 from calcore.errors import FitError, UsageError
 from calcore.estimate import Estimate
-from calcore.inputs import Floats, check_risk, limited_logit
+from calcore.inputs import Floats, StandIns, check_risk, limited_logit
 from calcore.logistic import fit_logistic
 from calcore.tally import Tally
 
@@ -36,6 +36,11 @@ class Recalibrator(ABC):
     kind: ClassVar[str]
     n: int = 0
     events: int = 0
+    stand_ins: StandIns = field(default_factory=StandIns, repr=False)  # for risks of 0 and 1, as in the fit
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stand_ins", StandIns(*self.stand_ins))  # JSON gives a list
+        _require(0 < self.stand_ins.zero < self.stand_ins.one < 1, "stand-ins between 0 and 1")
 
     @classmethod
     def fit(cls, outcome: ArrayLike, risk: ArrayLike) -> Self:
@@ -43,7 +48,9 @@ class Recalibrator(ABC):
         tally = Tally.of(outcome, risk)
         if tally.one_sided:
             raise FitError(f"No correction can be fitted: there are {tally.one_sided}.")
-        return cls(n=tally.n, events=int(tally.observed), **cls._parameters(tally))
+        stand_ins = StandIns.of(tally.risk).rounded()
+        parameters = cls._parameters(replace(tally, stand_ins=stand_ins))
+        return cls(n=tally.n, events=int(tally.observed), stand_ins=stand_ins, **parameters)
 
     def apply(self, risk: ArrayLike) -> Floats:
         """The corrected risks."""
@@ -98,6 +105,7 @@ class Intercept(Recalibrator):
     intercept: float
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _require(math.isfinite(self.intercept), "a finite intercept")
 
     @staticmethod
@@ -105,7 +113,7 @@ class Intercept(Recalibrator):
         return {"intercept": _fitted(CalibrationLine.of(tally).intercept)}
 
     def _map(self, risk: Floats) -> Floats:
-        return expit(self.intercept + limited_logit(risk))
+        return expit(self.intercept + limited_logit(risk, self.stand_ins))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +125,7 @@ class Platt(Recalibrator):
     slope: float
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _require(
             math.isfinite(self.intercept) and 0 < self.slope < math.inf, "an intercept, and a slope above 0"
         )
@@ -127,7 +136,7 @@ class Platt(Recalibrator):
         return {"intercept": _fitted(line.joint_intercept), "slope": _rising(_fitted(line.slope))}
 
     def _map(self, risk: Floats) -> Floats:
-        return expit(self.intercept + self.slope * limited_logit(risk))
+        return expit(self.intercept + self.slope * limited_logit(risk, self.stand_ins))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +147,7 @@ class Temperature(Recalibrator):
     temperature: float
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _require(0 < self.temperature < math.inf, "a temperature above 0")
 
     @staticmethod
@@ -150,7 +160,7 @@ class Temperature(Recalibrator):
         return {"temperature": 1 / _rising(float(fit.coefficients[0]))}
 
     def _map(self, risk: Floats) -> Floats:
-        return expit(limited_logit(risk) / self.temperature)
+        return expit(limited_logit(risk, self.stand_ins) / self.temperature)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,6 +175,7 @@ class Isotonic(Recalibrator):
     corrected: tuple[float, ...]
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         risks, corrected = check_risk(self.risks), check_risk(self.corrected)
         rising = (np.diff(risks) > 0).all() and (np.diff(corrected) >= 0).all()
         _require(

@@ -1,25 +1,32 @@
 """The verdict on one look at a set of patients. Read nightly it raises false alarms: see `monitor`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from calcore.calibration_line import SAME_RISK, SEPARATION, CalibrationLine
+from calcore.chance import level_p, slope_p
 from calcore.errors import UsageError
-from calcore.estimate import Estimate, normal_quantile
-from calcore.inputs import check_fraction
+from calcore.estimate import Estimate, normal_estimate, normal_quantile
+from calcore.inputs import Floats, check_fraction
 from calcore.tally import Tally
 
 Verdict = Literal["breach", "warning", "ok", "too_few_events"]
 Moved = Literal["level", "spread", "both"]
 
+ALPHA = 0.05
+# No verdict rests on fewer patients.
+FEWEST_PATIENTS = 10
 # Fewer events or non-events than this can show a breach, but cannot earn an `ok`.
 FEWEST_EVENTS = 50
 # With fewer, chance alone often puts every event above every non-event.
 FEWEST_TO_TRUST_SEPARATION = 5
+# A real threshold whose odds are not known to within this factor is not worth giving.
+VAGUEST_THRESHOLD = 4.0
 
 
 @dataclass(frozen=True)
@@ -55,24 +62,36 @@ def _furthest(estimate: Estimate, ideal: float) -> float | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Look:
-    """A verdict, with the evidence behind it."""
+    """A verdict, with the evidence behind it.
+
+    `n` counts rows, and `observed` and `expected` those with the event. `events` counts patients with it.
+    """
 
     verdict: Verdict
     n: int
+    patients: int
     events: int
+    observed: int
     expected: float
     intercept: Estimate
     slope: Estimate
     joint_intercept: Estimate
+    covariance: Floats = field(compare=False, repr=False)  # of the joint intercept and the slope
     intercept_outside: bool  # estimated to be outside tolerance
     slope_outside: bool
-    intercept_breached: bool  # and beyond chance
+    intercept_breached: bool  # and off by over half of it, beyond chance
     slope_breached: bool
+    p: float  # of the clearer of those two faults, doubled for there being two
     near: bool  # enough events, and the 90% intervals lie within twice the tolerance
 
     @property
     def outside(self) -> bool:
         return self.intercept_outside or self.slope_outside
+
+    @property
+    def understates(self) -> bool:
+        """Whether the risks are too low on the whole."""
+        return (self.intercept.value or self.observed - self.expected) > 0
 
     @property
     def fault(self) -> Moved:
@@ -84,14 +103,24 @@ class Look:
             return "both" if level and spread else "level" if level else "spread"
         return "spread" if _distance(self.slope, 1) > _distance(self.intercept, 0) else "level"
 
-    def real_threshold(self, threshold: float | None, *, level_only: bool = False) -> float | None:
-        """The true risk of a patient whom the model puts at the threshold, if a higher risk is shown to
-        go with more events. With `level_only`, the slope is taken to be 1."""
-        intercept = (self.intercept if level_only else self.joint_intercept).value
-        slope = 1 if level_only else self.slope.value
-        if not threshold or intercept is None or slope is None or not (level_only or self.slope.side > 0):
-            return None
-        return float(expit(intercept + slope * logit(threshold)).clip(1e-7, 1 - 1e-7))
+    def real_threshold(self, threshold: float | None, *, level_only: bool = False) -> Estimate:
+        """The true risk of a patient whom the model puts at the threshold, where these rows can tell.
+
+        With `level_only`, the slope is taken to be 1.
+        """
+        if not threshold:
+            return Estimate(value=None, reason="no threshold")
+        at, shift = np.array([1, logit(threshold)]), self.intercept
+        if not level_only:
+            a, b = self.joint_intercept.value, self.slope.value
+            if a is None or b is None or self.slope.side <= 0:
+                return Estimate(value=None, reason="a higher risk is not shown to go with more events")
+            shift = normal_estimate(at @ [a, b - 1], math.sqrt(at @ self.covariance @ at), shift.level)
+        ends = np.array([shift.value, shift.low, shift.high], dtype=float)
+        if not ends[2] - ends[1] <= 2 * math.log(VAGUEST_THRESHOLD):
+            return Estimate(value=None, reason="too few events")
+        value, low, high = expit(at[1] + ends).clip(1e-7, 1 - 1e-7).tolist()
+        return Estimate(value=value, low=low, high=high, level=shift.level)
 
     @property
     def intercept_not_excluded(self) -> float | None:
@@ -104,54 +133,71 @@ class Look:
         return _furthest(self.slope, 1)
 
 
-def judge(tally: Tally, line: CalibrationLine, tolerance: Tolerance, alpha: float) -> Look:
-    """The verdict on a line that is already fitted."""
-    events = int(tally.observed)
-    rarer = min(events, tally.n - events)
+def judge(
+    tally: Tally, line: CalibrationLine, tolerance: Tolerance, alpha: float = ALPHA, among: int = 1
+) -> Look:
+    """The verdict on a line that is already fitted. So many looks share `alpha` `among` them."""
+    rarer, enough = min(tally.by_outcome), tally.patients >= FEWEST_PATIENTS
     # With no events, or under separation, the estimate is infinite and so outside any tolerance.
     level_off = line.intercept.value is None or abs(line.intercept.value) > tolerance.intercept
     if line.slope.value is None:
         slope_off = line.slope.reason == SEPARATION and rarer >= FEWEST_TO_TRUST_SEPARATION
     else:
         slope_off = abs(line.slope.value - 1) > tolerance.slope
-    intercept_breached = level_off and line.intercept_p < alpha / 2
-    slope_breached = slope_off and line.slope_p < alpha / 2
+    of_level = 2 * level_p(tally, tolerance.intercept / 2) if level_off and enough else 1.0
+    of_slope = 2 * slope_p(tally, tolerance.slope / 2) if slope_off and enough else 1.0
+    p, shared = min(of_level, of_slope, 1.0), alpha / among
     near = (
         rarer >= FEWEST_EVENTS
         and _near(line.intercept, 0, tolerance.intercept)
         and _near(line.slope, 1, tolerance.slope)
     )
     verdict: Verdict
-    if intercept_breached or slope_breached:
+    if p < shared:
         verdict = "breach"
-    elif rarer >= FEWEST_EVENTS and (level_off or slope_off):
+    elif p < alpha or (rarer >= FEWEST_EVENTS and (level_off or slope_off)):
         verdict = "warning"
     else:
         verdict = "ok" if near else "too_few_events"
     return Look(
         verdict=verdict,
         n=tally.n,
-        events=events,
+        patients=tally.patients,
+        events=tally.by_outcome[1],
+        observed=int(tally.observed),
         expected=float(tally.expected),
         intercept=line.intercept,
         slope=line.slope,
         joint_intercept=line.joint_intercept,
-        intercept_outside=intercept_breached or abs(line.intercept.value or 0) > tolerance.intercept,
-        slope_outside=slope_breached or (line.slope.value is not None and slope_off),
-        intercept_breached=intercept_breached,
-        slope_breached=slope_breached,
+        covariance=line.covariance,
+        intercept_outside=of_level < alpha or abs(line.intercept.value or 0) > tolerance.intercept,
+        slope_outside=of_slope < alpha or (line.slope.value is not None and slope_off),
+        intercept_breached=of_level < shared,
+        slope_breached=of_slope < shared,
+        p=p,
         near=near,
     )
 
 
 def one_look(
-    outcome: ArrayLike, risk: ArrayLike, *, tolerance: Tolerance = DEFAULT_TOLERANCE, alpha: float = 0.05
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    *,
+    patient: ArrayLike | None = None,
+    tolerance: Tolerance = DEFAULT_TOLERANCE,
+    alpha: float = ALPHA,
+    among: int = 1,
 ) -> Look:
-    """Judge intercept and slope once; a breach is outside tolerance and beyond chance.
+    """Judge intercept and slope once. A breach is outside tolerance, and past half of it beyond chance.
+
+    Parameters
+    ----------
+    patient : Each row's patient, where some have several rows.
+    among : How many looks share `alpha`, such as one for each site. What fails only alone is a warning.
 
     Notes
     -----
-    Each is tested against its ideal value by likelihood ratio, at half of `alpha`.
+    Each of the two is tested by likelihood ratio, at half of `alpha`.
 
     Examples
     --------
@@ -161,5 +207,7 @@ def one_look(
     'too_few_events'
     """
     check_fraction(alpha, "alpha")
-    tally = Tally.of(outcome, risk)
-    return judge(tally, CalibrationLine.of(tally), tolerance, alpha)
+    if among < 1:
+        raise UsageError("among is a number of looks, and must be 1 or more.")
+    tally = Tally.of(outcome, risk, patient)
+    return judge(tally, CalibrationLine.of(tally), tolerance, alpha, among)

@@ -20,6 +20,7 @@ class Words:
     event: str = THE_EVENT
     treated: str = "treated"
     untreated: str = ""
+    unit: str = "patient"  # what a row is called: "row", where a patient may have several
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "untreated", self.untreated or f"not {self.treated}")
@@ -32,12 +33,23 @@ class Words:
     def cases(self) -> str:
         return "events" if self.event == THE_EVENT else f"cases of {self.event}"
 
+    @property
+    def events_column(self) -> str:
+        """The heading of a count of rows with the event."""
+        return self.cases if self.unit == "patient" else f"{self.unit}s with {self.event}"
+
     def count(self, events: int) -> str:
         return f"{events:,} {self.case if events == 1 else self.cases}"
 
-    def against(self, events: int, n: int, expected: float) -> str:
+    def against(self, observed: int, n: int, expected: float, patients: int, events: int) -> str:
         """Observed beside expected, as in "3 events in 90 patients, where 2.5 were predicted"."""
-        return f"{self.count(events)} in {plural(n, 'patient')}, where {amount(expected)} were predicted"
+        predicted = f"where {amount(expected)} were predicted"
+        if patients == n:
+            return f"{self.count(observed)} in {plural(n, 'patient')}, {predicted}"
+        return (
+            f"{observed:,} of {n:,} rows were followed by {self.event}, {predicted}. "
+            f"The rows are of {plural(patients, 'patient')}, of whom {events:,} had it"
+        )
 
 
 NEUTRAL = Words()

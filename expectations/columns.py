@@ -64,6 +64,8 @@ class ExtractSection(Dialect):
     """The column that names the site."""
     date: Name | None = None
     """The column with the day of the presentation."""
+    treated: Name | None = None
+    """The column that says who was in fact treated. Without it, those at or above the threshold were."""
     sheet: Name | None = None
     """The sheet of a workbook. By default, the one that holds the plan's columns."""
     encoding: str | None = None

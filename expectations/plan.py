@@ -65,7 +65,8 @@ class Plan(PlanSection):
     @property
     def said(self) -> Words:
         """The plan's words, as sentences take them."""
-        return Words(self.words.event, self.words.treated, self.words.untreated or "")
+        unit = "row" if self.extract.patient else "patient"
+        return Words(self.words.event, self.words.treated, self.words.untreated or "", unit)
 
     @property
     def model_columns(self) -> tuple[str, ...]:
@@ -98,9 +99,14 @@ class Plan(PlanSection):
         """The plan's name for every column that is read, by its name among the cleaned rows."""
         it = self.extract
         roles = {"_site": it.site, "_id": it.id, "_patient": it.patient, "_night": it.date}
-        roles["_outcome"] = self.outcome.column
+        roles |= {"_outcome": self.outcome.column, "_treated": it.treated}
         roles |= {key: it.risk_column for key, it in self.risk_models.items()}
         return {key: name for key, name in roles.items() if name} | {name: name for name in self.columns}
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        """The cleaned rows' columns that describe a presentation, and do not name or date it."""
+        return "_outcome", *["_treated"] * bool(self.extract.treated), *self.risk_models, *self.columns
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -167,6 +173,8 @@ class Plan(PlanSection):
                 )
 
     def _check_needs(self) -> None:
+        if (treated := self.columns.get(self.extract.treated or "")) and treated.type != "flag":
+            raise WrongKey(("extract", "treated"), f"must be a flag, and this column is a {treated.type}.")
         waits = [key for key in ("follow_up_days", "reporting_lag_days") if getattr(self.outcome, key)]
         if waits and not self.extract.date:
             raise WrongKey(("outcome", waits[0]), "needs extract.date, to tell when an outcome is due.")
@@ -179,7 +187,8 @@ class Plan(PlanSection):
         if name not in self.inputs:
             raise WrongKey(key, f"is not a column of the plan. {nearest(name, self.inputs)}")
         kinds = {str(model.risk_column): "number" for model in self.risk_models.values()}
-        kinds |= {self.outcome.column: "flag"} | {name: it.type for name, it in self.columns.items()}
+        kinds |= dict.fromkeys((self.outcome.column, str(self.extract.treated)), "flag")
+        kinds |= {name: it.type for name, it in self.columns.items()}
         stated = {
             "number": own.multiply != 1 or own.add or own.unit,
             "category": own.levels,

@@ -45,13 +45,16 @@ def rows_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
     """
     read = {"_site", "_risk", *plan.model_columns}
     optional = {name for name, column in plan.columns.items() if column.if_missing != "exclude"}
-    optional |= set(plan.risk_models) - {"_risk"} | ({"_patient"} if plan.split.by != "patient" else set())
+    optional |= {"_treated", *plan.risk_models} - {"_risk"} | (
+        {"_patient"} if plan.split.by != "patient" else set()
+    )
     expectations = []
     for name, label in plan.labels.items():
         required = name not in optional
         for kind, it in _of_column(plan, name, required) if name in read or not to_score else ():
             # The value that is filled in may be the reference level, which an unknown code must not become.
-            excluded = required or (kind == "codes" and name in read)
+            # Nor must a value that is far out become a typical one: it may be real.
+            excluded = required or (kind in ("codes", "fences") and name in read)
             it.meta = {"about": label, "kind": kind, "excluded": excluded}
             expectations.append(it)
     for name, rule in plan.gate.expectations.items():
@@ -67,9 +70,17 @@ def rows_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
     return gx.ExpectationSuite(name="rows", expectations=expectations)
 
 
+def fenced(plan: Plan) -> list[str]:
+    """The numbers that a model reads and that the plan leaves unbounded. Their bounds come from the data."""
+    numbers = (
+        (name, it) for name, it in plan.columns.items() if it.type == "number" and name in plan.modelled
+    )
+    return [name for name, it in numbers if None in (it.range or (None,))]
+
+
 def _of_column(plan: Plan, name: str, required: bool) -> Iterator[tuple[str, Expectation]]:
     column = plan.columns.get(name)
-    if name == "_outcome" or (column and column.type != "number"):
+    if name in ("_outcome", "_treated") or (column and column.type != "number"):
         codes = range(len(column.levels) if column and column.levels else 2)
         yield "codes", gxe.ExpectColumnValuesToBeInSet(column=name, value_set=list(codes))
     else:
@@ -80,6 +91,9 @@ def _of_column(plan: Plan, name: str, required: bool) -> Iterator[tuple[str, Exp
         yield "range", gxe.ExpectColumnValuesToBeBetween(column=name, **bounds)
     elif name == "_id":
         yield "unique", gxe.ExpectColumnValuesToBeUnique(column=name)
+    if name in fenced(plan):
+        low, high = ({"$PARAMETER": f"{side}_{fenced(plan).index(name)}"} for side in ("low", "high"))
+        yield "fences", gxe.ExpectColumnValuesToBeBetween(column=name, min_value=low, max_value=high)
     if required:
         when = Where("_due") == True if name == "_outcome" else None  # noqa: E712
         yield "nulls", gxe.ExpectColumnValuesToNotBeNull(column=name, row_condition=when)

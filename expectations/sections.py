@@ -60,12 +60,14 @@ class ToleranceSection(PlanSection):
 
 
 class DecisionSection(PlanSection):
-    """Where patients are treated: state one of the two."""
+    """Where patients are treated: state the cost ratio or the threshold."""
 
     cost_ratio: float | None = Field(default=None, gt=0)
     """How many needless treatments are as bad as one missed event."""
     threshold: float | None = Field(default=None, gt=0, lt=1)
     """The risk from which a patient is treated."""
+    affects_outcome: bool = True
+    """Whether treatment may prevent the event. Set false for a diagnosis, or if nobody acts on the model."""
 
     @model_validator(mode="after")
     def _one_of_them(self) -> Self:

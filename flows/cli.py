@@ -1,8 +1,10 @@
 """The `calwatch` command."""
 
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from calcore.errors import CalwatchError, UsageError
 from flows.commands.audit import history, reproduce, verify
@@ -25,6 +27,19 @@ COMMANDS = (
     *(history, verify, reproduce),
 )
 
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Left to itself, the parser takes the last of an option that is given twice."""
+        given = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option in self.params:
+            if given.count(option) > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise UsageError(
+                    f"{option.opts[0]} is given {given.count(option)} times, and takes one value. Keep one."
+                )
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     help="Find and correct miscalibration in a clinical risk model. Start with `calwatch demo`.",
     no_args_is_help=True,
@@ -33,7 +48,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in COMMANDS:
-    app.command(short_help=command.__doc__)(command)
+    app.command(cls=Command, short_help=command.__doc__)(command)
 
 
 def main() -> None:

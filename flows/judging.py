@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from calcore.errors import CalwatchError
 from calcore.words import WHOLE, plural
@@ -13,7 +13,7 @@ from tasks.run.evaluation import evaluate
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
 from tasks.run.job import Job
-from tasks.run.network import Together, judge_network
+from tasks.run.network import Pooled, Together, judge_network, pool
 from tasks.run.proposals import update
 from tasks.run.publish import clear_inbox, publish, refresh
 from tasks.run.record import PendingRecord, assemble
@@ -25,23 +25,39 @@ Result = TypeVar("Result")
 
 
 def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingRecord:
-    """Evaluate, decide and update, at each site that is due. An error is recorded against its site."""
+    """Pool the sites; then evaluate, decide and update at each that is due.
+
+    An error is recorded against its site."""
     network = steps.one(gather, intake, first)
-    names = {name: name for name in network.due}
+    pooled, faults = Pooled(None, {}), {}
+    borrowed: dict[str, Any] = {}
+    try:
+        if network.due and len(network.state.sites) > 1:
+            pooled = steps.one(pool, network)
+        borrowed |= pooled.borrowed
+    except CalwatchError as error:
+        faults[WHOLE] = str(local(error))
+        borrowed = {name: error for name, site in network.state.sites.items() if site.borrows}
+    # What the network says of a site can change without any new rows of its own.
+    names = {
+        name: name
+        for name, site in network.state.sites.items()
+        if name in network.due or name in pooled.borrowed or (pooled.evidence and site.shares_fault)
+    }
     if names:
         steps.say(f"Judging {plural(len(names), 'site')}")
     sites = steps.each(select, dict.fromkeys(names, network), names, side_by_side=False)
     measured = steps.each(evaluate, sites)
-    results = steps.each(decide, sites, measured)
+    results = steps.each(decide, sites, measured, {name: borrowed.get(name) for name in names})
     updated = [name for name, it in _sound(results).items() if it.update]
     newest = max(map(version_number, network.state.versions), default=0)
     numbers = {name: newest + at for at, name in enumerate(updated, start=1)}
     results |= steps.each(update, {name: sites[name] for name in numbers}, results, numbers)
-    faults = {name: str(it) for name, it in results.items() if isinstance(it, CalwatchError)}
+    faults |= {name: str(it) for name, it in results.items() if isinstance(it, CalwatchError)}
     judged, together = _sound(results), Together({}, None, None)
     try:
         if judged:
-            together = steps.one(judge_network, network, judged, _sound(sites), _sound(measured))
+            together = steps.one(judge_network, network, pooled, judged, _sound(sites), _sound(measured))
     except CalwatchError as error:
         faults[WHOLE] = str(local(error))
     return steps.one(assemble, network, judged, together, faults)

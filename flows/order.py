@@ -19,7 +19,7 @@ def work(job: Job, steps: Steps) -> PendingRecord:
         steps.say("Making the first model")
         try:
             fitted = job.plan.model.predictors
-            first = steps.one(fit, job, steps.one(split, intake)) if fitted else steps.one(adopt, job)
+            first = steps.one(fit, job, steps.one(split, intake)) if fitted else steps.one(adopt, intake)
         except CalwatchError as error:
             return without_effect(intake, None, {}, local(error))
     return judge(intake, first, steps)
@@ -31,7 +31,7 @@ def replay(job: Job, steps: Steps) -> PendingRecord:
     if not intake.ledgers:
         return without_effect(intake, None, {})
     parts = steps.one(split_by_date, intake)
-    first = steps.one(fit, job, parts) if job.plan.model.predictors else steps.one(adopt, job)
+    first = steps.one(fit, job, parts) if job.plan.model.predictors else steps.one(adopt, intake)
     steps.say("Replaying the nights")
     return without_effect(intake, first, steps.one(backtest, job, parts, first))
 

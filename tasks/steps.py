@@ -72,6 +72,7 @@ TASKS = [
     _task(split_by_date, "split by date"),
     _task(backtest, "backtest"),
     _task(sites.gather, "gather the sites"),
+    _task(network.pool, "pool the sites"),
     _task(sites.select, "select {name}"),
     _task(evaluation.evaluate, "evaluate {site.name}"),
     _task(decision.decide, "decide {site.name}", lambda judged: _verdict(judged.judgement.evidence)),

@@ -39,7 +39,7 @@ class Charts:
         chart.band(spans(curve, "risk"), "band")
         imprecise = any(line["imprecise"] for line in curve)
         chart.line(points(curve, "risk", "observed"), "curve", "Smooth curve" + " (imprecise)" * imprecise)
-        return self._marked(_with_bins(chart, bins, "Groups of patients"))
+        return self._marked(_with_bins(chart, bins, f"Groups of {self.words.unit}s"))
 
     def reliability(self, binning: str) -> Chart:
         bins = self._bins(binning)
@@ -48,9 +48,9 @@ class Charts:
         chart.line(points(bins, "mean_risk", "observed"), "curve")
         if binning == "count":
             size = self._total("n") / max(len(bins), 1)
-            return _with_bins(chart, bins, f"Bins of about {size:,.0f} patients")
+            return _with_bins(chart, bins, f"Bins of about {size:,.0f} {self.words.unit}s")
         chart.labels += [((it["mean_risk"], it["high"]), f"{it['n']:,.0f}", "count") for it in bins]
-        return _with_bins(chart, bins, "Bins of equal width, with their patients")
+        return _with_bins(chart, bins, f"Bins of equal width, with their {self.words.unit}s")
 
     def distribution(self) -> Chart:
         """Those with the event above the line and those without below, each as a density of its own."""

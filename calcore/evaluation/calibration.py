@@ -7,42 +7,50 @@ from scipy.special import chdtrc
 
 from calcore.calibration_line import fit_joint
 from calcore.estimate import Estimate, normal_estimate, normal_quantile, two_sided_p
-from calcore.evaluation.intervals import NO_INTERVAL, proportion, ratio
+from calcore.evaluation.intervals import NO_INTERVAL, proportion, ratio, within
 from calcore.evaluation.sample import Estimates, Sample, bin_starts
-from calcore.inputs import Floats, limited
-from calcore.tally import Indices, Tally
+from calcore.inputs import Floats, Indices, limited
+from calcore.tally import Tally
 
 GAP_QUANTILES = {"e50": 0.5, "e90": 0.9, "emax": 1.0}
 
 
-def _observed_expected(n: int, events: float, expected: float, level: float) -> Estimate:
+def _observed_expected(n: int, events: float, expected: float, level: float, effect: float) -> Estimate:
     if expected == 0:
         return Estimate(value=None, level=level, reason="every risk is 0")
     if events in (0, n):
         # The log-scale variance is infinite or 0 here, so the event rate's own interval is scaled.
-        rate = proportion(events, n, level, "")
+        rate = proportion(events, n, level, "", effect)
         low, high = (n * (end or 0) / expected for end in (rate.low, rate.high))
         return Estimate(value=events / expected, low=low, high=high, level=level)
-    value, se = events / expected, math.sqrt(1 / events - 1 / n)
+    value, se = events / expected, math.sqrt(effect * (1 / events - 1 / n))
     factor = math.exp(normal_quantile(level) * se)
     return Estimate(value=value, low=value / factor, high=value * factor, level=level, se=se)
 
 
-def mean_estimate(values: Floats, weights: Floats, level: float) -> Estimate:
-    """A mean over patients, with its normal interval."""
+def mean_estimate(values: Floats, weights: Floats, level: float, effect: float = 1) -> Estimate:
+    """A mean over rows, with its normal interval."""
     n = weights.sum()
     mean = float(weights @ values / n)
     if n < 2:
         return Estimate(value=mean, level=level, reason=NO_INTERVAL)
-    return normal_estimate(mean, math.sqrt(weights @ (values - mean) ** 2 / (n - 1) / n), level)
+    return normal_estimate(mean, math.sqrt(effect * weights @ (values - mean) ** 2 / (n - 1) / n), level)
 
 
 def in_the_large(sample: Sample) -> Estimates:
     tally, level = sample.tally, sample.level
+    events, expected = float(tally.observed), float(tally.expected)
+    of_rate = of_risk = of_ratio = sample.rows_each
+    if tally.repeats:
+        gap = tally.risk - expected / tally.n
+        of_risk = max(tally.covariance(gap, gap).item() / (float(tally.trials @ gap**2) or math.inf), 1)
+        if expected and not tally.one_sided:
+            of_rate = tally.design_effect(np.full(gap.size, events / tally.n))
+            of_ratio = tally.design_effect(tally.risk * events / expected)
     return {
-        "observed_rate": proportion(tally.observed, tally.n, level, ""),
-        "mean_risk": mean_estimate(tally.risk, tally.trials, level),
-        "oe_ratio": _observed_expected(tally.n, float(tally.observed), float(tally.expected), level),
+        "observed_rate": proportion(events, tally.n, level, "", of_rate),
+        "mean_risk": within(mean_estimate(tally.risk, tally.trials, level, of_risk), 0.0, 1.0),
+        "oe_ratio": _observed_expected(tally.n, events, expected, level, of_ratio),
     }
 
 
@@ -95,7 +103,7 @@ def from_the_line(sample: Sample) -> Estimates:
 def bin_gaps(tally: Tally, starts: Indices) -> tuple[Floats, Floats, Floats]:
     """Each bin's patients, the gap between its event rate and mean risk, and that risk; 0 where empty."""
     n, events, expected = tally.sums(starts)
-    return n, np.abs(events - expected) / np.maximum(n, 1), expected / np.maximum(n, 1)
+    return n, np.abs(events - expected) / np.maximum(n, 1e-3), expected / np.maximum(n, 1e-3)
 
 
 def in_bins(sample: Sample) -> Estimates:
@@ -109,10 +117,11 @@ def in_bins(sample: Sample) -> Estimates:
         return found
 
     found, level = sample.bootstrap(errors, sample.cells), sample.level
+    effect = sample.tally.design_effect(sample.tally.risk)
     for binning, starts in bin_starts(sample.cells, sample.options.bins).items():
         freedom = np.count_nonzero(sample.cells.sums(starts)[0]) - (2 if sample.options.training else 0)
         found[f"hl_{binning}_p"] = (
-            Estimate(value=float(chdtrc(freedom, found[f"hl_{binning}"].value or 0)), level=level)
+            Estimate(value=float(chdtrc(freedom, (found[f"hl_{binning}"].value or 0) / effect)), level=level)
             if freedom > 0
             else Estimate(value=None, level=level, reason="training rows need three bins or more")
         )
@@ -122,7 +131,7 @@ def in_bins(sample: Sample) -> Estimates:
 def spiegelhalter(sample: Sample) -> Estimates:
     tally, level = sample.tally, sample.level
     lean, expected = 1 - 2 * tally.risk, tally.trials * tally.risk
-    spread = math.sqrt((lean**2 * (1 - tally.risk)) @ expected)
+    spread = math.sqrt((lean**2 * (1 - tally.risk)) @ expected * tally.design_effect(tally.risk, lean))
     z = float(ratio(lean @ (tally.events - expected), spread))
     if not math.isfinite(z):
         undefined = Estimate(value=None, level=level, reason="every risk is 0, 0.5 or 1")

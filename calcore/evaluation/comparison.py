@@ -10,13 +10,21 @@ from numpy.typing import ArrayLike
 from calcore.errors import InvalidPredictions
 from calcore.estimate import Estimate, brief
 from calcore.evaluation.calibration import mean_estimate
-from calcore.evaluation.intervals import NO_INTERVAL, percentile_estimate, ratio
+from calcore.evaluation.intervals import NO_INTERVAL, percentile_estimate, ratio, within
 from calcore.evaluation.printing import Printed, PrintedPage, estimates_frame, metric_rows
 from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Seed, generator
 from calcore.evaluation.scores import delong, placements
-from calcore.evaluation.subgroups import Subgroups, subgroup_rows
+from calcore.evaluation.subgroups import Subgroups, subgroup_columns, subgroup_rows
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
-from calcore.inputs import Floats, check_predictions, log_losses
+from calcore.inputs import Floats, Indices, check_predictions, log_losses
+from calcore.repeats import (
+    Repeats,
+    covariance_over,
+    design_effect,
+    patient_numbers,
+    resampled,
+    sizes,
+)
 from calcore.tally import Tally, lowest_treated
 from calcore.words import NEUTRAL, Words
 
@@ -27,8 +35,9 @@ PRICE = "admissions_per_extra_event"
 class Comparison(Printed):
     """Model B less model A. B is better where AUC and net benefit rise and the two scores fall."""
 
-    n: int
-    events: int
+    n: int  # rows
+    patients: int
+    events: int  # patients with one
     threshold: float | None
     level: float
     words: Words
@@ -42,7 +51,7 @@ class Comparison(Printed):
 
     @property
     def imprecise(self) -> bool:
-        return min(self.events, self.n - self.events) < EVENTS_FOR_A_CURVE
+        return min(self.events, self.patients - self.events) < EVENTS_FOR_A_CURVE
 
     def __getitem__(self, metric: str) -> Estimate:
         return self.metrics[metric]
@@ -52,17 +61,19 @@ class Comparison(Printed):
         return estimates_frame(self.metrics)
 
     def page(self) -> PrintedPage:
-        lines = [f"Model B less model A, on {self.n:,} patients with {self.words.count(self.events)}."]
+        rows = "" if self.n == self.patients else f"{self.n:,} rows of "
+        lines = [
+            f"Model B less model A, on {rows}{self.patients:,} patients with {self.words.count(self.events)}."
+        ]
         if self.cost_ratio is not None:
             treated, caught = (self[name].value or 0 for name in ("extra_admissions", "extra_caught"))
             trade = (
-                f"B changes the patients {self.words.treated} by {treated:+,.0f}, "
+                f"B changes the {self.words.unit}s {self.words.treated} by {treated:+,.0f}, "
                 f"and the {self.words.cases} caught by {caught:+,.0f}"
             )
             if (price := self[PRICE].value) is not None:
-                trade += (
-                    f": {brief(price)} patients for each, against a cost ratio of {brief(self.cost_ratio)}"
-                )
+                trade += f": {brief(price)} {self.words.unit}s for each, "
+                trade += f"against a cost ratio of {brief(self.cost_ratio)}"
             said = {1: "Its net benefit is higher", -1: "Its net benefit is lower"}
             unsure = "There is no clear difference in net benefit"
             lines.append(f"{trade}. {said.get(self['net_benefit_difference'].side, unsure)}.")
@@ -81,24 +92,32 @@ def _placed(outcome: Floats, risk: Floats) -> Floats:
     return np.where(outcome == 1, of_event[at], of_other[at])
 
 
-def _auc_difference(outcome: Floats, risk_a: Floats, risk_b: Floats, level: float) -> Estimate:
+def _auc_difference(
+    outcome: Floats, risk_a: Floats, risk_b: Floats, patient: Indices | None, level: float
+) -> Estimate:
     if outcome.min() == outcome.max():
         return Estimate(value=None, level=level, reason="no non-events" if outcome[0] else "no events")
     change = _placed(outcome, risk_b) - _placed(outcome, risk_a)
-    return delong(change, outcome, change, 1 - outcome, level)
-
-
-def _trade(outcome: Floats, change: Floats, threshold: float, options: Options, rng: Seed) -> Estimates:
-    """The effect of the patients whose treatment changes: by -1, 0 or 1."""
-    counts = np.bincount((3 * outcome + change + 1).astype(np.intp), minlength=6)
-    drawn = np.vstack(
-        (counts, generator(rng).multinomial(outcome.size, counts / outcome.size, options.resamples))
+    over_patients = (
+        None if patient is None else lambda a, b: covariance_over(patient, outcome * a + (1 - outcome) * b)
     )
+    return within(delong(change, outcome, change, 1 - outcome, level, over_patients), -1.0, 1.0)
+
+
+def _trade(
+    outcome: Floats, change: Floats, patient: Indices | None, threshold: float, options: Options, rng: Seed
+) -> Estimates:
+    """The effect of the patients whose treatment changes: by -1, 0 or 1."""
+    kind = (3 * outcome + change + 1).astype(np.intp)
+    totals = (
+        np.bincount(kind, minlength=6) if patient is None else Repeats(patient, kind).totals(np.arange(6), 6)
+    )
+    drawn = resampled(totals.astype(float), options.resamples, generator(rng))
     needless, caught = drawn[:, 2] - drawn[:, 0], drawn[:, 5] - drawn[:, 3]
     values = {
         "net_benefit_difference": (caught - needless * threshold / (1 - threshold)) / outcome.size,
-        "extra_admissions": (needless + caught).astype(np.float64),
-        "extra_caught": caught.astype(np.float64),
+        "extra_admissions": needless + caught,
+        "extra_caught": caught,
         PRICE: ratio(needless + caught, caught),
     }
     found = {
@@ -116,23 +135,32 @@ def _trade(outcome: Floats, change: Floats, threshold: float, options: Options, 
     return found
 
 
-def _compare(outcome: Floats, risk_a: Floats, risk_b: Floats, options: Options, rng: Seed) -> Comparison:
-    squared_errors = (outcome - risk_b) ** 2 - (outcome - risk_a) ** 2
-    losses, ones = log_losses(outcome, risk_b) - log_losses(outcome, risk_a), np.ones(outcome.size)
+def _compare(columns: Floats, patient: Indices | None, options: Options, rng: Seed) -> Comparison:
+    """`columns` are the outcome, the two risks, and the change in log loss."""
+    (outcome, risk_a, risk_b, losses), patient = columns, patient_numbers(patient, columns.shape[1])
+
+    def mean(changes: Floats) -> Estimate:
+        effect = design_effect(patient, changes - changes.mean())
+        return mean_estimate(changes, np.ones(changes.size), options.level, effect)
+
     metrics = {
-        "auc_difference": _auc_difference(outcome, risk_a, risk_b, options.level),
-        "brier_difference": mean_estimate(squared_errors, ones, options.level),
-        "log_loss_difference": mean_estimate(losses, ones, options.level),
+        "auc_difference": _auc_difference(outcome, risk_a, risk_b, patient, options.level),
+        "brier_difference": within(mean((outcome - risk_b) ** 2 - (outcome - risk_a) ** 2), -1.0, 1.0),
+        "log_loss_difference": mean(losses),
     }
     if options.threshold is not None:
         cut = lowest_treated(options.threshold)
-        metrics |= _trade(outcome, (risk_b >= cut) * 1.0 - (risk_a >= cut), options.threshold, options, rng)
+        metrics |= _trade(
+            outcome, (risk_b >= cut) * 1.0 - (risk_a >= cut), patient, options.threshold, options, rng
+        )
+    n, patients, events = sizes(outcome, patient)
     return Comparison(
-        n=outcome.size,
-        events=int(outcome.sum()),
+        n=n,
+        patients=patients,
+        events=events,
         threshold=options.threshold,
         level=options.level,
-        words=options.words,
+        words=options.words if patient is None else replace(options.words, unit="row"),
         metrics=metrics,
     )
 
@@ -142,6 +170,7 @@ def compare(
     risk_a: ArrayLike,
     risk_b: ArrayLike,
     *,
+    patient: ArrayLike | None = None,
     threshold: float | None = None,
     level: float = 0.95,
     resamples: int = RESAMPLES,
@@ -154,6 +183,7 @@ def compare(
     Notes
     -----
     The intervals are DeLong's for AUC, normal for the two scores, and a paired bootstrap for the rest.
+    With `patient`, each allows for rows that share one.
 
     Examples
     --------
@@ -162,12 +192,18 @@ def compare(
     2.0
     """
     options, rng = Options(threshold=threshold, level=level, resamples=resamples, words=words), generator(rng)
-    (outcome, risk_a), (_, risk_b) = check_predictions(outcome, risk_a), check_predictions(outcome, risk_b)
+    labels = subgroup_columns(subgroups)
+    (outcome, risk_a), (_, risk_b) = (
+        check_predictions(outcome, risk, risk_a, risk_b, patient, *labels.values())
+        for risk in (risk_a, risk_b)
+    )
     if not outcome.size:
         raise InvalidPredictions("There are no patients to compare the models on.")
-    whole = _compare(outcome, risk_a, risk_b, options, rng)
+    columns = np.stack((outcome, risk_a, risk_b, log_losses(outcome, risk_b) - log_losses(outcome, risk_a)))
+    numbers = patient_numbers(patient, outcome.size)
+    whole = _compare(columns, numbers, options, rng)
     groups = {
-        name: _compare(outcome[at], risk_a[at], risk_b[at], options, rng)
-        for name, at in subgroup_rows(subgroups, outcome.size).items()
+        name: _compare(columns[:, at], None if numbers is None else numbers[at], options, rng)
+        for name, at in subgroup_rows(labels, outcome.size).items()
     }
     return replace(whole, subgroups=groups)

@@ -9,21 +9,30 @@ from calcore.inputs import Floats, check_thresholds
 from calcore.tally import Tally
 
 
-def _sample(outcome: ArrayLike, risk: ArrayLike, level: float = 0.95, bins: int = 10) -> Sample:
-    return Sample(Tally.of(outcome, risk), Options(level=level, bins=bins))
+def _sample(
+    outcome: ArrayLike, risk: ArrayLike, patient: ArrayLike | None = None, level: float = 0.95, bins: int = 10
+) -> Sample:
+    return Sample(Tally.of(outcome, risk, patient), Options(level=level, bins=bins))
 
 
 def _given(thresholds: ArrayLike | None) -> Floats | None:
     return None if thresholds is None else check_thresholds(thresholds)
 
 
-def calibration_curve(outcome: ArrayLike, risk: ArrayLike, *, level: float = 0.95) -> pd.DataFrame:
+def calibration_curve(
+    outcome: ArrayLike, risk: ArrayLike, *, patient: ArrayLike | None = None, level: float = 0.95
+) -> pd.DataFrame:
     """The lowess curve with its pointwise band; above the diagonal, risks are too low."""
-    return tables.curve_table(_sample(outcome, risk, level))
+    return tables.curve_table(_sample(outcome, risk, patient, level))
 
 
 def reliability_table(
-    outcome: ArrayLike, risk: ArrayLike, *, bins: int = 10, level: float = 0.95
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    *,
+    patient: ArrayLike | None = None,
+    bins: int = 10,
+    level: float = 0.95,
 ) -> pd.DataFrame:
     """Counts, mean risk and event rate (Wilson) in each bin that has patients, for both binnings.
 
@@ -35,7 +44,7 @@ def reliability_table(
     0      0.1  2       0.5
     1      0.8  1       1.0
     """
-    return tables.bins_table(_sample(outcome, risk, level, bins))
+    return tables.bins_table(_sample(outcome, risk, patient, level, bins))
 
 
 def roc_curve(outcome: ArrayLike, risk: ArrayLike, *, thresholds: ArrayLike | None = None) -> pd.DataFrame:
@@ -44,13 +53,20 @@ def roc_curve(outcome: ArrayLike, risk: ArrayLike, *, thresholds: ArrayLike | No
     return tables.roc_table(sample, sample.tally.risk if thresholds is None else _given(thresholds))
 
 
-def risk_distribution(outcome: ArrayLike, risk: ArrayLike, *, level: float = 0.95) -> pd.DataFrame:
+def risk_distribution(
+    outcome: ArrayLike, risk: ArrayLike, *, patient: ArrayLike | None = None, level: float = 0.95
+) -> pd.DataFrame:
     """Events and non-events by band of risk. `thin` marks where there is too little data to judge."""
-    return tables.distribution_table(_sample(outcome, risk, level))
+    return tables.distribution_table(_sample(outcome, risk, patient, level))
 
 
 def decision_curve(
-    outcome: ArrayLike, risk: ArrayLike, *, thresholds: ArrayLike | None = None, level: float = 0.95
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    *,
+    patient: ArrayLike | None = None,
+    thresholds: ArrayLike | None = None,
+    level: float = 0.95,
 ) -> pd.DataFrame:
     """Net benefit with its band, beside treating everyone and no one, and the counts at each threshold.
 
@@ -59,11 +75,16 @@ def decision_curve(
     >>> decision_curve([1, 1, 0, 0], [0.3, 0.3, 0.1, 0.1], thresholds=[0.1 + 0.2])["net_benefit"].item()
     0.5
     """
-    return tables.decision_table(_sample(outcome, risk, level), _given(thresholds))
+    return tables.decision_table(_sample(outcome, risk, patient, level), _given(thresholds))
 
 
 def risk_strata(
-    outcome: ArrayLike, risk: ArrayLike, *, thresholds: ArrayLike | None = None, level: float = 0.95
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    *,
+    patient: ArrayLike | None = None,
+    thresholds: ArrayLike | None = None,
+    level: float = 0.95,
 ) -> pd.DataFrame:
     """Counts, event rate and likelihood ratio from each threshold up to the next.
 
@@ -72,4 +93,4 @@ def risk_strata(
     >>> risk_strata([1, 0, 0, 1, 1, 0], [0.1] * 3 + [0.7] * 3, thresholds=[0.5])["likelihood_ratio"].tolist()
     [0.5, 2.0]
     """
-    return tables.strata_table(_sample(outcome, risk, level), _given(thresholds))
+    return tables.strata_table(_sample(outcome, risk, patient, level), _given(thresholds))

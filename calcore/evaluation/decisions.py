@@ -1,12 +1,13 @@
 """What happens when everyone at or above a threshold is treated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from calcore.errors import UsageError
-from calcore.estimate import normal_quantile
+from calcore.estimate import Estimate, normal_quantile
 from calcore.evaluation.intervals import proportion, ratio
 from calcore.evaluation.sample import Estimates, Sample
 from calcore.inputs import Floats
@@ -34,6 +35,14 @@ class Confusion:
         caught = sample.tally.observed - missed
         return cls(thresholds, caught, sample.tally.n - below - caught, missed, below - missed)
 
+    @classmethod
+    def of_groups(cls, sample: Sample, thresholds: Floats) -> Self | None:
+        """With repeats, the counts in each group of patients, along a leading axis."""
+        if (counts := sample.group_counts(thresholds)) is None:
+            return None
+        (below, n), (missed, events) = (np.hsplit(it, [-1]) for it in counts)
+        return cls(thresholds, events - missed, n - below - (events - missed), missed, below - missed)
+
     @property
     def admitted(self) -> Floats:
         return self.caught + self.false_alarms
@@ -59,9 +68,12 @@ class Confusion:
     def net_benefit(self) -> Floats:
         return (self.caught - self.false_alarms * self.harm) / self.n
 
-    def net_benefit_reach(self, level: float) -> Floats:
+    def net_benefit_reach(self, level: float, groups: "Confusion | None" = None) -> Floats:
         """Half the width of the normal interval, which is what the bootstrap tends to."""
         variance = (self.caught + self.false_alarms * self.harm**2) / self.n - self.net_benefit**2
+        if groups:
+            gaps = groups.n * (groups.net_benefit - self.net_benefit)
+            variance = np.maximum(variance, (gaps**2).sum(axis=0) / self.n)
         return np.asarray(normal_quantile(level) * np.sqrt(np.maximum(variance, 0) / self.n))
 
     def treating_all(self) -> "Confusion":
@@ -90,16 +102,16 @@ def at_the_threshold(sample: Sample) -> Estimates:
             "net_benefit_all": counts.treating_all().net_benefit,
         }
 
-    counts = Confusion.of(sample.cells, threshold)
+    def share(parts: Callable[[Confusion], tuple[Floats, Floats]], why_none: str) -> Estimate:
+        effect = sample.effect(*parts(groups)).item() if groups else 1
+        return proportion(*parts(counts), level, why_none, effect)
+
+    counts, groups = Confusion.of(sample.cells, threshold), Confusion.of_groups(sample, np.array([threshold]))
     found = {
-        "sensitivity": proportion(counts.caught, counts.caught + counts.missed, level, "no events"),
-        "specificity": proportion(
-            counts.cleared, counts.cleared + counts.false_alarms, level, "no non-events"
-        ),
-        "ppv": proportion(counts.caught, counts.admitted, level, "no risk reaches the threshold"),
-        "npv": proportion(
-            counts.cleared, counts.n - counts.admitted, level, "every risk reaches the threshold"
-        ),
+        "sensitivity": share(lambda it: (it.caught, it.caught + it.missed), "no events"),
+        "specificity": share(lambda it: (it.cleared, it.cleared + it.false_alarms), "no non-events"),
+        "ppv": share(lambda it: (it.caught, it.admitted), "no risk reaches the threshold"),
+        "npv": share(lambda it: (it.cleared, it.n - it.admitted), "every risk reaches the threshold"),
         **sample.bootstrap(resampled, sample.cells, "no non-event reaches the threshold"),
     }
     if counts.cleared == 0 and not sample.tally.one_sided:

@@ -8,7 +8,7 @@ from calcore.evaluation.sample import Sample, bin_starts
 
 def revealing_gaps(sample: Sample) -> set[str]:
     """The gaps that give a risk away: in a bin of one, or where the curve lies flat at 0 or 1."""
-    cells, smallest = sample.cells, sample.options.smallest_group
+    cells, smallest = sample.cells, sample.smallest
     found = set()
     for binning, starts in bin_starts(cells, sample.options.bins).items():
         n, gap, _ = bin_gaps(cells, starts)

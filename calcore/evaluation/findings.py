@@ -12,15 +12,15 @@ from calcore.inputs import limited_logit
 from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
 from calcore.words import WHOLE, percent, subgroup_in_words
 
-# Stricter than 95%, because the curve is read again after every run.
+# Stricter than 95%, because the band leaves out the bias of smoothing.
 CURVE_LEVEL = 0.99
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """One fault, in a sentence for a clinical lead."""
+    """One fault, in a sentence for a clinical lead. It rests on `n` patients, `events` with the event."""
 
-    kind: Literal["subgroup", "curve", "net_benefit"]
+    kind: Literal["subgroup", "curve", "net_benefit", "untreated", "discrimination", "season"]
     subgroup: str = WHOLE
     text: str
     n: int
@@ -32,7 +32,7 @@ def fault_in_words(look: Look) -> str:
     faults = []
     if look.intercept_breached:
         faults.append(
-            f"risks are too {'low' if look.events > look.expected else 'high'}"
+            f"risks are too {'low' if look.understates else 'high'}"
             + ("" if look.intercept.value is None else f" (intercept {look.intercept.value:.2f})")
         )
     if look.slope_breached and (slope := look.slope.value) is not None:
@@ -47,11 +47,9 @@ def fault_in_words(look: Look) -> str:
     return ", and ".join(faults)
 
 
-def subgroup_finding(name: str, look: Look) -> list[Finding]:
-    if look.verdict != "breach":
-        return []
+def subgroup_finding(name: str, look: Look) -> Finding:
     text = f"Where {subgroup_in_words(name)}, {fault_in_words(look)}."
-    return [Finding(kind="subgroup", subgroup=name, text=text, n=look.n, events=look.events)]
+    return Finding(kind="subgroup", subgroup=name, text=text, n=look.patients, events=look.events)
 
 
 def curve_finding(sample: Sample, tolerance: Tolerance) -> list[Finding]:
@@ -68,7 +66,7 @@ def curve_finding(sample: Sample, tolerance: Tolerance) -> list[Finding]:
         f"the rate of {words.event} was "
         f"{percent(observed)}, which is beyond chance. So {effect} patients are {words.treated}."
     )
-    return [Finding(kind="curve", text=text, n=tally.n, events=int(tally.observed))]
+    return [Finding(kind="curve", text=text, n=tally.patients, events=tally.by_outcome[1])]
 
 
 def net_benefit_finding(sample: Sample) -> list[Finding]:
@@ -76,16 +74,20 @@ def net_benefit_finding(sample: Sample) -> list[Finding]:
     threshold, tally = sample.options.threshold, sample.tally
     if threshold is None or tally.one_sided:
         return []
-    model = Confusion.of(sample.cells, threshold)
+    model, groups = Confusion.of(sample.cells, threshold), Confusion.of_groups(sample, np.array([threshold]))
     if model.treating_all().net_benefit > 0:
         rest = model.treating_the_rest()
-        rule, gain, reach = "everyone", -rest.net_benefit, rest.net_benefit_reach(sample.level)
+        rule, gain, reach = (
+            "everyone",
+            -rest.net_benefit,
+            rest.net_benefit_reach(sample.level, groups and groups.treating_the_rest()),
+        )
     else:
-        rule, gain, reach = "no one", model.net_benefit, model.net_benefit_reach(sample.level)
+        rule, gain, reach = "no one", model.net_benefit, model.net_benefit_reach(sample.level, groups)
     certain = gain + reach < 0
-    if gain > 0 or not (certain or min(tally.observed, tally.n - tally.observed) >= FEWEST_EVENTS):
+    if gain > 0 or not (certain or min(tally.by_outcome) >= FEWEST_EVENTS):
         return []
     text = f"At the threshold of {percent(threshold)}, following the model is no better than "
     text += f"if {rule} were {sample.options.words.treated}"
     text += "." if certain or reach == 0 else ", though chance could explain this."
-    return [Finding(kind="net_benefit", text=text, n=tally.n, events=int(tally.observed))]
+    return [Finding(kind="net_benefit", text=text, n=tally.patients, events=tally.by_outcome[1])]

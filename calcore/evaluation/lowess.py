@@ -5,12 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from calcore.estimate import normal_quantile
-from calcore.inputs import Floats
+from calcore.inputs import Floats, Indices
 from calcore.tally import Tally
 
 SPAN = 0.5
 KNOTS = 256
 BENDS = 8
+# A tie counts for at most this share of the span of the risks beside it.
+HEAVIEST_TIE = 0.5
 
 
 def _tricube(distance: Floats, reach: Floats) -> Floats:
@@ -20,28 +22,41 @@ def _tricube(distance: Floats, reach: Floats) -> Floats:
     return weight * weight * weight
 
 
+class _Spans:
+    """Every run of `window` rows, in order of risk."""
+
+    def __init__(self, risk: Floats, trials: Floats, window: int) -> None:
+        ordered = risk if trials.max() == 1 else risk.repeat(trials.astype(np.intp))
+        window = min(window, ordered.size)
+        self.first, self.last = ordered[: ordered.size - window + 1], ordered[window - 1 :]
+        self.middles = (self.first + self.last) / 2
+
+    def reach(self, at: Floats) -> Floats:
+        """How far from each point the furthest row of its nearest run is."""
+        run = (self.middles.searchsorted(at) - [[1], [0]]).clip(0, self.middles.size - 1)
+        return np.asarray(np.maximum(at - self.first[run], self.last[run] - at).min(axis=0))
+
+
 class Lowess:
     """The smoother of one group of patients. Resamples keep its windows, which makes each one linear."""
 
-    def __init__(self, tally: Tally, cells: Tally) -> None:
-        self.tally, self.cells = tally, cells
+    def __init__(self, tally: Tally, cells: Tally, starts: Indices) -> None:
+        self.tally, self.cells, self.starts = tally, cells, starts
         self.window = min(max(int(SPAN * tally.n), 2), tally.n)
 
     @cached_property
-    def _ordered(self) -> Floats:
-        tally = self.tally
-        return tally.risk if tally.n == tally.risk.size else tally.risk.repeat(tally.trials.astype(np.intp))
-
-    @cached_property
-    def _middles(self) -> Floats:
-        """The middle of every run of patients that is as long as the window."""
-        return (self._ordered[: self.tally.n - self.window + 1] + self._ordered[self.window - 1 :]) / 2
+    def _spans(self) -> tuple[_Spans, _Spans | None, Floats]:
+        """Over all the rows; over the rows with any heavy ties cut down; and the risks of those ties."""
+        tally, most = self.tally, max(int(HEAVIEST_TIE * self.window), 1)
+        heavy = tally.risk[tally.trials > most]
+        lighter = _Spans(tally.risk, tally.trials.clip(max=most), self.window) if heavy.size else None
+        return _Spans(tally.risk, tally.trials, self.window), lighter, heavy
 
     def _reach(self, at: Floats) -> Floats:
-        """How far from each point its window's furthest patient is."""
-        first = (self._middles.searchsorted(at) - [[1], [0]]).clip(0, self._middles.size - 1)
-        reach = np.maximum(at - self._ordered[first], self._ordered[first + self.window - 1] - at)
-        return np.asarray(reach.min(axis=0))
+        """Beside a heavy tie, the plain span would leave a line through the few rows that are nearer."""
+        plain, lighter, heavy = self._spans
+        reach = plain.reach(at)
+        return reach if lighter is None else np.where(np.isin(at, heavy), reach, lighter.reach(at))
 
     def _local_lines(self, tally: Tally, at: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Weights w and distances d, with a and b such that the fit is the sum of w (a + b d) events."""
@@ -88,6 +103,17 @@ class Lowess:
             return np.asarray(np.interp(tally.risk, knots, fit)).clip(0, 1)
         return self._fit(tally, tally.risk).clip(0, 1)
 
+    @cached_property
+    def _effect(self) -> Floats | float:
+        """The design effect of the fit at each knot."""
+        if (sums := self.tally.group_sums(self.starts[1:])) is None:
+            return 1.0
+        influence, cells, fitted = self._at_knots[2], self.cells, self.fitted(self.cells)
+        of_groups = (((sums[1] - sums[0] * fitted) @ influence.T) ** 2).sum(axis=0)
+        of_rows = influence**2 @ (cells.events * (1 - 2 * fitted) + cells.trials * fitted**2)
+        unknown = np.full(of_rows.size, self.tally.n / self.tally.patients)
+        return np.asarray(np.divide(of_groups, of_rows, out=unknown, where=of_rows > 1e-18).clip(min=1))
+
     def band(self, at: Floats, level: float) -> tuple[Floats, Floats, Floats]:
         """The curve at these risks, and its pointwise normal interval."""
         knots, fit, influence = self._at_knots
@@ -96,5 +122,5 @@ class Lowess:
         patients = np.interp(self.cells.risk, knots, 1 / np.maximum(squares.sum(axis=1), 1e-300))
         rate = (self.fitted(self.cells) * patients + z**2 / 2) / (patients + z**2)
         centre = np.interp(at, knots, fit).clip(0, 1)
-        reach = z * np.interp(at, knots, np.sqrt(squares @ (rate * (1 - rate))))
+        reach = z * np.interp(at, knots, np.sqrt(squares @ (rate * (1 - rate)) * self._effect))
         return centre, (centre - reach).clip(0, 1), (centre + reach).clip(0, 1)

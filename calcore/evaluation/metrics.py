@@ -34,6 +34,7 @@ class Metric(Protocol):
         outcome: ArrayLike,
         risk: ArrayLike,
         *,
+        patient: ArrayLike | None = None,
         threshold: float | None = None,
         level: float = 0.95,
         resamples: int = RESAMPLES,
@@ -48,6 +49,7 @@ def _metric(name: str, family: Callable[[Sample], Estimates], meaning: str) -> M
         outcome: ArrayLike,
         risk: ArrayLike,
         *,
+        patient: ArrayLike | None = None,
         threshold: float | None = None,
         level: float = 0.95,
         resamples: int = RESAMPLES,
@@ -56,7 +58,7 @@ def _metric(name: str, family: Callable[[Sample], Estimates], meaning: str) -> M
         training: bool = False,
     ) -> Estimate:
         options = Options(threshold=threshold, level=level, resamples=resamples, bins=bins, training=training)
-        return family(Sample(Tally.of(outcome, risk), options, rng))[name]
+        return family(Sample(Tally.of(outcome, risk, patient), options, rng))[name]
 
     metric.__name__ = metric.__qualname__ = FUNCTION_NAMES.get(name, name)
     metric.__doc__ = (

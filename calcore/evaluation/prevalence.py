@@ -49,7 +49,7 @@ class PrevalenceAdjustment(Printed):
     def page(self) -> PrintedPage:
         rates = (
             f"The risks suit an event rate of {percent(self.model_prevalence)}, and here it is "
-            f"{percent(self.before.events / self.before.n)}: log-odds are moved by {self.shift:+.2f}."
+            f"{percent(self.before.look.observed / self.before.n)}: log-odds are moved by {self.shift:+.2f}."
         )
         table = metric_rows({"before": self.before.metrics, "after": self.after.metrics})
         return PrintedPage([self.conclusion(), rates], [table])
@@ -71,7 +71,7 @@ def adjust_prevalence(
     0.5
     """
     before = evaluate(outcome, risk, **options)
-    rate, shift = before.events / before.n, before["intercept"].value
+    rate, shift = before.look.observed / before.n, before["intercept"].value
     if shift is None:
         raise FitError(f"The prevalence cannot be adjusted: {before['intercept'].reason}.")
     if model_prevalence is None:
@@ -79,5 +79,5 @@ def adjust_prevalence(
     else:
         check_fraction(model_prevalence, "model_prevalence")
         shift = float(limited_logit(rate) - limited_logit(model_prevalence))
-    after = evaluate(outcome, Intercept(intercept=shift).apply(risk), **options)
+    after = evaluate(outcome, Intercept(intercept=shift, stand_ins=before.stand_ins).apply(risk), **options)
     return PrevalenceAdjustment(before=before, after=after, shift=shift, model_prevalence=model_prevalence)

@@ -10,6 +10,7 @@ from calcore.estimate import Estimate
 from calcore.evaluation.findings import Finding, fault_in_words
 from calcore.evaluation.printing import Printed, PrintedPage, estimates_frame, metric_rows
 from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
+from calcore.inputs import StandIns
 from calcore.verdict import Look, Tolerance, Verdict
 from calcore.words import Words, capital, percent
 
@@ -34,8 +35,8 @@ class Evaluation(Printed):
 
     Attributes
     ----------
-    limited
-        How many risks were 0 or 1, and so were limited wherever a logarithm was taken.
+    limited, stand_ins
+        How many risks were 0 or 1, and what they stood for wherever a logarithm was taken.
     imprecise
         Under 200 events or non-events: judge on intercept and slope, and not on the curve.
     counts
@@ -50,6 +51,7 @@ class Evaluation(Printed):
     level: float
     words: Words
     limited: int
+    stand_ins: StandIns
     imprecise: bool
     metrics: Mapping[str, Estimate]
     counts: Mapping[str, int]
@@ -65,10 +67,16 @@ class Evaluation(Printed):
 
     @property
     def n(self) -> int:
+        """Rows."""
         return self.look.n
 
     @property
+    def patients(self) -> int:
+        return self.look.patients
+
+    @property
     def events(self) -> int:
+        """Patients with the event."""
         return self.look.events
 
     @property
@@ -87,21 +95,24 @@ class Evaluation(Printed):
 
     def summary(self) -> list[str]:
         """The verdict, the counts, the findings and any cautions, as sentences."""
+        look, in_rows = self.look, "" if self.patients == self.n else ", in rows"
+        counts = self.words.against(look.observed, look.n, look.expected, look.patients, look.events)
         lines = [
             f"Verdict: {self.verdict}: {verdict_in_words(self.look)}",
-            f"{capital(self.words.against(self.events, self.n, self.look.expected))}.",
+            f"{capital(counts)}.",
         ]
         if self.threshold is not None:
             treated, caught, missed = (self.counts[name] for name in ("admitted", "caught", "missed"))
             lines.append(
-                f"At a threshold of {percent(self.threshold)}: {treated:,} {self.words.treated}, "
+                f"At a threshold of {percent(self.threshold)}{in_rows}: {treated:,} {self.words.treated}, "
                 f"{self.words.count(caught)} caught, {missed:,} missed."
             )
         lines += [f"Finding: {finding.text}" for finding in self.findings]
         if self.imprecise:
             lines.append(f"The curve is imprecise under {EVENTS_FOR_A_CURVE} events or non-events.")
         if self.limited:
-            lines.append(f"{self.limited:,} risks are 0 or 1. Logarithms take them as 1e-7 from either.")
+            stand_ins = " and ".join(f"{it:.7g}" for it in self.stand_ins)
+            lines.append(f"{self.limited:,} risks are 0 or 1. Logarithms take those as {stand_ins}.")
         return lines
 
     def page(self) -> PrintedPage:
@@ -111,12 +122,12 @@ class Evaluation(Printed):
             rows = [
                 [
                     name,
-                    f"{group.n:,}",
+                    f"{group.patients:,}",
                     f"{group.events:,}",
                     *(group[metric].text().partition(":")[0] for metric in shown),
                     group.verdict + (" (imprecise)" if group.imprecise else ""),
                 ]
                 for name, group in self.subgroups.items()
             ]
-            tables.append([["subgroup", "n", "events", *shown, "verdict"], *rows])
+            tables.append([["subgroup", "patients", "events", *shown, "verdict"], *rows])
         return PrintedPage(self.summary(), tables)

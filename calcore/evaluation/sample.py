@@ -12,10 +12,11 @@ from calcore.calibration_line import CalibrationLine
 from calcore.errors import InvalidPredictions, UsageError
 from calcore.estimate import Estimate
 from calcore.evaluation.grids import RISK_GRID, roomy
-from calcore.evaluation.intervals import percentile_estimate
+from calcore.evaluation.intervals import percentile_estimate, ratio
 from calcore.evaluation.lowess import Lowess
-from calcore.inputs import Floats, check_fraction
-from calcore.tally import Indices, Tally
+from calcore.inputs import Floats, Indices, check_fraction
+from calcore.repeats import resampled
+from calcore.tally import Tally
 from calcore.words import NEUTRAL, Words
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -70,6 +71,11 @@ class Sample:
         if tally.n == 0:
             raise InvalidPredictions("There are no patients to evaluate: outcome and risk are empty.")
         self.tally, self.options, self.level, self._rng = tally, options, options.level, rng
+        self.rows_each = tally.n / tally.patients
+        # The fewest rows that a published group may hold.
+        self.smallest = (
+            math.ceil(options.smallest_group * self.rows_each) if options.smallest_group > 1 else 1
+        )
 
     def _starts(self, cells: int) -> Indices:
         tally, threshold = self.tally, self.options.threshold
@@ -88,13 +94,11 @@ class Sample:
     @cached_property
     def draws(self) -> Tally:
         """The patients themselves, pooled, and then each resample of them."""
-        pooled = self.tally.pooled(self._starts(RESAMPLED_CELLS))
-        counts = np.concatenate((pooled.events, pooled.trials - pooled.events))
-        drawn, present = np.tile(counts, (self.options.resamples + 1, 1)), counts > 0
-        shares = counts[present] / pooled.n
-        drawn[1:, present] = generator(self._rng).multinomial(pooled.n, shares, self.options.resamples)
-        events, others = np.hsplit(drawn, 2)
-        return Tally(pooled.risk, events.copy(), events + others)
+        pooled = self.tally.pooled(starts := self._starts(RESAMPLED_CELLS))
+        trials, events = self.tally.group_sums(starts[1:]) or (pooled.trials, pooled.events)
+        totals = np.concatenate((events, trials - events), axis=-1)
+        events, others = np.hsplit(resampled(totals, self.options.resamples, generator(self._rng)), 2)
+        return Tally(pooled.risk, events.copy(), events + others, pooled.stand_ins)
 
     @cached_property
     def line(self) -> CalibrationLine:
@@ -102,12 +106,33 @@ class Sample:
 
     @cached_property
     def lowess(self) -> Lowess:
-        return Lowess(self.tally, self.cells)
+        return Lowess(self.tally, self.cells, self.cell_starts)
 
     def counts(self, thresholds: Floats) -> tuple[Floats, Floats]:
-        """Patients, and events, below each threshold."""
+        """Rows, and events, below each threshold."""
         starts = self.tally.first_treated(thresholds)
         return self.tally.running[starts - 1] * (starts > 0), self._running_events[starts - 1] * (starts > 0)
+
+    def group_counts(self, thresholds: Floats) -> tuple[Floats, Floats] | None:
+        """With repeats, the same for each group of patients, and then in a last column their totals."""
+        starts = np.append(self.tally.first_treated(thresholds), self.tally.risk.size)
+        sums = self.tally.group_sums(rising := np.unique(starts))
+        if sums is None:
+            return None
+        at = rising.searchsorted(starts)
+        return sums[0].cumsum(axis=1)[:, at], sums[1].cumsum(axis=1)[:, at]
+
+    def effect(self, counts: Floats, totals: Floats) -> Floats:
+        """The design effect of a share, from its count and total in each group of patients."""
+        share = ratio(counts.sum(axis=0), total := totals.sum(axis=0))
+        effect = ratio(((counts - share * totals) ** 2).sum(axis=0), total * share * (1 - share))
+        # A share of 0 or 1 cannot show how alike a patient's rows are, so they are taken to be the same.
+        return np.maximum(np.where((share > 0) & (share < 1), effect, self.rows_each), 1)
+
+    def rate_effect(self, starts: Indices) -> Floats | float:
+        """That of the event rate, in each of the runs that `starts` cuts the tally into."""
+        sums = self.tally.group_sums(starts)
+        return 1.0 if sums is None else self.effect(sums[1], sums[0])
 
     @cached_property
     def _running_events(self) -> Floats:
@@ -118,7 +143,7 @@ class Sample:
         """The round thresholds that tables are given at, and the decision threshold."""
         stated = np.array([] if self.options.threshold is None else [self.options.threshold])
         fixed = next(iter(self.counts(stated)[0]), None)
-        keep = roomy(self.counts(RISK_GRID)[0], self.tally.n, self.options.smallest_group, fixed)
+        keep = roomy(self.counts(RISK_GRID)[0], self.tally.n, self.smallest, fixed)
         return np.union1d(RISK_GRID[keep], stated)
 
     def bootstrap(self, statistic: Statistic, exact: Tally, why_undefined: str = "") -> Estimates:

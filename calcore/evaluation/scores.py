@@ -1,13 +1,13 @@
 """How well the risks rank patients, and how near they come to the outcomes."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
 from calcore.calibration_line import log_loss_sum
 from calcore.estimate import Estimate, normal_estimate
-from calcore.evaluation.intervals import NO_INTERVAL, ratio
+from calcore.evaluation.intervals import NO_INTERVAL, ratio, within
 from calcore.evaluation.sample import Estimates, Sample
 from calcore.inputs import Floats
 from calcore.tally import Tally
@@ -20,27 +20,42 @@ def placements(tally: Tally) -> tuple[Floats, Floats]:
     return of_event, 1 - (tally.events.cumsum() - tally.events / 2) / tally.observed
 
 
-def delong(of_events: Floats, events: Floats, of_others: Floats, others: Floats, level: float) -> Estimate:
-    """The mean placement with DeLong's interval. Differences of placements give a paired difference."""
+def delong(
+    of_events: Floats,
+    events: Floats,
+    of_others: Floats,
+    others: Floats,
+    level: float,
+    over_patients: Callable[[Floats, Floats], Floats] | None = None,
+) -> Estimate:
+    """The mean placement with DeLong's interval. Differences of placements give a paired difference.
+
+    With repeats, `over_patients` gives the variance of a sum of terms for events and for non-events.
+    """
     value = float(events @ of_events / events.sum())
     variance = sum(
         ratio(counts @ (placed - value) ** 2, counts.sum() * (counts.sum() - 1))
         for placed, counts in ((of_events, events), (of_others, others))
     )
+    if over_patients:
+        terms = (of_events - value) / events.sum(), (of_others - value) / others.sum()
+        variance = np.maximum(variance, over_patients(*terms).item())
     if not 1e-24 < variance < math.inf:
         return Estimate(value=value, level=level, reason=NO_INTERVAL)
     return normal_estimate(value, math.sqrt(variance), level)
 
 
-def discrimination(sample: Sample) -> Estimates:
-    tally = sample.tally
+def auc_of(tally: Tally, level: float = 0.95) -> Estimate:
     if tally.one_sided:
-        return {"auc": Estimate(value=None, level=sample.level, reason=tally.one_sided)}
-    of_event, of_other = placements(tally)
-    auc = delong(of_event, tally.events, of_other, tally.trials - tally.events, sample.level)
-    if auc.low is not None and auc.high is not None:
-        auc = replace(auc, low=max(auc.low, 0.0), high=min(auc.high, 1.0))
-    return {"auc": auc}
+        return Estimate(value=None, level=level, reason=tally.one_sided)
+    (of_event, of_other), over_patients = placements(tally), tally.covariance if tally.repeats else None
+    return within(
+        delong(of_event, tally.events, of_other, tally.trials - tally.events, level, over_patients), 0.0, 1.0
+    )
+
+
+def discrimination(sample: Sample) -> Estimates:
+    return {"auc": auc_of(sample.tally, sample.level)}
 
 
 def _brier(tally: Tally, risk: Floats) -> Floats:

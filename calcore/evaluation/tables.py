@@ -15,9 +15,9 @@ Columns = dict[str, ArrayLike]
 
 # A curve needs about this many events, and as many non-events.
 EVENTS_FOR_A_CURVE = 200
-# A band is too thin to judge when the patients in this wide a range of risk around it are too few to
-# show their event rate to within as much.
-THIN = 0.1
+# A band is too thin to judge with so few patients in this wide a range of risk around it. With more, the
+# curve's own band says how precise it is.
+THIN, FEWEST_NEAR = 0.1, 10
 COUNTS = ("n", "events", "non_events", "admitted", "caught", "missed")
 
 
@@ -27,11 +27,11 @@ def _frame(columns: Columns) -> pd.DataFrame:
 
 
 def is_imprecise(sample: Sample) -> bool:
-    return bool(min(sample.tally.observed, sample.tally.n - sample.tally.observed) < EVENTS_FOR_A_CURVE)
+    return min(sample.tally.by_outcome) < EVENTS_FOR_A_CURVE
 
 
 def curve_table(sample: Sample, grid: Floats | None = None) -> pd.DataFrame:
-    tally, smallest = sample.tally, sample.options.smallest_group
+    tally, smallest = sample.tally, sample.smallest
     if grid is None:
         ranks = np.array([smallest - 1, tally.n - smallest]).clip(0, tally.n - 1)
         lowest, highest = tally.risk[tally.position(ranks)]
@@ -60,15 +60,16 @@ def bins_table(sample: Sample) -> pd.DataFrame:
     rank = (tally.n - 1) * np.arange(1, bins) / bins
     under, over = (tally.risk[tally.position(at)] for at in (np.floor(rank), np.ceil(rank)))
     quantiles = under + rank % 1 * (over - under)
-    if sample.options.smallest_group > 1:
+    if sample.smallest > 1:
         # A quantile can be one patient's own risk.
         quantiles = np.array([float(f"{edge:.2g}") for edge in quantiles])
     edges = {"width": np.arange(1, bins) / bins, "count": quantiles}
     parts = []
     for binning, starts in bin_starts(cells, bins).items():
-        keep = roomy(np.append(0, cells.running)[starts], cells.n, sample.options.smallest_group)
+        keep = roomy(np.append(0, cells.running)[starts], cells.n, sample.smallest)
         n, events, expected = cells.sums(starts[keep])
-        observed, low, high = wilson(events, n, sample.level)
+        effect = sample.rate_effect(np.append(sample.cell_starts, tally.risk.size)[starts[keep]])
+        observed, low, high = wilson(events, n, sample.level, effect)
         part = {
             "binning": np.full(n.size, binning),
             "bin": np.cumsum(n > 0),
@@ -84,7 +85,7 @@ def bins_table(sample: Sample) -> pd.DataFrame:
 
 def roc_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFrame:
     if thresholds is None:
-        own = sample.options.smallest_group == 1
+        own = sample.smallest == 1
         thresholds = sample.tally.risk[sample.cell_starts] if own else sample.cuts
     counts = Confusion.along(sample, np.union1d(thresholds, [0, np.inf]))
     return _frame(
@@ -100,12 +101,16 @@ def roc_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFrame:
 def decision_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFrame:
     model = Confusion.along(sample, sample.cuts if thresholds is None else thresholds)
     columns: Columns = {"threshold": model.threshold}
-    for suffix, counts in (("", model), ("_all", model.treating_all())):
-        benefit, reach = counts.net_benefit, counts.net_benefit_reach(sample.level)
+    groups = Confusion.of_groups(sample, model.threshold)
+    for suffix, counts, parts in (
+        ("", model, groups),
+        ("_all", model.treating_all(), groups and groups.treating_all()),
+    ):
+        benefit, reach = counts.net_benefit, counts.net_benefit_reach(sample.level, parts)
         columns |= {
             f"net_benefit{suffix}": benefit,
-            f"low{suffix}": benefit - reach,
-            f"high{suffix}": benefit + reach,
+            f"low{suffix}": np.maximum(benefit - reach, -counts.harm),
+            f"high{suffix}": np.minimum(benefit + reach, 1),
         }
     return _frame(
         columns
@@ -122,7 +127,7 @@ def decision_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataF
 def _between(sample: Sample, edges: Floats) -> tuple[Floats, Floats, Floats]:
     """The edges that leave no group too small, and the patients and events from each up to the next."""
     tally, (below, missed) = sample.tally, sample.counts(edges)
-    keep = roomy(below, tally.n, sample.options.smallest_group)
+    keep = roomy(below, tally.n, sample.smallest)
     n = np.diff(below[keep], prepend=0, append=tally.n)
     return edges[keep], n, np.diff(missed[keep], prepend=0, append=tally.observed)
 
@@ -135,8 +140,8 @@ def distribution_table(sample: Sample) -> pd.DataFrame:
     edges, n, events = _between(sample, snapped(wanted[wanted < 0.999], sample.cuts))
     middle = (np.append(0, edges) + np.append(edges, 1)) / 2
     near = sample.counts(middle + THIN / 2)[0] - sample.counts(middle - THIN / 2)[0]
-    _, low, high = wilson(middle * near, near, sample.level)
-    return _frame(_groups(edges, n, events) | {"non_events": n - events, "thin": ~(high - low <= 2 * THIN)})
+    thin = near < FEWEST_NEAR * sample.rows_each
+    return _frame(_groups(edges, n, events) | {"non_events": n - events, "thin": thin})
 
 
 def strata_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFrame:
@@ -147,12 +152,19 @@ def strata_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFra
         thresholds = snapped(odds_factor * centre / (1 + (odds_factor - 1) * centre), sample.cuts)
     edges, n, events = _between(sample, np.unique(thresholds))
     others, all_others = n - events, tally.n - tally.observed
-    observed, low, high = wilson(events, n, sample.level)
+    effect = sample.rate_effect(tally.first_treated(edges))
+    observed, low, high = wilson(events, n, sample.level, effect)
     likelihood_ratio = ratio(events * all_others, others * tally.observed)
     likelihood_ratio[others == 0] = np.nan
     # A stratum with no events has no interval on the log scale.
     some_events, some_others = (np.where(count > 0, count, np.nan) for count in (events, others))
     variance = 1 / some_events - ratio(1, tally.observed) + 1 / some_others - ratio(1, all_others)
+    if sums := tally.group_sums(tally.first_treated(edges)):
+        of_events, of_others = (
+            ratio(it, it.sum(0)) - ratio(it.sum(1, keepdims=True), it.sum())
+            for it in (sums[1], sums[0] - sums[1])
+        )
+        variance = np.maximum(variance, ((of_events - of_others) ** 2).sum(axis=0))
     factor = np.exp(normal_quantile(sample.level) * np.sqrt(np.abs(variance)))
     return _frame(
         _groups(edges, n, events)

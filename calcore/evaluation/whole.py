@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calcore.chance import difference_p
 from calcore.evaluation import calibration, decisions, scores, tables
 from calcore.evaluation.disclosure import revealing_gaps
 from calcore.evaluation.findings import curve_finding, net_benefit_finding, subgroup_finding
 from calcore.evaluation.result import Evaluation
 from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Sample, Seed, generator
-from calcore.evaluation.subgroups import Subgroups, subgroup_rows
-from calcore.inputs import Floats, check_predictions, check_thresholds
+from calcore.evaluation.subgroups import Subgroups, subgroup_columns, subgroup_rows
+from calcore.inputs import Floats, Indices, StandIns, check_predictions, check_thresholds
+from calcore.repeats import patient_numbers
 from calcore.tally import Tally
-from calcore.verdict import DEFAULT_TOLERANCE, Tolerance, judge
+from calcore.verdict import ALPHA, DEFAULT_TOLERANCE, Tolerance, judge
 from calcore.words import NEUTRAL, Words
 
-ALPHA = 0.05
 FAMILIES = (
     calibration.in_the_large,
     calibration.along_the_line,
@@ -40,7 +41,7 @@ def _agreeing(curve: pd.DataFrame, threshold: float | None, metrics: Estimates) 
     return curve
 
 
-def _evaluate(sample: Sample, tolerance: Tolerance, alpha: float, strata: Floats | None) -> Evaluation:
+def _evaluate(sample: Sample, tolerance: Tolerance, among: int, strata: Floats | None) -> Evaluation:
     tally, threshold = sample.tally, sample.options.threshold
     metrics = {name: estimate for family in FAMILIES for name, estimate in family(sample).items()}
     counts, identifying = {}, revealing_gaps(sample)
@@ -51,16 +52,17 @@ def _evaluate(sample: Sample, tolerance: Tolerance, alpha: float, strata: Floats
         )
         metrics |= decided
         counts = {name: int(getattr(confusion, name)) for name in ("admitted", "caught", "missed")}
-        if 0 < min(counts["admitted"], tally.n - counts["admitted"]) < sample.options.smallest_group:
+        if 0 < min(counts["admitted"], tally.n - counts["admitted"]) < sample.smallest:
             identifying |= {*decided, *counts} - {"net_benefit_all"}
     ends = np.unique([0, tally.risk.size - 1])
     return Evaluation(
-        look=judge(tally, sample.line, tolerance, alpha),
+        look=judge(tally, sample.line, tolerance, among=among),
         tolerance=tolerance,
         threshold=threshold,
         level=sample.level,
         words=sample.options.words,
         limited=int(tally.trials[ends] @ np.isin(tally.risk[ends], (0, 1))),
+        stand_ins=tally.stand_ins or StandIns(),
         imprecise=tables.is_imprecise(sample),
         metrics=metrics,
         counts=counts,
@@ -79,6 +81,7 @@ def evaluate(
     outcome: ArrayLike,
     risk: ArrayLike,
     *,
+    patient: ArrayLike | None = None,
     threshold: float | None = None,
     level: float = 0.95,
     resamples: int = RESAMPLES,
@@ -91,20 +94,24 @@ def evaluate(
     training: bool = False,
     smallest_group: int = 1,
     words: Words = NEUTRAL,
+    stand_ins: StandIns | None = None,
 ) -> Evaluation:
     """Measure calibration, discrimination and clinical use, each with its interval, and give a verdict.
 
     Parameters
     ----------
     outcome, risk
-        One per patient: 1 for an event and 0 for none, and the predicted chance of it.
+        One per row: 1 for an event and 0 for none, and the predicted chance of it.
+    patient
+        Each row's patient, where some have several rows. Every interval and test then allows for that.
     threshold
         The risk at or above which a patient is treated. Without it, the metrics that need one are left out.
     resamples, rng
         The bootstrap's size, where 0 turns it off, and its seed. The default seed is fixed.
     subgroups, subgroup_resamples
         Labels by name, as in ``{"sex": sex}``, and a smaller bootstrap for them if wanted. Each level is
-        evaluated too, and their verdicts share one 5% chance of a false breach.
+        evaluated too, and their verdicts share one 5% chance of a false breach. One in breach is a finding
+        if it differs from the rest.
     strata
         Thresholds between the strata that get likelihood ratios.
     training
@@ -113,6 +120,8 @@ def evaluate(
         For publishing: tables merge neighbouring risks until no row or step holds fewer patients.
     words
         What the sentences call the event and the action.
+    stand_ins
+        The risks that 0 and 1 stand for. By default they follow from the nearest other risks.
 
     Examples
     --------
@@ -122,6 +131,13 @@ def evaluate(
     >>> evaluation.verdict
     'ok'
     """
+    columns = subgroup_columns(subgroups)
+    outcome, risk = check_predictions(outcome, risk, patient, *columns.values())
+    numbers, rows, rng = (
+        patient_numbers(patient, risk.size),
+        subgroup_rows(columns, risk.size),
+        generator(rng),
+    )
     options = Options(
         threshold=threshold,
         level=level,
@@ -129,18 +145,22 @@ def evaluate(
         bins=bins,
         training=training,
         smallest_group=smallest_group,
-        words=words,
+        words=words if numbers is None else replace(words, unit="row"),
     )
-    outcome, risk = check_predictions(outcome, risk)
-    rows, rng = subgroup_rows(subgroups, outcome.size), generator(rng)
     edges = None if strata is None else check_thresholds(strata)
-    whole = _evaluate(Sample(Tally.of(outcome, risk), options, rng), tolerance, ALPHA, edges)
-    options = options if subgroup_resamples is None else replace(options, resamples=subgroup_resamples)
-    groups = {
-        name: _evaluate(
-            Sample(Tally.of(outcome[at], risk[at]), options, rng), tolerance, ALPHA / len(rows), edges
+    sample = Sample(Tally.of(outcome, risk, numbers, stand_ins), options, rng)
+    whole, groups, found = _evaluate(sample, tolerance, 1, edges), {}, []
+
+    def tally_of(at: Indices) -> Tally:
+        return Tally.of(
+            outcome[at], risk[at], None if numbers is None else numbers[at], sample.tally.stand_ins
         )
-        for name, at in rows.items()
-    }
-    found = [finding for name, group in groups.items() for finding in subgroup_finding(name, group.look)]
+
+    options = options if subgroup_resamples is None else replace(options, resamples=subgroup_resamples)
+    for name, at in rows.items():
+        groups[name] = _evaluate(Sample(tally := tally_of(at), options, rng), tolerance, len(rows), edges)
+        if groups[name].verdict == "breach":
+            rest = tally_of(np.delete(np.arange(risk.size), at))
+            if difference_p(tally, rest, sample.line, tolerance.intercept / 2) < ALPHA / len(rows):
+                found.append(subgroup_finding(name, groups[name].look))
     return replace(whole, subgroups=groups, findings=(*found, *whole.findings))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from calcore.errors import UsageError
-from calcore.inputs import Floats
+from calcore.inputs import Floats, StandIns
 from calcore.modelling.design import Design
 from calcore.modelling.variables import Risk, Variable, plain_number, signed
 
@@ -50,9 +50,9 @@ class Equation:
         return hash((self.layout, *self.coefficients))
 
     @classmethod
-    def of_risk_column(cls, column: str = "_risk") -> "Equation":
+    def of_risk_column(cls, column: str = "_risk", stand_ins: StandIns | None = None) -> "Equation":
         """The model that hands back a column of risks, until it is recalibrated."""
-        return cls(Design((Risk(column=column),)), [0, 1])
+        return cls(Design((Risk(column=column, stand_ins=stand_ins),)), [0, 1])
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -66,6 +66,12 @@ class Equation:
     def can_refit(self) -> bool:
         """Whether the model's own terms are known; those behind a risk column are not."""
         return not isinstance(self.layout.variables[0], Risk)
+
+    @property
+    def stand_ins(self) -> StandIns | None:
+        """What a 0 and a 1 in a risk column stand for."""
+        first = self.layout.variables[0]
+        return StandIns(*first.stand_ins or ()) if isinstance(first, Risk) else None
 
     def with_coefficients(self, coefficients: ArrayLike) -> "Equation":
         return Equation(self.layout, coefficients)
@@ -120,8 +126,10 @@ class Equation:
         lines += [f"    {signed(b)} * {x}" for b, x in zip(self.coefficients[1:], formulas, strict=True)]
         if any(" is " in formula for formula in formulas):
             lines.append("A statement in brackets counts 1 when it is true, and 0 otherwise.")
-        if not self.can_refit:
-            lines.append("given_risk is the extract's own risk, kept between 0.0000001 and 0.9999999.")
+        if stand_ins := self.stand_ins:
+            zero, one = (np.format_float_positional(it, 7) for it in stand_ins)
+            lines.append(f"given_risk is the extract's own risk. Take 0 as {zero}, and 1 as {one}.")
+            lines.append("Keep any other between 0.0000001 and 0.9999999.")
         for variable in self.layout.variables:
             if variable.fill is not None:
                 lines.append(f"Where {variable.column} is missing, use {variable.fill_text} for its value.")

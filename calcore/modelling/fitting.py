@@ -20,6 +20,7 @@ from calcore.modelling.diagnosis import check_fit, check_rank, check_size
 from calcore.modelling.equation import Equation
 from calcore.modelling.penalties import firth, null_coefficients, shrunk, tuned_strength
 from calcore.modelling.training import Scale, Training
+from calcore.repeats import covariance_over
 
 Penalty = Literal["none", "ridge", "lasso", "firth"]
 
@@ -86,7 +87,8 @@ def fit_model(
     strength
         The penalty of ridge or lasso, as glmnet's lambda. By default, cross-validation chooses it.
     patients
-        Each row's patient, where some present more than once. Folds and resamples keep them whole.
+        Each row's patient, where some present more than once. Folds and resamples keep them whole, and
+        standard errors allow for them.
 
     Raises
     ------
@@ -135,6 +137,9 @@ def _fit(
         maximum = _by_statsmodels if published else _maximum
         fit = firth(matrix, outcome) if penalty == "firth" else maximum(matrix, outcome, design.terms)
         beta, covariance = fit.coefficients, fit.covariance
+        if published and training.patients.max() + 1 < outcome.size:
+            terms = matrix.T * (outcome - expit(matrix @ beta))
+            covariance = covariance @ covariance_over(training.patients, terms) @ covariance
     change = scale.to_original
     return Fit(
         equation=Equation(design, change @ beta),

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from calcore.errors import FitError
-from calcore.inputs import Floats
+from calcore.inputs import Floats, Indices
 from calcore.logistic import LogisticFit, fit_logistic
 from calcore.modelling.splitting import stratified_folds
-from calcore.tally import Indices
 
 Shrinkage = Literal["ridge", "lasso"]
 
@@ -33,7 +32,8 @@ def firth(matrix: Floats, outcome: Floats) -> LogisticFit:
     """Maximise the likelihood under Jeffreys' prior, which keeps estimates finite under separation.
 
     That is the plain fit once each row has gained half its leverage as an event and half as a
-    non-event. Leverages depend on the fit, so the two are iterated.
+    non-event. Leverages depend on the fit, so the two are iterated. The prior also pulls every risk towards a
+    half, so the intercept is then refitted, until the risks add up to the events.
     """
     beta = null_coefficients(matrix, outcome)
     for _ in range(MOST_STEPS):
@@ -43,7 +43,10 @@ def firth(matrix: Floats, outcome: Floats) -> LogisticFit:
         leverage = variance * np.vecdot(matrix @ covariance, matrix)
         fit = fit_logistic(matrix, outcome + leverage / 2, 1 + leverage, start=beta)
         if np.abs(fit.coefficients - beta).max() < 1e-8:
-            return replace(fit, covariance=covariance)
+            level = fit_logistic(matrix[:, :1], outcome, offset=matrix @ fit.coefficients).coefficients
+            return replace(
+                fit, coefficients=fit.coefficients + level * np.eye(beta.size)[0], covariance=covariance
+            )
         beta = fit.coefficients
     raise FitError("Firth's fit did not converge. Drop or merge the rarest terms, or use penalty: ridge.")
 

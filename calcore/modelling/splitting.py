@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calcore.errors import DataRefused
-from calcore.tally import Indices
+from calcore.inputs import Indices
 
 Mask = NDArray[np.bool_]
 

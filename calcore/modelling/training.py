@@ -7,9 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calcore.errors import UsageError
-from calcore.inputs import Floats, check_outcome
+from calcore.inputs import Floats, Indices, check_outcome
 from calcore.modelling.design import Design
-from calcore.tally import Indices
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from calcore.evaluation.calibration import along_the_line, in_the_large
 from calcore.evaluation.decisions import at_the_threshold
 from calcore.evaluation.sample import Estimates, Options, Sample, Seed, generator
 from calcore.evaluation.scores import discrimination, overall
-from calcore.inputs import Floats
+from calcore.inputs import Floats, Indices
 from calcore.logistic import fit_logistic
 from calcore.modelling.design import Design
 from calcore.modelling.fitting import Fit
 from calcore.modelling.training import Scale, numbered
-from calcore.tally import Indices, Tally
+from calcore.tally import Tally
 
 CORRECTED = ("slope", "auc", "brier")
 NO_SLOPE = "the model gives everyone the same risk, or separates the outcomes"
@@ -57,9 +57,11 @@ class InternalValidation:
         return table
 
 
-def performance(outcome: Floats, risk: Floats, threshold: float | None = None) -> Estimates:
+def performance(
+    outcome: Floats, risk: Floats, threshold: float | None = None, patient: Indices | None = None
+) -> Estimates:
     """The measures that need no bootstrap: O:E, intercept, slope, AUC, Brier, and those at a threshold."""
-    sample = Sample(Tally.of(outcome, risk), Options(threshold=threshold, resamples=0))
+    sample = Sample(Tally.of(outcome, risk, patient), Options(threshold=threshold, resamples=0))
     found = in_the_large(sample) | along_the_line(sample) | discrimination(sample) | overall(sample)
     return found if threshold is None else found | at_the_threshold(sample)
 

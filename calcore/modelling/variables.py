@@ -11,7 +11,7 @@ import pandas as pd
 
 from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.errors import DataRefused, UsageError
-from calcore.inputs import Floats, limited_logit
+from calcore.inputs import Floats, StandIns, limited_logit
 
 Transform = Literal["log", "log1p", "sqrt"]
 
@@ -279,13 +279,14 @@ class Risk(Variable):
     """A risk that was scored elsewhere. It enters as its log-odds."""
 
     kind = "risk"
+    stand_ins: tuple[float, float] | None = None  # for 0 and 1; without them, 1e-7 from either
 
     @property
     def terms(self) -> tuple[str, ...]:
         return ("logit(risk)",)
 
     def encode(self, values: Floats) -> list[Floats]:
-        return [limited_logit(values)]
+        return [limited_logit(values, self.stand_ins and StandIns(*self.stand_ins))]
 
     def formulas(self) -> list[str]:
         return ["ln(given_risk / (1 - given_risk))"]

@@ -1,7 +1,7 @@
 """Replay dated rows night by night through the monitor's own step, beside never updating."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from scipy.special import expit
 from calcore.evaluation import compare
 from calcore.evaluation.decisions import Confusion
 from calcore.inputs import Floats, log_losses
+from calcore.monitoring.network import NetworkState, step_network
 from calcore.monitoring.rows import Rows
-from calcore.monitoring.site import Decision, SiteState, step
+from calcore.monitoring.site import Decision, SiteState
 from calcore.monitoring.updates import Update
-from calcore.monitoring.watch import Monitoring, Rules
+from calcore.monitoring.watch import Monitoring, Rules, Watch
 from calcore.tally import Tally
 from calcore.verdict import one_look
 from calcore.words import WHOLE
@@ -30,13 +31,14 @@ class Replay:
 
     outcome: Floats
     night: np.ndarray
+    patient: np.ndarray
     risks: dict[str, Floats]
     timeline: list[Record]
     ending: Record
 
     @property
     def size(self) -> Record:
-        return {"n": len(self.outcome), "events": int(self.outcome.sum())}
+        return {"n": len(self.outcome), "events": np.unique(self.patient[self.outcome == 1]).size}
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,16 @@ class Backtest:
     benefit: list[Record]  # net benefit and its counts, for each of those policies
 
 
-def backtest(sites: Mapping[str, Replay], *, threshold: float, rng: int) -> Backtest:
-    """What updating would have gained, at all the sites together and at each."""
-    replays = {WHOLE: _together(list(sites.values())), **dict(sorted(sites.items()))}
+def backtest(
+    sites: Mapping[str, tuple[Rows, Floats]], coefficients: Floats, rules: Rules, *, wait: int, rng: int
+) -> Backtest:
+    """What updating would have gained, at all the sites together and at each.
+
+    Each site has its rows in order of night, and their risks. Outcomes come `wait` nights late.
+    """
+    names, threshold = sorted(sites), rules.threshold or 0
+    each = _replayed([sites[name] for name in names], coefficients, rules, wait, rng)
+    replays = {WHOLE: _together(each), **dict(zip(names, each, strict=True))}
 
     def of_each(find: Callable[[Replay], list[Record]]) -> list[Record]:
         return [{"site": name} | record for name, replay in replays.items() for record in find(replay)]
@@ -62,34 +71,59 @@ def backtest(sites: Mapping[str, Replay], *, threshold: float, rng: int) -> Back
     )
 
 
-def replay_site(rows: Rows, coefficients: Floats, risk: Floats, rules: Rules, wait: int, seed: int) -> Replay:
-    """Replay rows in order of night, releasing each cleared proposal. Outcomes come `wait` nights late."""
-    state, updated, rng = SiteState.start(coefficients), risk.copy(), np.random.default_rng(seed)
-    timeline: list[Record] = []
-    version = 0
-    made: Record = {}
+@dataclass
+class _Diary:
+    """One site's replay so far."""
+
+    rows: Rows
+    updated: Floats  # the risk that each patient was given
+    timeline: list[Record] = field(default_factory=list)
+    version: int = 0
+    made: Record = field(default_factory=dict)
     before: tuple[str, str | None] = ("cleared", None)
-    nights, starts = np.unique(rows.night, return_index=True)
-    for night, start, end in zip(nights.tolist(), starts, [*starts[1:], len(rows)], strict=True):
-        state, decision = step(state, rows.take(slice(start, end)), rules, rng=rng)
-        today, now = night + wait, _signal(decision)
-        when = {"date": _date(today), "version": version}
-        news = [now[0]] * (now[0] != before[0]) + ["waiting"] * (now[1] not in (None, before[1]))
-        timeline += [when | _evidence(decision.in_use) | {"event": it, "waiting_for": now[1]} for it in news]
-        before, made = now, _made(decision.update) if decision.update else made
-        if decision.cleared and state.proposal:
-            event = "reestimate" if state.proposal.refines else "update"
-            state, version, before = state.released(), version + 1, ("cleared", None)
-            timeline.append(
-                when | made | {"event": event, "version": version, "waiting_for": decision.waiting_for}
-            )
+
+    def note(self, decision: Decision, state: SiteState, today: int) -> None:
+        now, when = _signal(decision), {"date": _date(today), "version": self.version}
+        news = [now[0]] * (now[0] != self.before[0]) + ["waiting"] * (now[1] not in (None, self.before[1]))
+        self.timeline += [
+            when | _evidence(decision.in_use) | {"event": it, "waiting_for": now[1]} for it in news
+        ]
+        self.before, self.made = now, _made(decision.update) if decision.update else self.made
+        if decision.cleared and (proposal := state.proposal):
+            self.version, self.before = self.version + 1, ("cleared", None)
+            event = {"event": "reestimate" if proposal.refines else "update", "version": self.version}
+            self.timeline.append(when | self.made | event | {"waiting_for": decision.waiting_for})
             # Those who came while tonight's outcomes were awaited had already been given their risks.
-            later = np.searchsorted(rows.night, today, "right")
-            updated[later:] = expit(rows.design[later:] @ state.watch.coefficients)
-    ending: Record = {"updates": version, "verdict": state.watch.verdict, "waiting_for": before[1]}
-    for name, events in (("first_warning", ("warning", "breach")), ("first_breach", ("breach",))):
-        ending[name] = next((entry["date"] for entry in timeline if entry["event"] in events), None)
-    return Replay(rows.outcome, rows.night, {"updated": updated, "never_updated": risk}, timeline, ending)
+            later = np.searchsorted(self.rows.night, today, "right")
+            self.updated[later:] = expit(self.rows.design[later:] @ proposal.watch.coefficients)
+
+    def replay(self, risk: Floats, watch: Watch) -> Replay:
+        ending: Record = {"updates": self.version, "verdict": watch.verdict, "waiting_for": self.before[1]}
+        for name, events in (("first_warning", ("warning", "breach")), ("first_breach", ("breach",))):
+            ending[name] = next((entry["date"] for entry in self.timeline if entry["event"] in events), None)
+        rows, risks = self.rows, {"updated": self.updated, "never_updated": risk}
+        patient = np.arange(len(rows)) if rows.repeats is None else rows.repeats
+        return Replay(rows.outcome, rows.night, patient, risks, self.timeline, ending)
+
+
+def _replayed(
+    sites: list[tuple[Rows, Floats]], coefficients: Floats, rules: Rules, wait: int, seed: int
+) -> list[Replay]:
+    """Take the sites through each night together, releasing every proposal that is cleared."""
+    diaries, rng = [_Diary(rows, risk.copy()) for rows, risk in sites], np.random.default_rng(seed)
+    state = NetworkState.of([SiteState(Watch(coefficients, rules))] * len(sites), rules)
+    nights: dict[int, dict[int, slice]] = {}
+    for number, (rows, _) in enumerate(sites):
+        own, starts = np.unique(rows.night, return_index=True)
+        for night, start, end in zip(own.tolist(), starts, [*starts[1:], len(rows)], strict=True):
+            nights.setdefault(night, {})[number] = slice(start, end)
+    for night, parts in sorted(nights.items()):
+        tonight = {number: sites[number][0].take(part) for number, part in parts.items()}
+        state, decisions = step_network(state, tonight, rules, rng=rng)
+        for number, decision in decisions.items():
+            diaries[number].note(decision, state.sites[number], night + wait)
+        state = state.released([number for number, decision in decisions.items() if decision.cleared])
+    return [it.replay(sites[at][1], state.sites[at].watch) for at, it in enumerate(diaries)]
 
 
 def _signal(decision: Decision) -> tuple[str, str | None]:
@@ -127,6 +161,7 @@ def _together(replays: list[Replay]) -> Replay:
     return Replay(
         np.concatenate([replay.outcome for replay in replays]),
         np.concatenate([replay.night for replay in replays]),
+        np.concatenate([replay.patient * len(replays) + at for at, replay in enumerate(replays)]),
         {policy: np.concatenate([replay.risks[policy] for replay in replays]) for policy in replays[0].risks},
         [],
         {"updates": sum(replay.ending["updates"] for replay in replays)},
@@ -148,7 +183,7 @@ def _calibration(replay: Replay) -> list[Record]:
         }
         members = (period == number)[which]
         for policy, risk in replay.risks.items():
-            look = one_look(replay.outcome[members], risk[members])
+            look = one_look(replay.outcome[members], risk[members], patient=replay.patient[members])
             for metric, it in (("intercept", look.intercept), ("slope", look.slope)):
                 figures = {"estimate": it.value, "low": it.low, "high": it.high, "reason": it.reason}
                 records.append(
@@ -172,7 +207,7 @@ def _benefit(replay: Replay, threshold: float) -> list[Record]:
 
 def _gain(replay: Replay, threshold: float, seed: int) -> Record:
     risks = replay.risks["never_updated"], replay.risks["updated"]
-    compared = compare(replay.outcome, *risks, threshold=threshold, rng=seed)
+    compared = compare(replay.outcome, *risks, patient=replay.patient, threshold=threshold, rng=seed)
     gain = compared["net_benefit_difference"]
     effect = {1: "helped", -1: "harmed", 0: "unclear"}[gain.side] if replay.ending["updates"] else "none"
     record = {"effect": effect} | replay.size

@@ -7,14 +7,17 @@ night on average, so Doob's inequality bounds the chance that it is ever large.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from calcore.chance import LONGEST_LEVER
 from calcore.inputs import Floats
 from calcore.verdict import Tolerance
 
 Integers = NDArray[np.int64]
+Sought = Literal["any", "level", "too_low"]
 
 YEAR = 365
 # The first night counts as this many, since a model is often wrong from its first night.
@@ -22,7 +25,8 @@ HEAD_START = 30
 WARNING, BREACH = 0, 1
 # The mixture's weights: level up, level down, steeper, flatter; each small, medium and large. Any that sum
 # to 1 keep the bound. These favour the drifts that are common and that change most decisions.
-_LOG_WEIGHTS = np.log(np.outer([0.36, 0.35, 0.06, 0.23], [0.2, 0.45, 0.35])).reshape(-1, 1)
+_WEIGHTS = np.outer([0.36, 0.35, 0.06, 0.23], [0.2, 0.45, 0.35])
+_DIRECTIONS = {"any": 4, "level": 2, "too_low": 1}  # how many of those are followed
 _SIZES = 3
 _BLOCK = 4096
 
@@ -55,22 +59,27 @@ class Trace:
 
 
 def accumulate(
-    past: RunningEvidence | None, outcome: Floats, logit: Floats, night: Integers, tolerance: Tolerance
+    past: RunningEvidence | None, rows: Floats, night: Integers, tolerance: Tolerance, sought: Sought
 ) -> Trace:
-    """Add rows, sorted by night and all later than `past`, to the evidence."""
+    """Add rows, sorted by night and all later than `past`, to the evidence.
+
+    `rows` holds their outcomes, their log-odds and their weights. Rows that depend on each other keep the
+    bound if their weights add up to 1 at most.
+    """
+    logit, weights = rows[1:]
     first_rows = np.flatnonzero(np.diff(night, prepend=night[0] - 1))
     nights = night[first_rows]
-    grid = _grid(tolerance.intercept, tolerance.slope)
+    grid = _grid(tolerance.intercept, tolerance.slope, sought)
     if past is None:
         nothing = np.full(grid.null.shape, -np.inf)
         past = RunningEvidence(int(nights[0]) - HEAD_START, 0, 0, nothing, nothing, np.zeros_like(grid.null))
 
     # A change of slope about the information-weighted mean logit leaves the level alone. The mean
     # runs up to each night, so that later rows never alter an earlier night's evidence.
-    weight = 0.5 / (1 + np.cosh(logit))
+    weight = weights / 2 / (1 + np.cosh(logit))
     information = past.information + np.add.reduceat(weight, first_rows).cumsum()
     weighted_logit = past.weighted_logit + np.add.reduceat(weight * logit, first_rows).cumsum()
-    likelihood = _log_likelihoods(outcome, logit, first_rows, weighted_logit / information, grid)
+    likelihood = _log_likelihoods(rows, first_rows, weighted_logit / (information + 1e-300), grid)
     log_ratio = likelihood[: grid.null.shape[1]] - likelihood[grid.null]
 
     # With S the running sum of log ratios, log R is S plus the log of the sum over start nights of
@@ -82,7 +91,7 @@ def accumulate(
     starts[..., 0] = np.logaddexp(past.log_r, starts[..., 0])
     log_r = after + np.logaddexp.accumulate(starts, axis=-1)
     largest = log_r.max(axis=1)
-    strength = largest + np.log(np.exp(log_r + _LOG_WEIGHTS - largest[:, None]).sum(axis=1))
+    strength = largest + np.log(np.exp(log_r + grid.log_weights - largest[:, None]).sum(axis=1))
 
     # The largest term of that sum, gaps aside, dates the change.
     best = np.maximum(past.best_log_ratio[..., None], np.maximum.accumulate(-before, axis=-1))
@@ -104,26 +113,28 @@ class _Grid:
     level: Floats
     slope: Floats
     null: Integers
+    log_weights: Floats
 
 
 @lru_cache(maxsize=16)
-def _grid(intercept: float, slope: float) -> _Grid:
+def _grid(intercept: float, slope: float, sought: Sought) -> _Grid:
     # The smallest drift beats half the tolerance wherever the truth is out of tolerance, so that
     # every real breach is found in the end.
-    directions = np.array([[intercept, 0], [-intercept, 0], [0, slope], [0, -slope]])
-    largest = np.maximum([1 / intercept] * 2 + [0.6 / slope] * 2, 2.5)
+    followed = slice(_DIRECTIONS[sought])
+    directions = np.array([[intercept, 0], [-intercept, 0], [0, slope], [0, -slope]])[followed]
+    largest = np.maximum([1 / intercept] * 2 + [0.6 / slope] * 2, 2.5)[followed]
     sizes = np.geomspace(1.25, largest, _SIZES, axis=1)
     drifts = (directions[:, None] * sizes[..., None]).reshape(-1, 2)
     models = np.vstack([drifts, [0, 0], directions / 2])
     unchanged = len(drifts)
     null = np.array([np.full(unchanged, unchanged), unchanged + 1 + np.arange(unchanged) // _SIZES])
-    return _Grid(models[:, :1], models[:, 1:], null)
+    weights = _WEIGHTS[followed].reshape(-1, 1)
+    return _Grid(models[:, :1], models[:, 1:], null, np.log(weights / weights.sum()))
 
 
-def _log_likelihoods(
-    outcome: Floats, logit: Floats, first_rows: Integers, pivot: Floats, grid: _Grid
-) -> Floats:
+def _log_likelihoods(rows: Floats, first_rows: Integers, pivot: Floats, grid: _Grid) -> Floats:
     """Each night's Bernoulli log-likelihood under each model, in blocks of rows that fit the cache."""
+    outcome, logit, weights = rows
     total = np.zeros((len(grid.level), len(first_rows)))
     for start in range(0, len(logit), _BLOCK):
         block = slice(start, min(start + _BLOCK, len(logit)))
@@ -132,11 +143,14 @@ def _log_likelihoods(
         )
         edges = np.maximum(first_rows[nights] - start, 0)
         centred = logit[block] - pivot[nights].repeat(np.diff(edges, append=block.stop - start))
-        loss = grid.slope * centred
+        loss = grid.slope * centred.clip(-LONGEST_LEVER, LONGEST_LEVER)
         loss += grid.level
         loss += logit[block]
         loss *= 1 - 2 * outcome[block]
         np.exp(loss.clip(max=700, out=loss), out=loss)
         loss += 1
-        total[:, nights] -= np.add.reduceat(np.log(loss, out=loss), edges, axis=1)
+        np.log(loss, out=loss)
+        if weights[block].min() < 1:
+            loss *= weights[block]
+        total[:, nights] -= np.add.reduceat(loss, edges, axis=1)
     return total

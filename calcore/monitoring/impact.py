@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from calcore.estimate import Estimate, normal_quantile
 from calcore.evaluation import observed_expected
-from calcore.inputs import check_fraction, check_predictions
+from calcore.inputs import Indices, check_fraction, check_predictions
+from calcore.repeats import design_effect, patient_numbers
 from calcore.tally import lowest_treated
 
 _NO_PATIENTS = Estimate(value=None, reason="no patients")
@@ -52,7 +53,12 @@ class ReleaseImpact:
 
 
 def release_impact(
-    outcome: ArrayLike, risk_in_use: ArrayLike, risk_new: ArrayLike, *, threshold: float
+    outcome: ArrayLike,
+    risk_in_use: ArrayLike,
+    risk_new: ArrayLike,
+    *,
+    threshold: float,
+    patient: ArrayLike | None = None,
 ) -> ReleaseImpact:
     """Count who would go untreated under the new version, and how many of them had the event.
 
@@ -70,13 +76,18 @@ def release_impact(
     (500.0, 250.0)
     """
     check_fraction(threshold, "threshold")
-    outcome, in_use = check_predictions(outcome, risk_in_use)
+    outcome, in_use = check_predictions(outcome, risk_in_use, risk_new, patient)
     outcome, new = check_predictions(outcome, risk_new)
+    numbers = patient_numbers(patient, outcome.size)
     was, now, event = in_use >= lowest_treated(threshold), new >= lowest_treated(threshold), outcome == 1
 
     def side(members: NDArray[np.bool_]) -> Side:
         before, after = (
-            observed_expected(outcome[members], risk[members]) if members.any() else _NO_PATIENTS
+            observed_expected(
+                outcome[members], risk[members], patient=None if numbers is None else numbers[members]
+            )
+            if members.any()
+            else _NO_PATIENTS
             for risk in (in_use, new)
         )
         return Side(n=int(members.sum()), events=int(event[members].sum()), in_use=before, new=after)
@@ -84,18 +95,19 @@ def release_impact(
     return ReleaseImpact(
         n=len(outcome),
         events=int(event.sum()),
-        extra_discharges=_net_per_1000(was & ~now, now & ~was),
-        extra_missed=_net_per_1000(was & ~now & event, now & ~was & event),
+        extra_discharges=_net_per_1000(was & ~now, now & ~was, numbers),
+        extra_missed=_net_per_1000(was & ~now & event, now & ~was & event, numbers),
         above=side(was),
         below=side(~was),
     )
 
 
-def _net_per_1000(gained: NDArray[np.bool_], lost: NDArray[np.bool_]) -> Estimate:
+def _net_per_1000(gained: NDArray[np.bool_], lost: NDArray[np.bool_], patient: Indices | None) -> Estimate:
     n, more, fewer = len(gained), int(gained.sum()), int(lost.sum())
     if not n:
         return _NO_PATIENTS
     centre = (more - fewer) / (n + 2)
-    reach = normal_quantile(0.95) * (((more + fewer + 2) / (n + 2) - centre**2) / (n + 2)) ** 0.5
+    effect = design_effect(patient, gained * 1.0 - lost - centre)
+    reach = normal_quantile(0.95) * (effect * ((more + fewer + 2) / (n + 2) - centre**2) / (n + 2)) ** 0.5
     low, high = max(centre - reach, -1), min(centre + reach, 1)
     return Estimate(value=1000 * (more - fewer) / n, low=1000 * low, high=1000 * high)

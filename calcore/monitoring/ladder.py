@@ -12,6 +12,7 @@ from calcore.modelling.diagnosis import NEAR_SEPARATION
 from calcore.modelling.splitting import stratified_folds
 from calcore.monitoring.evidence import Integers
 from calcore.monitoring.rows import Rows
+from calcore.repeats import design_effect
 
 Kind = Literal["intercept", "intercept_and_slope", "refit"]
 
@@ -43,6 +44,7 @@ class Ladder:
 
     original_deviance: float
     rungs: dict[Kind, Rung]
+    design_effect: float = 1
 
     @property
     def deviances(self) -> dict[str, float]:
@@ -59,7 +61,7 @@ class Ladder:
         richest_kind, richest = tested[-1]
         for kind, rung in tested[:-1]:
             freedom = len(richest.change) - len(rung.change)
-            if chdtrc(freedom, max(rung.deviance - richest.deviance, 0)) >= _TEST_LEVEL:
+            if chdtrc(freedom, max(rung.deviance - richest.deviance, 0) / self.design_effect) >= _TEST_LEVEL:
                 return kind
         return richest_kind
 
@@ -75,13 +77,18 @@ def fit_ladder(rows: Rows, coefficients: Floats, *, can_refit: bool) -> Ladder:
         free = _free_terms(rows)
         if len(free) > 2 and rows.scarcer >= EVENTS_PER_TERM * (len(free) - 1):
             bases["refit"] = terms[:, free]
-    rungs, rate = {}, rows.events / len(rows)
+    rungs, rate = {}, rows.outcome.mean()
     null_deviance = 2 * len(rows) * (entr(rate) + entr(1 - rate))
     for kind, basis in bases.items():
         fit = fit_logistic(rows.design @ basis, rows.outcome, offset=logit)
         sound = fit.converged and (kind == "intercept" or fit.deviance > NEAR_SEPARATION * null_deviance)
         rungs[kind] = Rung(basis, fit.coefficients, float(fit.deviance), bool(sound))
-    return Ladder(2 * float(np.logaddexp(0, logit * (1 - 2 * rows.outcome)).sum()), rungs)
+    effect = (
+        1
+        if rows.repeats is None
+        else design_effect(rows.repeats, rows.outcome - expit(logit + rungs["intercept"].change))
+    )
+    return Ladder(2 * float(np.logaddexp(0, logit * (1 - 2 * rows.outcome)).sum()), rungs, effect)
 
 
 def _free_terms(rows: Rows) -> list[int]:
@@ -113,8 +120,13 @@ def cross_validated_risk(rows: Rows, coefficients: Floats, rung: Rung, rng: np.r
 
 
 def _folds(rows: Rows, logit: Floats, folds: int, rng: np.random.Generator) -> Integers:
-    """Random folds, stratified by outcome, that follow from the rows' values and not from their order."""
+    """Random folds of whole patients, stratified by outcome. They follow from values, and not from order."""
     key = logit + rows.design @ rng.random(rows.design.shape[1]) + rng.random() * rows.night
     order, fold = key.argsort(), np.empty(len(rows), dtype=np.int64)
-    fold[order] = stratified_folds(rows.outcome[order], folds, rng=rng)
+    fold[order] = stratified_folds(
+        rows.outcome[order],
+        folds,
+        patients=rows.take(order).repeats if rows.repeats is not None else None,
+        rng=rng,
+    )
     return fold

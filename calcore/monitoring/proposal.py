@@ -1,18 +1,24 @@
 """A corrected version that waits for release, and the checks that clear it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from calcore.inputs import Floats, log_losses
-from calcore.monitoring.rows import Rows, joined
+from calcore.monitoring.rows import Rows, episode_weights, joined
+from calcore.monitoring.seasons import explains
+from calcore.monitoring.updates import Update
 from calcore.monitoring.watch import Rules, Watch
-from calcore.verdict import Look, one_look
+from calcore.verdict import Look
 
 # While the proposal is right, the newest nights favour the version in use by this much under 1% of the time.
 _TURN_AGAINST = float(np.log(100))
+# While the version in use is right about the untreated, they ever favour lower risks by this much under 2%
+# of the time. The check then stays passed until that ratio has fallen tenfold.
+_UNTREATED_AGREE, _NO_LONGER = float(np.log(50)), float(np.log(5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +50,8 @@ class Proposal:
     made_on : The events, or the non-events if those were fewer, that fitted it.
     refines : It re-estimates a provisional version in use, and answers no breach.
     provisional : What refining it will need, once it is in use.
+    borrowed : It corrects a fault that the network shares, and `made_on` counts the network's events.
+    passed : The checks that it has passed on the network's rows, of which releases leave ever fewer.
     """
 
     watch: Watch
@@ -53,6 +61,8 @@ class Proposal:
     made_on: int
     refines: bool = False
     provisional: Provisional | None = None
+    borrowed: bool = False
+    passed: frozenset[str] = frozenset()
 
     def extended(self, rows: Rows, rules: Rules) -> "Proposal":
         return replace(self, watch=self.watch.extended(rows, rules))
@@ -71,26 +81,69 @@ class Proposal:
     @cached_property
     def fit(self) -> Look:
         """How it suits the rows that fitted it, whose outcomes may have been corrected since."""
-        return one_look(self.fitted.outcome, self.fitted_risk, tolerance=self.watch.rules.tolerance)
+        return self.watch.look(self.fitted, self.fitted_risk)
+
+    @cached_property
+    def misfits(self) -> bool:
+        """Whether it is in breach on those rows, by more than their time of year."""
+        if self.fit.verdict != "breach":
+            return False
+        return not explains(self.watch.swing(self.fitted, self.fit), self.fit, self.watch.rules.tolerance)
+
+    @property
+    def in_breach(self) -> bool:
+        return self.watch.in_breach or self.misfits
 
     def checks(self, in_use: Floats) -> dict[str, bool]:
-        """Each check by name, and whether it passes against the version with these coefficients."""
-        return {
-            "not_in_breach": not self.watch.in_breach and self.fit.verdict != "breach",
-            "predicts_better": self._predicts_better(expit(self.rows.design @ in_use)),
-        }
+        """Each check that applies, and whether it passes against the version with these coefficients."""
+        risk, rules = expit(self.rows.design @ in_use), self.watch.rules
+        checks = {"not_in_breach": not self.in_breach, "predicts_better": self._predicts_better(risk)}
+        treated = Watch(in_use, rules).treats(self.rows)
+        if rules.affects_outcome and self.watch.treats(self.rows).sum() < treated.sum():
+            checks["untreated_agree"] = "untreated_agree" in self.passed or self._untreated_agree(
+                risk, treated
+            )
+        return checks
+
+    def is_better(self, in_use: Floats) -> bool:
+        """Whether it passes the first two checks."""
+        return not self.in_breach and self._predicts_better(expit(self.rows.design @ in_use))
 
     def lowers_risks(self, in_use: Floats) -> bool:
         """Whether it gives a lower risk to a tenth of the patients or more."""
         return bool(10 * (self.risk < expit(self.rows.design @ in_use)).sum() >= len(self.rows))
 
+    @cached_property
+    def _weights(self) -> Floats:
+        return episode_weights(self.rows, self.watch.rules.episode)
+
     def _predicts_better(self, risk_in_use: Floats) -> bool:
         """A lower log loss over all the rows, and no run of newest nights that clearly says otherwise."""
         rows = self.rows
         gain = log_losses(rows.outcome, risk_in_use) - log_losses(rows.outcome, self.risk)
-        if gain.sum() <= 0:
+        if gain.sum() <= 0 and "predicts_better" not in self.passed:
             return False
         # The newer rows come after those that fitted it, even where they bear the same date.
         newer = slice(len(self.fitted), None)
-        nightly = np.bincount(rows.night.max() - rows.night[newer], gain[newer], minlength=1)
-        return bool(nightly.cumsum().min() > -_TURN_AGAINST)
+        age = rows.night.max(initial=0) - rows.night[newer]
+        return bool(
+            np.bincount(age, (gain * self._weights)[newer], minlength=1).cumsum().min() > -_TURN_AGAINST
+        )
+
+    def _untreated_agree(self, risk_in_use: Floats, treated: NDArray[np.bool_]) -> bool:
+        """Whether the patients whose events no treatment prevented favour the risks that it lowers."""
+        rows, lowered = self.rows, np.minimum(self.risk, risk_in_use)
+        gain = (log_losses(rows.outcome, risk_in_use) - log_losses(rows.outcome, lowered)) * self._weights
+        so_far = np.bincount(rows.night - rows.night.min(), gain * rows.untreated(treated)).cumsum()
+        lost = int(np.flatnonzero(so_far < _NO_LONGER).max(initial=-1))
+        return bool(so_far[lost + 1 :].max(initial=0) >= _UNTREATED_AGREE)
+
+
+@dataclass(frozen=True, eq=False)
+class Borrowed:
+    """What the network has for a site that shares its fault: a proposal with its checks, or none yet."""
+
+    proposal: Proposal | None = None
+    update: Update | None = None  # if the proposal is new
+    checks: dict[str, bool] = field(default_factory=dict)
+    waiting_for: str | None = None

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calcore.monitoring.ladder import EVENTS_FOR_SLOPE
-from calcore.monitoring.proposal import Proposal, Provisional
+from calcore.monitoring.proposal import Borrowed, Proposal, Provisional
 from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.updates import EVENTS_FOR_FINAL, Occasion, Update, propose_update
 from calcore.monitoring.watch import Monitoring, Rules, Watch
@@ -37,6 +37,31 @@ class SiteState:
     def start(cls, coefficients: ArrayLike) -> "SiteState":
         return cls(Watch(np.asarray(coefficients, dtype=float), Rules()))
 
+    def met(self, rows: Rows, rules: Rules) -> "SiteState":
+        proposal, fresh = (
+            self.proposal and self.proposal.extended(rows, rules),
+            self.fresh and self.fresh.extended(rows, rules),
+        )
+        return SiteState(self.watch.extended(rows, rules), proposal, self.provisional, fresh)
+
+    def has_set_aside(self, since: int) -> bool:
+        """Whether any of the rows since that night may not make a proposal."""
+        return bool(self.fresh and len(self.fresh.rows_since(since)) < len(self.watch.rows_since(since)))
+
+    def proposal_of(self, update: Update, rows: Rows, *, refines: bool = False) -> Proposal:
+        """The proposal of an update that these rows fitted."""
+        unseen = slice(len(self.provisional.rows) if refines and self.provisional else 0, None)
+        return Proposal(
+            self.watch.successor(update.coefficients),
+            rows.take(unseen),
+            update.cross_validated_risk[unseen],
+            update.since,
+            update.network_events or rows.scarcer,
+            refines,
+            Provisional(update.parent_coefficients, rows, update.since) if update.provisional else None,
+            borrowed=update.network_events is not None,
+        )
+
     def released(self) -> "SiteState":
         """The state once its proposal is in use. Give it no rows from before the proposal's `since`."""
         return (
@@ -60,8 +85,8 @@ class Decision:
     in_use: Monitoring
     update: Update | None
     checks: dict[str, bool]
-    sets_aside: bool
-    waiting_for: str | None
+    sets_aside: bool = False
+    waiting_for: str | None = None
 
     @property
     def cleared(self) -> bool:
@@ -72,29 +97,33 @@ def step(
     state: SiteState, rows: Rows, rules: Rules, *, rng: np.random.Generator
 ) -> tuple[SiteState, Decision]:
     """Meet a night's rows, or many nights', and `review` the site."""
-    met = SiteState(
-        state.watch.extended(rows, rules),
-        state.proposal and state.proposal.extended(rows, rules),
-        state.provisional,
-        state.fresh and state.fresh.extended(rows, rules),
-    )
-    return review(met, rng=rng)
+    return review(state.met(rows, rules), rng=rng)
 
 
 def review(
-    state: SiteState, *, overdue_nights: ArrayLike = (), rng: np.random.Generator
+    state: SiteState,
+    *,
+    borrowed: Borrowed | None = None,
+    overdue_nights: ArrayLike = (),
+    rng: np.random.Generator,
 ) -> tuple[SiteState, Decision]:
     """Judge the version in use on the rows that it has met, and bring the site's proposal up to date.
 
     Parameters
     ----------
+    borrowed : What the network has for this site. Its proposal takes the place of one of the site's own.
     overdue_nights : The night of each row that fell due and was never counted.
     rng : Draws the folds that cross-validate an update.
     """
-    watch, sets_aside = state.watch, False
+    watch, sets_aside, overdue = state.watch, False, np.asarray(overdue_nights)
+    if borrowed and borrowed.proposal and not _mostly_overdue(overdue, borrowed.proposal):
+        found = Decision(in_use=Monitoring(watch), update=borrowed.update, checks=borrowed.checks)
+        return replace(state, proposal=borrowed.proposal), found
+    if state.proposal and state.proposal.borrowed:
+        state = replace(state, proposal=None)
     if state.proposal and not _needed(state.proposal, watch):
         sets_aside = state.proposal.refines != watch.in_breach  # or the same rows would make it again
-        fresh = Watch(watch.coefficients, watch.rules) if sets_aside else state.fresh
+        fresh = watch.successor(watch.coefficients) if sets_aside else state.fresh
         state = replace(state, proposal=None, fresh=fresh)
     update, waiting_for = None, None
     if grounds := _grounds(state):
@@ -102,12 +131,10 @@ def review(
         parent = watch.coefficients
         if occasion == "refinement" and state.provisional:
             parent = state.provisional.parent_coefficients
-        look = Watch(parent, watch.rules).look(rows)
-        update, waiting_for = propose_update(rows, parent, look, watch.rules, occasion, rng)
-        overdue = int((np.asarray(overdue_nights) >= update.since).sum()) if update else 0
-        if overdue > MOST_OVERDUE * (overdue + len(rows)):
-            update, waiting_for = None, OVERDUE
-        proposal = update and _proposal(state, update, rows, refines=occasion == "refinement")
+        update, waiting_for = propose_update(rows, parent, watch, occasion, rng)
+        proposal = update and state.proposal_of(update, rows, refines=occasion == "refinement")
+        if proposal and _mostly_overdue(overdue, proposal):
+            proposal, waiting_for = None, OVERDUE
         if proposal and _needed(proposal, watch):
             state = replace(state, proposal=proposal)
         else:
@@ -118,11 +145,18 @@ def review(
     )
 
 
+def _mostly_overdue(nights: np.ndarray, proposal: Proposal) -> bool:
+    overdue = int((nights >= proposal.since).sum())
+    return overdue > MOST_OVERDUE * (overdue + len(proposal.rows))
+
+
 def _needed(proposal: Proposal, in_use: Watch) -> bool:
     """Whether a proposal still answers a fault in the version in use."""
     if not in_use.in_breach:
         # An estimate that hovers at the edge of tolerance must not drop it and make another each week.
-        return (proposal.refines or in_use.warning) and all(proposal.checks(in_use.coefficients).values())
+        if proposal.refines:
+            return all(proposal.checks(in_use.coefficients).values())
+        return in_use.warning and not in_use.seasonal and proposal.is_better(in_use.coefficients)
     if proposal.refines:
         return False  # the breach gets a proposal of its own
     return not proposal.watch.in_breach or in_use.look(proposal.watch.rows_since_change).verdict == "breach"
@@ -144,7 +178,11 @@ def _grounds(state: SiteState) -> tuple[Rows, Occasion] | None:
     if Watch(proposal.watch.coefficients, watch.rules).extended(before, watch.rules).in_breach:
         rows = rows.since(proposal.since)
     slope_is_due = proposal.fit.slope_breached and proposal.made_on < EVENTS_FOR_SLOPE <= rows.scarcer
-    due = rows.scarcer >= 2 * proposal.made_on or slope_is_due or proposal.fit.intercept_breached
+    due = (
+        rows.scarcer >= 2 * proposal.made_on
+        or slope_is_due
+        or (proposal.misfits and proposal.fit.intercept_breached)
+    )
     return (rows, occasion) if due else None
 
 
@@ -153,24 +191,17 @@ def _grounds_to_refine(state: SiteState) -> tuple[Rows, Occasion] | None:
     watch, earlier, proposal = state.watch, state.provisional, state.proposal
     if earlier is None or state.fresh or (proposal and not proposal.refines):
         return None
-    events, n = earlier.rows.events + watch.events, len(earlier.rows) + watch.n
-    made_on = proposal.made_on if proposal else earlier.rows.scarcer
-    if not 2 * made_on <= min(events, n - events) < 2 * EVENTS_FOR_FINAL:
+    if any(part.scarcer >= 2 * EVENTS_FOR_FINAL for part in watch.parts):  # spares joining years of rows
         return None
     rows = joined([earlier.rows, watch.rows_since(earlier.since)])
+    if (
+        not 2 * (proposal.made_on if proposal else earlier.rows.scarcer)
+        <= rows.scarcer
+        < 2 * EVENTS_FOR_FINAL
+    ):
+        return None
     look = watch.look(rows)
-    off = look.slope_breached or abs(look.intercept.value or 0) > watch.rules.tolerance.intercept / 2
+    swing = watch.swing(rows, look)
+    level = abs(look.intercept.value or 0) - abs((swing and swing.value) or 0)
+    off = look.slope_breached or level > watch.rules.tolerance.intercept / 2
     return (rows, "refinement") if off else None
-
-
-def _proposal(state: SiteState, update: Update, rows: Rows, *, refines: bool) -> Proposal:
-    unseen = slice(len(state.provisional.rows) if refines and state.provisional else 0, None)
-    return Proposal(
-        Watch(update.coefficients, state.watch.rules),
-        rows.take(unseen),
-        update.cross_validated_risk[unseen],
-        update.since,
-        rows.scarcer,
-        refines,
-        Provisional(update.parent_coefficients, rows, update.since) if update.provisional else None,
-    )

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
-from calcore.inputs import Floats
+from calcore.inputs import Floats, limited_logit
 from calcore.monitoring.ladder import (
     EVENTS_FOR_INTERCEPT,
     EVENTS_FOR_SLOPE,
@@ -16,12 +17,14 @@ from calcore.monitoring.ladder import (
     fit_ladder,
 )
 from calcore.monitoring.rows import Rows
-from calcore.monitoring.watch import Rules
+from calcore.monitoring.watch import Watch
 from calcore.verdict import Look
 
 Occasion = Literal["breach", "one_look", "refinement"]
 
 EVENTS_FOR_FINAL = 200
+# At a busy site, the worst few nights of a year would make a large and wrong update.
+FEWEST_NIGHTS = 14
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,6 +38,8 @@ class Update:
     since : The first night of those rows.
     provisional : Made on under 200 events, and so open to refinement once it is in use.
     deviances : Of the original model and of each rung that was fitted.
+    season : The part of the fault in these rows that is their time of year, and is left uncorrected.
+    network_events : For a correction that is borrowed from the network, the events that it rests on.
     cross_validated_risk : For each row of `used`, from a fit without that row.
     """
 
@@ -46,16 +51,22 @@ class Update:
     events: int
     provisional: bool
     deviances: dict[str, float]
+    season: float = 0
+    network_events: int | None = None
     cross_validated_risk: Floats = field(repr=False)
 
 
 def propose_update(
-    rows: Rows, coefficients: Floats, look: Look, rules: Rules, occasion: Occasion, rng: np.random.Generator
+    rows: Rows, coefficients: Floats, site: Watch, occasion: Occasion, rng: np.random.Generator
 ) -> tuple[Update | None, str | None]:
     """Return an update, or what one awaits, or both where a new intercept can bridge the wait for a slope."""
     if rows.scarcer < EVENTS_FOR_INTERCEPT:
         return None, _more_events(rows, EVENTS_FOR_INTERCEPT, "an update")
-    ladder = fit_ladder(rows, coefficients, can_refit=rules.can_refit)
+    picked = occasion == "breach" and any(len(it) and it.night.min() < rows.night.min() for it in site.parts)
+    if picked and rows.scarcer < EVENTS_FOR_SLOPE and np.ptp(rows.night) + 1 < FEWEST_NIGHTS:
+        return None, f"{FEWEST_NIGHTS} nights since the change, as a few bad nights can be chance"
+    ladder = fit_ladder(rows, coefficients, can_refit=site.rules.can_refit)
+    look = site.look(rows, expit(rows.design @ coefficients))
     kind = _needed(ladder, look, occasion)
     obstacle = _obstacle(ladder, kind)
     if obstacle:
@@ -67,17 +78,20 @@ def propose_update(
         if not bridges or _obstacle(ladder, "intercept"):
             return None, waiting_for
         kind = "intercept"
-    rung = ladder.rungs[kind]
+    rung, swing, level = ladder.rungs[kind], site.swing(rows, look), abs(look.intercept.value or 0)
+    season = float(np.clip(swing.value or 0, -level, level)) if swing else 0
+    risk = cross_validated_risk(rows, coefficients, rung, rng)
     update = Update(
         kind=kind,
-        coefficients=coefficients + rung.basis @ rung.change,
+        coefficients=coefficients + rung.basis @ rung.change - season * np.eye(len(coefficients))[0],
         parent_coefficients=coefficients,
         used=rows.index,
         since=int(rows.night.min()),
         events=rows.events,
         provisional=rows.scarcer < EVENTS_FOR_FINAL,
         deviances=ladder.deviances,
-        cross_validated_risk=cross_validated_risk(rows, coefficients, rung, rng),
+        season=season,
+        cross_validated_risk=expit(limited_logit(risk) - season) if season else risk,
     )
     return update, waiting_for
 

@@ -4,34 +4,68 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
-from calcore.errors import InvalidPredictions
-from calcore.estimate import Estimate
-from calcore.inputs import Floats, check_fraction, check_predictions, limited_logit
-from calcore.monitoring.evidence import BREACH, WARNING, RunningEvidence, accumulate, signal_level
-from calcore.monitoring.rows import Rows, appended, joined
-from calcore.verdict import DEFAULT_TOLERANCE, Look, Moved, Tolerance, Verdict, one_look
+from calcore.calibration_line import CalibrationLine
+from calcore.errors import InvalidPredictions, UsageError
+from calcore.estimate import Estimate, normal_quantile
+from calcore.inputs import Floats, StandIns, check_fraction, check_predictions, limited_logit
+from calcore.monitoring.evidence import (
+    BREACH,
+    WARNING,
+    YEAR,
+    RunningEvidence,
+    Sought,
+    accumulate,
+    signal_level,
+)
+from calcore.monitoring.rows import Rows, appended, episode_weights, joined
+from calcore.monitoring.seasons import explains, seasonal_swing
+from calcore.repeats import patient_numbers
+from calcore.tally import Tally, lowest_treated
+from calcore.verdict import DEFAULT_TOLERANCE, Look, Moved, Tolerance, Verdict, judge
 
 # A signal stands until its evidence has fallen tenfold, so that it does not flicker.
 _FALL_TO_CLEAR = float(np.log(10))
 # While a breach waits only for its estimate, that is refitted as its span of nights grows by this share.
 # Refitting each night would make one pass over a long history quadratic.
 _GROWTH_BETWEEN_LOOKS = 0.02
+# The evidence passes over a patient's later rows. So every so many nights, one look at all the rows can
+# show a breach too, at a p-value that adds little to the yearly chance of a false one.
+_BETWEEN_LOOKS_AT_ALL_ROWS, _PLAIN_IN_ALL_ROWS = 30, 2e-4
+# Choosing the date and the moment to look adds up to about this over z, in standard errors, to an estimate.
+_OVERSTATED = 7.0
 _LOGIT_LIMIT = float(limited_logit(np.ones(1))[0])
+AS_GIVEN = np.array([0.0, 1.0])  # the coefficients of a constant and a model's own log-odds
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The tolerance, the yearly chance of a false signal, and whether terms may be refitted."""
+    """What was agreed beforehand.
+
+    Attributes
+    ----------
+    false_alarm : The yearly chance of a false signal.
+    can_refit : Whether an update may refit each term.
+    threshold : The risk from which a patient is treated.
+    affects_outcome : Whether that treatment may prevent events.
+    episode : The nights within which a patient counts once.
+    sought : The faults that the evidence follows.
+    """
 
     tolerance: Tolerance = DEFAULT_TOLERANCE
     false_alarm: float = 0.05
     can_refit: bool = False
+    threshold: float | None = None
+    affects_outcome: bool = True
+    episode: int = YEAR
+    sought: Sought = "any"
 
     def __post_init__(self) -> None:
         check_fraction(self.false_alarm, "false_alarm")
+        if self.episode < 1:
+            raise UsageError("episode is a number of nights, and must be 1 or more.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,17 +76,20 @@ class Watch:
     ----------
     once : The rows are held out, or a site's first extract. They are judged by one look, not as a series.
     breached_once : That look found a breach. It stands for as long as the estimate is outside tolerance.
+    among : How many sites shared that look's 5%.
+    past : The site's other rows, which this model may not be judged on. They can still show a season.
     start : The first night of the evidence, where an earlier fault has ended.
     peak : The most evidence that the standing warning has had, and its night.
+    all_rows_span, all_rows_breach : With repeats, the nights of the last look at all rows, and what it found.
     """
 
     coefficients: Floats
     rules: Rules
     once: bool = False
     breached_once: bool = False
+    among: int = 1
+    past: tuple[Rows, ...] = ()
     parts: tuple[Rows, ...] = ()
-    n: int = 0
-    events: int = 0
     first_warning: int | None = None
     first_breach: int | None = None
     last_look: float = -np.inf
@@ -62,23 +99,30 @@ class Watch:
     peak: tuple[float, int] | None = None
     beyond_half: bool = False
     change_night: int | None = None
+    all_rows_span: tuple[int | None, int] | None = None
+    all_rows_breach: bool = False
 
     def extended(self, rows: Rows, rules: Rules) -> "Watch":
         """Meet more rows. The result depends only on all the rows met, not on how they were batched."""
         late = self.evidence is not None and len(rows) > 0 and rows.night.min() <= self.evidence.night
         if late or (self.parts and rules != self.rules):
-            blank = Watch(self.coefficients, rules, self.once, self.breached_once)
+            blank = Watch(self.coefficients, rules, self.once, self.breached_once, self.among, self.past)
             return blank.extended(joined([*self.parts, rows]), rules)
         if not len(rows):
             return replace(self, rules=rules)
-        parts, n, events = appended(self.parts, rows), self.n + len(rows), self.events + rows.events
-        grown = replace(self, rules=rules, parts=parts, n=n, events=events)
+        grown = replace(self, rules=rules, parts=appended(self.parts, rows))
         if self.once:
             return grown
         grown = grown._signalled(rows)
         while grown.evidence is None:  # a fault has ended
             grown = grown._signalled(grown.rows_since(grown.start))
-        return grown
+        span = grown.start, grown.evidence.night - grown.evidence.night % _BETWEEN_LOOKS_AT_ALL_ROWS
+        if rows.patient is None or span == self.all_rows_span:
+            return grown
+        rows = grown.rows_since(span[0])
+        rows = rows.take(rows.night < span[1])
+        plain = rows.repeats is not None and grown.look(rows).p < _PLAIN_IN_ALL_ROWS
+        return replace(grown, all_rows_span=span, all_rows_breach=plain)
 
     def _signalled(self, rows: Rows) -> "Watch":
         """Raise and clear the signals through the new nights, or stop where a fault turns out to be over."""
@@ -86,8 +130,10 @@ class Watch:
         if np.isnan(logit).any():
             raise InvalidPredictions("Some rows have no risk, because a term of the model is missing.")
         order = slice(None) if (np.diff(rows.night) >= 0).all() else rows.night.argsort(kind="stable")
-        logit = logit[order].clip(-_LOGIT_LIMIT, _LOGIT_LIMIT)
-        trace = accumulate(self.evidence, rows.outcome[order], logit, rows.night[order], self.rules.tolerance)
+        values = np.stack((rows.outcome, logit.clip(-_LOGIT_LIMIT, _LOGIT_LIMIT), self.weights(rows)))
+        trace = accumulate(
+            self.evidence, values[:, order], rows.night[order], self.rules.tolerance, self.rules.sought
+        )
         grown = replace(self, evidence=trace.last, strength=tuple(trace.strength[:, -1].tolist()))
         level = signal_level(self.rules.false_alarm)
         if not self.warning and trace.strength[WARNING].max() < level:
@@ -126,21 +172,61 @@ class Watch:
             return Rows([], [], np.empty((0, len(self.coefficients))), np.empty(0, dtype=int))
         return joined(self.parts if night is None else [part.since(night) for part in self.parts])
 
-    def look(self, rows: Rows) -> Look:
-        return one_look(rows.outcome, expit(rows.design @ self.coefficients), tolerance=self.rules.tolerance)
+    @property
+    def history(self) -> tuple[Rows, ...]:
+        return *self.past, *self.parts
+
+    def successor(self, coefficients: Floats) -> "Watch":
+        """A model that has met no rows yet, at the same site."""
+        return Watch(coefficients, self.rules, past=self.history)
+
+    def weights(self, rows: Rows) -> Floats:
+        """How much each of the newest rows counts as evidence."""
+        return episode_weights(rows, self.rules.episode, self.parts)
+
+    def treats(self, rows: Rows) -> NDArray[np.bool_]:
+        # Log-odds and back would leave a risk that is at the threshold just under it.
+        return np.asarray(
+            expit(rows.design @ self.coefficients + 1e-12) >= lowest_treated(self.rules.threshold or 1)
+        )
+
+    def tally(self, rows: Rows, risk: Floats | None = None) -> Tally:
+        risk = expit(rows.design @ self.coefficients) if risk is None else risk
+        return Tally.of(rows.outcome, risk, rows.repeats, StandIns())
+
+    def look(self, rows: Rows, risk: Floats | None = None) -> Look:
+        """One look at these rows, under this model unless they have risks of their own."""
+        tally = self.tally(rows, risk)
+        return judge(
+            tally, CalibrationLine.of(tally), self.rules.tolerance, among=self.among if self.once else 1
+        )
+
+    def swing(self, rows: Rows, look: Look) -> Estimate | None:
+        """The part of the fault that `look` found in these rows that the same dates had in earlier years."""
+        return seasonal_swing(self.history, self.coefficients, rows, look)
 
     @property
     def warning(self) -> bool:
         return self.peak is not None
 
-    @property
+    @cached_property
     def rows_since_change(self) -> Rows:
         """The rows that the verdict's figures are of: all of the evidence, unless a signal dates a change."""
         return self.rows_since(self.start if self.change_night is None else self.change_night)
 
     @cached_property
     def since_change(self) -> Look:
-        return self.look(self.rows_since_change)
+        look = self.look(self.rows_since_change)
+        return look if self.change_night is None else _allowing_for_selection(look)
+
+    @cached_property
+    def seasonal(self) -> bool:
+        """Whether the standing signal is no more than this time of year has shown before."""
+        if self.change_night is None:
+            return False
+        return explains(
+            self.swing(self.rows_since_change, self.since_change), self.since_change, self.rules.tolerance
+        )
 
     @property
     def in_breach(self) -> bool:
@@ -149,7 +235,7 @@ class Watch:
         shown = (self.beyond_half and self.first_breach is not None) or (
             self.breached_once and self.start is None
         )
-        return shown and self.since_change.outside
+        return (shown or self.all_rows_breach) and self.since_change.outside and not self.seasonal
 
     @property
     def verdict(self) -> Verdict:
@@ -158,6 +244,26 @@ class Watch:
         if self.in_breach:
             return "breach"
         return "warning" if self.warning else "ok" if self.since_change.near else "too_few_events"
+
+
+def _allowing_for_selection(look: Look) -> Look:
+    """A signal comes when chance has added to a fault. So what moved gets an interval that reaches back."""
+
+    def widened(it: Estimate, ideal: float) -> Estimate:
+        if it.value is None or it.low is None or it.high is None or not it.se or it.value == ideal:
+            return it
+        more = _OVERSTATED * it.se**2 / abs(it.value - ideal)
+        if it.value > ideal:
+            return replace(it, low=min(max(it.low - more, ideal), it.low))
+        return replace(it, high=max(min(it.high + more, ideal), it.high))
+
+    if look.fault != "spread":
+        look = replace(look, intercept=widened(look.intercept, 0))
+    if look.fault == "level" or not look.slope.se:
+        return look
+    slope = widened(look.slope, 1)
+    wider = ((slope.high or 0) - (slope.low or 0)) / (2 * normal_quantile(slope.level) * look.slope.se)
+    return replace(look, slope=slope, covariance=look.covariance * wider**2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -178,11 +284,21 @@ class Monitoring:
     @property
     def n(self) -> int:
         """All the rows that the model has met."""
-        return self._watch.n
+        return sum(map(len, self._watch.parts))
+
+    @property
+    def patients(self) -> int:
+        return self._watch.rows_since(None).patients
 
     @property
     def events(self) -> int:
-        return self._watch.events
+        """Patients with the event."""
+        return self._watch.rows_since(None).events
+
+    @property
+    def seasonal(self) -> bool:
+        """Whether the same dates in earlier years account for the signal, which is then only a warning."""
+        return self._watch.seasonal
 
     @property
     def first_warning(self) -> int | None:
@@ -235,11 +351,20 @@ class Monitoring:
         return self.look.fault if self.verdict in ("warning", "breach") else None
 
 
+def given_rows(outcome: ArrayLike, risk: ArrayLike, night: ArrayLike, patient: ArrayLike | None) -> Rows:
+    """A user's columns as rows that the coefficients `AS_GIVEN` score."""
+    outcome, risk = check_predictions(outcome, risk, night, patient)
+    design = np.column_stack([np.ones(risk.size), limited_logit(risk, StandIns.of(risk))])
+    return Rows(outcome, night, design, np.arange(risk.size), patient_numbers(patient, risk.size))
+
+
 def monitor(
     outcome: ArrayLike,
     risk: ArrayLike,
     night: ArrayLike,
     *,
+    patient: ArrayLike | None = None,
+    episode: int = YEAR,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     false_alarm: float = 0.05,
 ) -> Monitoring:
@@ -250,13 +375,15 @@ def monitor(
 
     Parameters
     ----------
-    night : Each patient's day as a whole number. Rows may be in any order, and nights may have gaps.
+    night : Each row's day as a whole number. Rows may be in any order, and nights may have gaps.
+    patient : Each row's patient, where some have several rows.
+    episode : The evidence counts a patient once in so many nights. Make it no shorter than follow-up.
     false_alarm : The most that the chance of a false signal may be in a year of nightly looks.
 
     Notes
     -----
     The evidence is a mixture of Shiryaev-Roberts statistics over shifts in intercept and slope. It
-    assumes independent patients, each counted once, and only when the outcome was due.
+    assumes that patients are independent, and that each row's outcome was due.
 
     Examples
     --------
@@ -268,7 +395,5 @@ def monitor(
     >>> result.verdict, result.moved, 200 < result.first_warning <= result.first_breach < 240
     ('breach', 'level', True)
     """
-    outcome, risk = check_predictions(outcome, risk)
-    rules = Rules(tolerance, false_alarm)
-    rows = Rows(outcome, night, limited_logit(risk)[:, None], np.arange(len(risk)))
-    return Monitoring(Watch(np.ones(1), rules).extended(rows, rules))
+    rules = Rules(tolerance, false_alarm, episode=episode)
+    return Monitoring(Watch(AS_GIVEN, rules).extended(given_rows(outcome, risk, night, patient), rules))

@@ -122,7 +122,7 @@ def _opened(workspace: Path) -> "State":
 def _proposals(workspace: Path, state: "State", sites: list[str]) -> list[dict[str, Any]]:
     """Each site's proposal, its checks and what it would change, in the sentences of its page."""
     from tasks.reports.view import View
-    from tasks.status import status_of
+    from tasks.status import sentences, status_of
     from tasks.workspace.layout import Workspace
     from tasks.workspace.plans import current_plan
 
@@ -134,7 +134,9 @@ def _proposals(workspace: Path, state: "State", sites: list[str]) -> list[dict[s
         site, compared = view.status.sites[name], view.compared(name)
         assert site.proposal is not None
         effect = [f"On {compared.patients}:", compared.effect, *compared.sides] if compared else []
-        described = {"site": name, "in_use": site.in_use, "effect": [site.action, *effect]}
+        checks = [sentences.checked(it) for it in site.proposal.checks]
+        doubts = [f"{sentences.WHAT_ELSE}:", *(f"- {text}" for text in site.proposal.explanations)]
+        described = {"site": name, "in_use": site.in_use, "effect": [site.action, *checks, *doubts, *effect]}
         found.append(described | site.proposal.model_dump())
     return found
 

@@ -1,4 +1,4 @@
-"""`calwatch demo`: three acts on synthetic patients, through the real flow."""
+"""`calwatch demo`: four acts on synthetic patients, through the real flow."""
 
 from itertools import count
 from pathlib import Path
@@ -65,6 +65,12 @@ def demo(
             )
             say(f"  {manifest.data_date}  " + "".join(f"{text:<40}" for text in verdicts).rstrip())
         show_run(folder, manifest)
+
+        say(
+            "\n4. Lakeside joins. There the model is right, and admission prevents half of the events.",
+            "bold",
+        )
+        show_run(folder, run(story.good_care))
     say(f"\nOpen {folder / 'index.html'}, or try: {sentences.command(folder, 'status')}", "bold")
 
 

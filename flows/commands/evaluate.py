@@ -23,13 +23,12 @@ def _flag(name: str, text: str) -> Any:
 
 
 def evaluate(
-    file: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="Outcomes and risks, a patient a row.")
-    ],
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A table of outcomes and risks.")],
     outcome: Annotated[
         str | None, _option("The outcome's column: outcome or label by default.", "COL")
     ] = None,
     risk: Annotated[str | None, _option("The risk's column: risk or proba_0,... by default.", "COL")] = None,
+    patient: Annotated[str | None, _option("The patient's id, if some have several rows.", "COL")] = None,
     threshold: Annotated[float | None, _option("The risk at which a patient is treated.", "T")] = None,
     cost_ratio: Annotated[float | None, _option("Or the false alarms that one event is worth.", "N")] = None,
     subgroup: Annotated[list[str] | None, _option("Split by it; by default, by subgroup_*.", "COL")] = None,
@@ -73,6 +72,7 @@ def evaluate(
         outcome=outcome,
         risk=risk,
         compare=compare,
+        patient=patient,
         subgroups=tuple(subgroup or ()),
         event=event,
         no_event=tuple(no_event or ()),
@@ -102,6 +102,8 @@ def evaluate(
         show_json(shown.as_json() | {"out": str(folder)})
         return
     _show(shown.evaluation.page(), STYLES.get(shown.evaluation.verdict))
+    if analysis.caution:
+        say(analysis.caution, "yellow")
     for extra in filter(None, (shown.comparison, shown.adjustment)):
         _show(extra.page(), "bold")
     left_out = {

@@ -27,7 +27,7 @@ def status(workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_json: AsJson = False)
         sites = [site.model_dump(mode="json") for site in found.sites.values()]
         whole = {"as_of": found.as_of, "network": asdict(found.network)}
         return show_json(whole | {"sites": sites, "unreadable": unread.reasons if unread else []})
-    say(sentences.headline(found.sites.values()) if found.sites else "No site has been judged yet", "bold")
+    say(found.headline, "bold")
     show_sites(workspace, state, list(found.sites.values()), most=len(found.sites))
     if len(state.sites) > 1:
         say(

@@ -37,7 +37,7 @@ def finish(workspace: Path, manifest: Manifest | None, as_json: bool) -> None:
         show_run(workspace, manifest)
     show_refusals(workspace, manifest)
     for site, fault in manifest.faults.items():
-        say(f"{site} could not be judged. {fault}", "red", stderr=True)
+        say(sentences.could_not_judge(site, fault), "red", stderr=True)
     if manifest.faults and manifest.kind == "run":
         raise typer.Exit(Exit.INCOMPLETE)
     if manifest.failure:

@@ -81,7 +81,7 @@ def version_story(workspace: Workspace, name: str) -> Iterator[str]:
     yield f"{version_id}: {version.description}, for {version.site or 'every site'}"
     if version.n:
         since = f", from {version.since}" if version.since else ""
-        yield f"  Fitted on {plural(version.n, 'patient')} with {plural(version.events, 'event')}{since}"
+        yield f"  Fitted on {plural(version.n, 'row')} with {plural(version.events, 'event')}{since}"
     lineage, parent = [], version.parent
     while parent:
         lineage.append(parent)

@@ -20,11 +20,13 @@ def presentations(
     days: int = 365,
     shift: ArrayLike = 0.0,
     slope: float = 1.0,
+    prevented: float = 0.0,
 ) -> pd.DataFrame:
     """Patients spread evenly over some days, with about 4% events and an AUC near 0.8.
 
     `shift` (one number, or one per patient) and `slope` move the true log-odds from the usual ones,
     which are in the column `usual_risk`. One patient in six has no troponin; they were the less ill.
+    Care `prevented` that share of the events among those whose usual risk is 1 in 41 or more.
     """
     arrived = np.datetime64(start, "D") + np.arange(n) * days // max(n, 1)
     age = np.clip(rng.normal(58, 15, n), 18, 99).round()
@@ -66,7 +68,9 @@ def presentations(
             "prior_mi": prior_mi.astype(int),
             "ecg_ischemia": ischemia.astype(int),
             "usual_risk": expit(usual).round(6),
-            "major_event_30d": (rng.random(n) < expit(true)).astype(int),
+            "major_event_30d": (
+                rng.random(n) < expit(true) * (1 - prevented * (expit(usual) >= 1 / 41))
+            ).astype(int),
         }
     )
 

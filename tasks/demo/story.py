@@ -31,6 +31,7 @@ class Story:
     first_site: Path
     second_site: Path
     year: list[Path]
+    good_care: Path
 
 
 def write_story(folder: Path) -> Story:
@@ -55,8 +56,14 @@ def write_story(folder: Path) -> Story:
         return path
 
     year = [write(rows, first.with_name(f"network_{day}.csv")) for day, rows in _year(rng)]
+    # Here the model is right, and admission prevents half of the events that it foresees.
+    lakeside = presentations(9_000, rng=rng, site="Lakeside", start=date(2024, 12, 1), prevented=0.5)
     return Story(
-        plan_path, write(central, first), write(riverside, first.with_name("riverside_2024-09-15.csv")), year
+        plan_path,
+        write(central, first),
+        write(riverside, first.with_name("riverside_2024-09-15.csv")),
+        year,
+        write(as_exported(lakeside, rng=rng), first.with_name("lakeside_2026-02-01.csv")),
     )
 
 

@@ -9,9 +9,11 @@ from calcore.disclosure import too_few
 from calcore.evaluation.sample import Seed
 from calcore.modelling import Equation
 from calcore.modelling.validation import performance
+from calcore.repeats import sizes
 from expectations.plan import Plan
 from tasks.results.evaluation import WITHHELD, comparison_table, metrics_table
 from tasks.results.store import Tables, labelled, stacked
+from tasks.rules import patients_of
 
 SIDE_BY_SIDE = ("oe_ratio", "intercept", "slope", "auc", "brier", "net_benefit")
 
@@ -28,15 +30,17 @@ def challenger_tables(
     for name, challenger in challengers.items():
         scored = challenger.layout.complete(rows)
         outcome, risk = all_outcomes[scored], main_risk[scored]
-        n, events = outcome.size, int(outcome.sum())
-        if too_few(n):
-            table = metrics_table(dict.fromkeys(SIDE_BY_SIDE, WITHHELD), n, events).assign(main=np.nan)
+        patient = patients_of(rows.loc[scored, ["_patient"]], plan) if plan.extract.patient else None
+        if too_few((counts := sizes(outcome, patient))[1]):
+            table = metrics_table(dict.fromkeys(SIDE_BY_SIDE, WITHHELD), *counts).assign(main=np.nan)
         else:
             other_risk = challenger.risk(rows.loc[scored, list(challenger.columns)])
-            main, own = (performance(outcome, risks, plan.threshold) for risks in (risk, other_risk))
-            beside = metrics_table({metric: own[metric] for metric in SIDE_BY_SIDE}, n, events)
+            main, own = (performance(outcome, risks, plan.threshold, patient) for risks in (risk, other_risk))
+            beside = metrics_table({metric: own[metric] for metric in SIDE_BY_SIDE}, *counts)
             beside["main"] = np.array([main[metric].value for metric in SIDE_BY_SIDE], dtype=np.float64)
-            gains = comparison_table(outcome, risk, other_risk, threshold=plan.threshold, rng=rng)
+            gains = comparison_table(outcome, risk, other_risk, patient, threshold=plan.threshold, rng=rng)
             table = pd.concat([beside, gains], ignore_index=True)
-        parts.append(labelled({"challengers": table.assign(unscored=len(rows) - n)}, challenger=name))
+        parts.append(
+            labelled({"challengers": table.assign(unscored=len(rows) - outcome.size)}, challenger=name)
+        )
     return stacked(parts)

@@ -7,6 +7,7 @@ from calcore.estimate import Estimate
 from calcore.modelling import Fit, correct_optimism, leave_site_out_risks
 from calcore.modelling.validation import performance
 from calcore.pooling import pooled_table
+from calcore.repeats import patient_numbers, sizes
 from expectations.plan import Plan
 from tasks.results.evaluation import metrics_table
 from tasks.results.store import Tables
@@ -70,12 +71,12 @@ def _sites_left_out(fit: Fit, sites: pd.Series, most_fits: int, plan: Plan) -> p
     for number, rows in enumerate(
         np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
     ):
-        outcome = fit.training.outcome[rows]
+        outcome, patient = fit.training.outcome[rows], patient_numbers(fit.training.patients[rows], rows.size)
         if number in failures:
             found = dict.fromkeys(SITE_METRICS, Estimate(value=None, reason=failures[number]))
         else:
-            found = performance(outcome, risks[rows])
+            found = performance(outcome, risks[rows], patient=patient)
         chosen = {metric: found[metric] for metric in SITE_METRICS}
-        parts[str(names[number])] = metrics_table(chosen, rows.size, int(outcome.sum()))
+        parts[str(names[number])] = metrics_table(chosen, *sizes(outcome, patient))
     table = pd.concat(dict(sorted(parts.items())), names=["site"])
     return table.reset_index("site").reset_index(drop=True)

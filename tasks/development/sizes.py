@@ -32,9 +32,12 @@ def shortfall_notes(size: pd.DataFrame) -> list[str]:
 
 
 def validation_size_table(metrics: pd.DataFrame) -> pd.DataFrame:
-    """For each site in a run's `metrics`, the rows that a precise O:E, slope and AUC would take."""
+    """For each site in a run's `metrics`, the patients that a precise O:E, slope and AUC would take."""
     whole = (metrics["metric"] == "auc") & (metrics["subgroup"] == WHOLE)
-    sites = metrics[whole & metrics["estimate"].between(0.501, 0.999)]
+    sites = metrics[
+        whole & metrics["estimate"].between(0.501, 0.999) & (metrics["events"] < metrics["patients"])
+    ]
+    sites = sites.assign(n=sites["patients"])
     labels = ["site", "model", "cohort", "n", "events"]
     needs = []
     for site in sites.to_dict("records"):

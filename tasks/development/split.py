@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from calcore.inputs import Indices
 from calcore.modelling.splitting import latest_holdout, site_holdout, stratified_holdout
-from calcore.tally import Indices
 from expectations.plan import Plan
 
 

@@ -38,6 +38,7 @@ class Fault(IntEnum):
     NAMED_BY_ONE_ROW_ONLY = 12
     NOT_A_SITE_NAME = 13
     NOT_MET = 14
+    FAR_FROM_THE_OTHERS = 15
 
     @property
     def words(self) -> str:

@@ -73,6 +73,8 @@ def clean(
     faults[plan.outcome.column][~due], outcomes[~due & np.isinf(outcomes)] = Fault.NONE, np.nan
     rows = {"_site": sites, "_id": _strings(ids), "_patient": _strings(patients), "_line": table.lines}
     rows |= {"_night": nights, "_outcome": outcomes, "_due": due}
+    if extract.treated:
+        rows["_treated"] = source.values(extract.treated, Reader.column)
     for name, model in plan.risk_models.items():
         rows[name] = source.values(str(model.risk_column), partial(Reader.risk, model=model))
     rows |= {name: source.values(name, Reader.column) for name in plan.columns}

@@ -15,7 +15,7 @@ from tasks.extracts.dates import parse_dates
 from tasks.extracts.numbers import as_proportions, parse_numbers
 from tasks.extracts.table import RawTable, read_table
 
-AS_IN_THE_PLAN = SiteColumn()
+AS_IN_THE_PLAN, A_FLAG = SiteColumn(), Column(type="flag")
 
 
 def read_extract(path: Path | str, plan: Plan) -> RawTable:
@@ -57,7 +57,7 @@ class Reader:
         return cells if self.rows is None else cells.take(self.rows)
 
     def column(self, name: str) -> Parsed:
-        column, own, cells = self.plan.columns[name], self.own(name), self.cells(name)
+        column, own, cells = self.plan.columns.get(name, A_FLAG), self.own(name), self.cells(name)
         if column.type == "number":
             return self._in_plan_units(name, column, cells).take(cells.index)
         sentinels = own.sentinels or column.sentinels

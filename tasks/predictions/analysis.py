@@ -24,6 +24,7 @@ from calcore.verdict import Tolerance
 from calcore.words import WHOLE, Words
 from tasks.predictions.reading import Predictions
 from tasks.results.evaluation import by_subgroup, metrics_table, published
+from tasks.results.evidence import figures_of
 from tasks.results.store import Tables, labelled
 
 
@@ -48,6 +49,7 @@ class Analysis:
     comparison: Comparison | None
     adjustment: PrevalenceAdjustment | None
     rows_read: int
+    caution: str
 
     def tables(self) -> Tables:
         """The tables of a run with one site, so that the same readers and reports serve both."""
@@ -55,35 +57,35 @@ class Analysis:
         if self.comparison:
             groups = {WHOLE: self.comparison, **self.comparison.subgroups}
             tables["comparison"] = by_subgroup(
-                {name: metrics_table(group.metrics, group.n, group.events) for name, group in groups.items()}
+                {
+                    name: metrics_table(group.metrics, group.n, group.patients, group.events)
+                    for name, group in groups.items()
+                }
             )
         if self.adjustment:
             tables["adjusted_metrics"] = published(self.adjustment.after)["metrics"]
-            tables["prevalence"] = pd.DataFrame([_adjustment(self.adjustment) | {"n": self.evaluation.n}])
+            tables["prevalence"] = pd.DataFrame(
+                [
+                    _adjustment(self.adjustment)
+                    | {"n": self.evaluation.n, "patients": self.evaluation.patients}
+                ]
+            )
         return labelled(tables, site=WHOLE, model="file", cohort="validation")
 
     def _verdict_table(self) -> pd.DataFrame:
         evaluation, look = self.evaluation, self.evaluation.look
-        numbers = {
-            "expected": look.expected,
+        numbers = figures_of(look, evaluation.threshold) | {
             "threshold": evaluation.threshold,
-            "real_threshold": look.real_threshold(evaluation.threshold),
             "tolerance_intercept": evaluation.tolerance.intercept,
             "tolerance_slope": evaluation.tolerance.slope,
             "level": evaluation.level,
         }
-        for name, estimate in (("intercept", look.intercept), ("slope", look.slope)):
-            numbers |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-        counts = {
-            "n": look.n,
-            "events": look.events,
-            "rows_read": self.rows_read,
-            "limited": evaluation.limited,
-        }
-        reason = verdict_in_words(look) if not too_few(look.n) else ""
-        moved = look.fault if not too_few(look.n) and look.verdict in ("breach", "warning") else None
-        words = {"verdict": look.verdict, "reason": reason, "moved": moved, **vars(evaluation.words)}
-        table = pd.DataFrame([words | counts | numbers])
+        counts = {name: numbers.pop(name) for name in ("n", "patients", "events", "observed")}
+        counts |= {"rows_read": self.rows_read, "limited": evaluation.limited}
+        reason = verdict_in_words(look) if not too_few(look.patients) else ""
+        moved = look.fault if reason and look.verdict in ("breach", "warning") else None
+        words = {"verdict": look.verdict, "reason": reason, "moved": moved, "caution": self.caution}
+        table = pd.DataFrame([words | vars(evaluation.words) | counts | numbers])
         return table.astype(dict.fromkeys(numbers, "float64"))
 
     def as_json(self) -> dict[str, Any]:
@@ -94,6 +96,7 @@ class Analysis:
             "tolerance": asdict(evaluation.tolerance),
             "rows": {"read": self.rows_read, "excluded": self.rows_read - evaluation.n, "kept": evaluation.n},
             "limited": evaluation.limited,
+            "caution": self.caution or None,
             "findings": [asdict(finding) for finding in evaluation.findings],
             "subgroups": {name: _group(group) for name, group in evaluation.subgroups.items()},
         }
@@ -131,6 +134,8 @@ def _group(group: Evaluation) -> dict[str, Any]:
     return {
         "verdict": group.verdict,
         "n": group.n,
+        "patients": group.patients,
+        "observed": group.look.observed,
         "events": group.events,
         "expected": group.look.expected,
         "imprecise": group.imprecise,
@@ -155,6 +160,7 @@ def analyse(predictions: Predictions, settings: Settings) -> Analysis:
     outcome, risk, groups = predictions.outcome, predictions.risk, predictions.subgroups
     options: dict[str, Any] = {"level": settings.level, "resamples": settings.resamples, "rng": settings.seed}
     options |= {"threshold": settings.threshold, "subgroups": groups, "words": settings.words}
+    options["patient"] = predictions.patient
     comparison = (
         None if predictions.other_risk is None else compare(outcome, risk, predictions.other_risk, **options)
     )
@@ -168,4 +174,4 @@ def analyse(predictions: Predictions, settings: Settings) -> Analysis:
     evaluation = adjustment.before if adjustment else evaluate(outcome, risk, **options)
     if predictions.classes:
         evaluation = _with_top_class(evaluation, evaluate(*top_class(*predictions.classes), **options))
-    return Analysis(evaluation, comparison, adjustment, predictions.rows_read)
+    return Analysis(evaluation, comparison, adjustment, predictions.rows_read, predictions.caution)

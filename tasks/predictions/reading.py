@@ -1,6 +1,7 @@
 """A file of predictions as arrays: named columns, or calzone's ``proba_0,proba_1,...,subgroup_*,label``."""
 
 import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,11 +11,15 @@ import pyarrow as pa
 
 from calcore.errors import DataRefused, UsageError
 from calcore.evaluation import one_against_rest, top_class
-from calcore.inputs import ROUNDING, Floats
+from calcore.inputs import ROUNDING, Floats, Indices
+from calcore.repeats import patient_numbers
+from calcore.verdict import FEWEST_PATIENTS
 from expectations.fields import header_key, plain
 from tasks.extracts.cells import Cells, Fault, Mask
 from tasks.extracts.codes import NOT_RECORDED, parse_flags
+from tasks.extracts.draft.names import like_a_patients_id
 from tasks.extracts.formats.grid import NUMERIC
+from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.numbers import as_proportions, parse_numbers
 from tasks.extracts.table import RawTable, read_table
 
@@ -28,6 +33,7 @@ class FileOptions:
     outcome: str | None = None
     risk: str | None = None
     compare: str | None = None
+    patient: str | None = None
     subgroups: tuple[str, ...] = ()
     event: str | None = None
     no_event: tuple[str, ...] = ()
@@ -46,6 +52,8 @@ class Predictions:
     outcome: Floats
     risk: Floats
     other_risk: Floats | None
+    patient: Indices | None
+    caution: str  # about a column that looks like the patient's id, where none was named
     subgroups: dict[str, "pd.Series[str]"]
     classes: tuple[Floats, Floats] | None
     rows_read: int
@@ -98,7 +106,11 @@ def _with_calzone_header(table: RawTable) -> RawTable:
 
 def _read(path: Path, layout: FileOptions) -> RawTable:
     """Only the columns that are needed, which the header has to tell."""
-    stated = [name for name in (layout.outcome, layout.risk, layout.compare, *layout.subgroups) if name]
+    stated = [
+        name
+        for name in (layout.outcome, layout.risk, layout.compare, layout.patient, *layout.subgroups)
+        if name
+    ]
     wanted = {*stated, *([] if layout.risk else ["risk", "proba_0", "proba_1"])}
     wanted |= set() if layout.outcome else {"outcome", "label"}
     table = read_table(path, wanted, sheet=layout.sheet, encoding=layout.encoding)
@@ -111,6 +123,7 @@ def _read(path: Path, layout: FileOptions) -> RawTable:
             f"Has it no header? {HEADERS}"
         )
     more = {*_subgroup_columns(table), *([] if layout.risk else _numbered(table, "proba"))}
+    more |= set() if layout.patient else set(filter(like_a_patients_id, table.names))
     if more <= wanted:
         return table
     return read_table(path, wanted | more, sheet=layout.sheet, encoding=layout.encoding)
@@ -182,6 +195,22 @@ class _Columns:
         levels = pd.Categorical(text.map({label: spellings[plain(label)] for label in commonest_last}))
         return pd.Series(levels.take(cells.index))
 
+    def patients(self, name: str, kept: Mask) -> Indices | None:
+        ids, faults = parse_ids(self.cells(name, "--patient"))
+        rounded = (faults == Fault.ROUNDED_BY_A_SPREADSHEET) & bool(self.layout.patient)
+        self.refuse(rounded, f"{name} was rounded by a spreadsheet", "Export the file again.")
+        return patient_numbers(pd.Series(pd.array(ids, dtype="str"))[kept], int(kept.sum()))
+
+    def caution(self, kept: Mask) -> str:
+        for name in () if self.layout.patient else filter(like_a_patients_id, self.table.names):
+            if (numbers := self.patients(name, kept)) is not None and numbers.max() >= FEWEST_PATIENTS:
+                return (
+                    f"The column {name} looks like a patient's id, and has {numbers.max() + 1:,} values in "
+                    f"{numbers.size:,} rows. Each row was taken for a patient, so the intervals may "
+                    f"be too narrow and the verdict wrong. Add --patient {shlex.quote(name)}."
+                )
+        return ""
+
     def complete(self, columns: dict[str, Floats]) -> Mask:
         """The rows that have a value in every one of these columns."""
         self.refuse(self.table.ragged, "The number of fields is not the header's", "Export the file again.")
@@ -222,6 +251,8 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
         outcome=outcome,
         risk=risk,
         other_risk=next((values[kept] for values in other.values()), None),
+        patient=read.patients(layout.patient, kept) if layout.patient else None,
+        caution=read.caution(kept),
         subgroups={name: read.labels(name)[kept] for name in layout.subgroups or _subgroup_columns(table)},
         classes=by_class,
         rows_read=len(table),

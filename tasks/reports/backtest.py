@@ -110,17 +110,17 @@ def _effect(stored: RunTables, line: Line) -> Blocks:
     was, now = (four(policies[name]["log_loss"]) for name in POLICIES)
     benefit = (
         f"Were the decisions better? {_judged(line, 'gain', 1)} Updating changes net benefit by {gain} "
-        f"{words.cases} per 1,000 patients, after allowing for those {words.treated} needlessly."
+        f"{words.cases} per 1,000 {words.unit}s, after allowing for those {words.treated} needlessly."
     )
     closer = (
         f"Were the risks closer to what happened? {_judged(line, 'log_loss_change', -1)} "
         f"Log loss, where lower is better, goes from {was} to {now}: a change of {loss}."
     )
-    caption = f"On the same patients: {told(line['n'])}, with {told(line['events'])} {words.cases}"
+    caption = f"On the same {words.unit}s: {told(line['n'])}, with {told(line['events'])} {words.cases}"
     entries: list[tuple[str, Blocks | str]] = [
         ("Net benefit", benefit if line["updates"] else ""),
         ("Log loss", closer if line["updates"] else ""),
-        ("Per 1,000 patients", brief.per_thousand(rows, words, caption)),
+        (brief.per_1000_of(words), brief.per_thousand(rows, words, caption)),
     ]
     return [Facts(entries)]
 

@@ -52,6 +52,10 @@ def shares(metrics: dict[str, Line]) -> list[float] | None:
     return None if any(it["estimate"] is None for it in lines) else [it["estimate"] / it["n"] for it in lines]
 
 
+def per_1000_of(words: Words) -> str:
+    return f"Per 1,000 {words.unit}s"
+
+
 def counts_header(words: Words) -> list[str]:
     return [capital(words.treated), f"{capital(words.cases)} caught", f"{capital(words.cases)} missed"]
 
@@ -86,6 +90,9 @@ def really_applied(terms: Terms, evidence: Evidence) -> Blocks:
         return []
     if real is None:
         return [Text("These patients give no estimate of it.")]
+    _, low, high = evidence.figure("real_threshold")
+    span = "" if low is None or high is None else f" ({percent(low)} to {percent(high)})"
+    unsure = percent(real) == percent(chosen) or (low or real) <= chosen <= (high or real)
     lead = "In truth, since the change," if evidence.change_date else "In truth"
     effect = f" So {'more' if real < chosen else 'fewer'} patients are {words.treated} than was meant."
     return [
@@ -93,8 +100,8 @@ def really_applied(terms: Terms, evidence: Evidence) -> Blocks:
             f"Patients are meant to be {words.treated} from a risk of {percent(chosen)}, which accepts "
             f"{_ratio(chosen)} patients {words.treated} needlessly for each {words.case} caught. "
             f"{lead} they are "
-            f"{words.treated} from about {percent(real)}, or {_ratio(real)} for each."
-            + ("" if percent(real) == percent(chosen) else effect)
+            f"{words.treated} from about {percent(real)}{span}, or {_ratio(real)} for each."
+            + ("" if unsure else effect)
         )
     ]
 

@@ -47,7 +47,7 @@ class Compared:
         line = self.impact["extra_missed_per_1000"]
         days = (date.fromisoformat(line[end]) for end in ("first_date", "last_date"))
         when = f" seen {period(*days)}" if self.terms.dated else ""
-        return f"the same {plural(line['n'], 'patient')}{when}"
+        return f"the same {plural(line['n'], self.terms.words.unit)}{when}"
 
     @property
     def effect(self) -> str:
@@ -63,7 +63,7 @@ class Compared:
         treated, treated_ends = change("extra_discharges_per_1000", -1, 0)
         missed, missed_ends = change("extra_missed_per_1000", 1, 1)
         return (
-            f"With {new} in place of {old}, of every 1,000 patients {treated} would be {words.treated} "
+            f"With {new} in place of {old}, of every 1,000 {words.unit}s {treated} would be {words.treated} "
             f"({treated_ends}), and {missed} {words.cases} would be missed ({missed_ends})."
         )
 

@@ -23,15 +23,16 @@ def evaluation_page(folder: Path, source: str) -> Page:
             "Evaluation", name, "Evaluation", "Too few patients to judge", [Text(sentences.TOO_SMALL)], []
         )
     tolerance = Tolerance(line["tolerance_intercept"], line["tolerance_slope"])
-    words = Words(line["event"], line["treated"], line["untreated"])
+    words = Words(line["event"], line["treated"], line["untreated"], line["unit"])
     stored = RunTables(folder, Terms(tolerance, line["threshold"], line["level"], words))
     (group,) = stored.groups[WHOLE]
     evidence = Evidence(rule="one_look", **{key: line[key] for key in line.keys() & Evidence.model_fields})
     found, said = [finding["text"] for finding in group.shown("findings")], sentences.VERDICTS[verdict]
     no_threshold = f"To see who is {words.treated} and who is missed, give --threshold or --cost-ratio."
     entries: list[tuple[str, Blocks | str]] = [
+        ("Please note", line["caution"]),
         ("What was seen", sentences.seen(evidence, words, dated=False)),
-        ("Per 1,000 patients", brief.for_patients(group) or no_threshold),
+        (brief.per_1000_of(words), brief.for_patients(group) or no_threshold),
         (
             "The real threshold",
             brief.really_applied(stored.terms, evidence) if verdict in ("breach", "warning") else "",
@@ -39,7 +40,7 @@ def evaluation_page(folder: Path, source: str) -> Page:
         ("Findings", brief.findings(found)),
     ]
     badges = [brief.badge(verdict), *[Badge("Findings", "caution")] * bool(found)]
-    card = Card(plural(line["n"], "patient"), badges, [brief.answer(verdict), Facts(entries)])
+    card = Card(plural(line["patients"], "patient"), badges, [brief.answer(verdict), Facts(entries)])
     provenance = [
         ("File", f"{name}; its SHA-256 begins {line['run_id'].removeprefix('evaluate-')}"),
         ("Rows", f"{count(line['rows_read'])} read, {count(line['rows_read'] - line['n'])} left out"),

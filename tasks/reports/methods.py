@@ -43,7 +43,7 @@ def alerts(run: Run, listed: Sequence[str] = ()) -> Blocks:
         for site, reasons in extract.refused.items()
         if site not in listed
     ]
-    texts += [f"{name} could not be judged. {fault}" for name, fault in manifest.faults.items()]
+    texts += [sentences.could_not_judge(name, fault) for name, fault in manifest.faults.items()]
     return [Text(text, "alert") for text in texts]
 
 
@@ -225,7 +225,7 @@ def _development(run: Run) -> Blocks:
     )
     guide = "Each site is predicted by a model fitted without it, which shows how well the model travels."
     return [
-        fits and Table(["Fit to the training rows", "Terms", "Patients", "Events", "Deviance"], fits),
+        fits and Table(["Fit to the training rows", "Terms", "Rows", "With the event", "Deviance"], fits),
         sizes and Table(["Sample size (Riley's criteria)", "Rows needed", "Rows used", "Shortfall"], sizes),
         optimism and Table(["Internal validation, by bootstrap", *map(str.capitalize, columns)], optimism),
         left_out and Section("Leaving one site out", guide, by_site),

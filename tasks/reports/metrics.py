@@ -71,9 +71,9 @@ DIFFERENCES = {
     "brier_difference": Caption("Change in Brier score", places(4, "+")),
     "log_loss_difference": Caption("Change in log loss", places(4, "+")),
     "net_benefit_difference": Caption("Change in net benefit per 1,000", lambda gain: f"{1000 * gain:+z.1f}"),
-    "extra_admissions": Caption("Change in patients {treated}", places(0, "+")),
+    "extra_admissions": Caption("Change in {unit}s {treated}", places(0, "+")),
     "extra_caught": Caption("Change in {cases} caught", places(0, "+")),
-    "admissions_per_extra_event": Caption("Extra patients {treated} for each extra one caught", one),
+    "admissions_per_extra_event": Caption("Extra {unit}s {treated} for each extra one caught", one),
 }
 
 

@@ -30,21 +30,27 @@ def overview_page(view: View, past: Digest, stamp: str) -> Page:
         Text(network.evidence),
         brief.AVERAGE,
     ]
+    card = (
+        Card("All sites together", [brief.badge(network.verdict)], together)
+        if len(view.state.sites) > 1
+        else None
+    )
+    leads = len(sites) > sentences.MOST_TO_LEAD or any(it.shares_fault for it in view.state.sites.values())
     opening = [
         Text(f"Run {number_of(unread.run_id)} could not read an extract. {' '.join(unread.reasons)}", "alert")
         if unread
         else None,
+        card if leads else None,
         Text(status.tally(sites.values()), "note") if len(sites) > MOST_TRENDS else None,
         *first_few(status.HEADER, rows, "sites", 20, status.CAPTION),
-        Card("All sites together", [brief.badge(network.verdict)], together)
-        if len(view.state.sites) > 1
-        else None,
+        None if leads else card,
         brief.no_diagnosis(view.terms.words),
     ]
     byline = f"Overview of {plural(len(sites), 'site')}, as of {sentences.day(view.status.as_of)}"
-    headline = sentences.headline(sites.values()) if sites else "No site has been judged yet"
     sections = [_trends(view, past), _forest(view), _records(past)]
-    return Page("Overview", view.name, byline, headline, opening, sections, "In detail", stamp=stamp)
+    return Page(
+        "Overview", view.name, byline, view.status.headline, opening, sections, "In detail", stamp=stamp
+    )
 
 
 def _trends(view: View, past: Digest) -> Section | None:
@@ -65,7 +71,9 @@ def _forest(view: View) -> Section | None:
     rows = []
     for name in view.status.sites:
         if (record := view.state.sites.get(name)) and (evidence := record.evidence).n:
-            note = f"{sentences.named(record.in_use)}, {plural(evidence.n or 0, 'patient')}"
+            note = (
+                f"{sentences.named(record.in_use)}, {plural(evidence.patients or evidence.n or 0, 'patient')}"
+            )
             metrics = {metric: as_line(evidence.figure(metric)) for metric in figures.IDEAL}
             rows.append((Cell(name, note, site_page_name(name)), metrics))
     guide = "The figures behind each verdict, with 95% intervals, against the shaded tolerance."

@@ -66,7 +66,13 @@ def _calibration(group: Group) -> Section:
         for line in group.lines("bins")
         if line["binning"] == "count"
     ]
-    header = ["Predicted risk", "Patients", capital(words.cases), "Mean risk", f"Rate of {words.event}"]
+    header = [
+        "Predicted risk",
+        capital(f"{words.unit}s"),
+        capital(words.events_column),
+        "Mean risk",
+        f"Rate of {words.event}",
+    ]
     return Section(
         "Calibration",
         f"Among patients given a risk of 10%, there should be one {words.case} in ten, "
@@ -115,7 +121,13 @@ def _threshold(group: Group) -> Section:
         for it in strata
     ]
     by_band = Table(
-        ["Predicted risk", "Patients", capital(words.cases), f"Rate of {words.event}", "Likelihood ratio"],
+        [
+            "Predicted risk",
+            capital(f"{words.unit}s"),
+            capital(words.events_column),
+            f"Rate of {words.event}",
+            "Likelihood ratio",
+        ],
         bands,
         group.about,
     )
@@ -174,7 +186,7 @@ def _subgroups(group: Group) -> Section | None:
         plotted.append((Cell(label, ", ".join(marks)), metrics))
         told = rounded if name.partition("=")[0] in hiding else group.count
         cells = (estimate(metrics.get(metric), METRICS[metric].form) for metric in shown)
-        rows.append([label, told(size["n"]), told(size["events"]), *cells])
+        rows.append([label, told(size.get("patients") or size["n"]), told(size["events"]), *cells])
     return Section(
         "Subgroups",
         "A sound average can hide a group that the model serves badly. The shaded band is the tolerance. "

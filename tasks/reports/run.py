@@ -13,9 +13,8 @@ from tasks.results.lines import fit_lines
 from tasks.status import sentences
 from tasks.workspace.chain import number_of
 from tasks.workspace.decisions import Reject, Release
-from tasks.workspace.manifest import Manifest
 
-MOST_CARDS = 6
+MOST_CARDS = sentences.MOST_TO_LEAD
 UNTESTED = f"{brief.QUESTION} Not known yet: no rows were held out, so only new data can test it."
 BACK = Links([("#brief", "Back to the list of sites", "")])
 
@@ -42,24 +41,27 @@ def run_page(run: Run) -> Page:
     found = [it.judgement for it in sites]
     untested = bool(sites) and all(it and it.evidence.cohort == "holdout" for it in found) and not judged
     carded = len(sites) <= MOST_CARDS and not untested
+    card = _whole_card(run, whole, len(judged)) if whole else None
     opening = [
         *methods.alerts(run, [site.result.site for site in sites]),
         _decision_card(run),
         Text(UNTESTED, "answer") if untested else None,
+        None if carded else card,
         *(_site_table(sites) if len(sites) > 1 and not untested else []),
         *(site.card(site.anchor) for site in sites if carded),
-        _whole_card(run, whole, len(judged)) if whole else None,
+        card if carded else None,
         *(Text(text) for text in ([] if judged else fit_lines(run.stored.folder))),
     ]
     if len(sites) <= 1 or untested:
         sections = [section for site in sites for section in site.sections()]
     else:
         sections = [_across(run, judged), _each(sites, carded), _together(whole)]
-    headline = "The model is fitted, and has yet to meet new patients" if untested else _headline(manifest)
+    headline = "The model is fitted, and has yet to meet new patients" if untested else _headline(run)
     return page_of(run, headline, opening, sections)
 
 
-def _headline(manifest: Manifest) -> str:
+def _headline(run: Run) -> str:
+    manifest = run.manifest
     if manifest.decision and manifest.kind != "run":
         return sentences.decided(manifest.decision)
     if manifest.failure:
@@ -69,7 +71,14 @@ def _headline(manifest: Manifest) -> str:
         return f"The extract {'could not be read' if unread else 'was refused'}, and nothing was changed"
     if not manifest.sites:
         return "Nothing new to judge"
-    headline = sentences.headline(manifest.sites)
+    every = len(manifest.sites) == len(run.view.status.sites)
+    headline = (
+        run.view.status.headline
+        if every
+        else sentences.headline(
+            manifest.sites, manifest.overall if len(manifest.judgements) == len(manifest.sites) > 1 else None
+        )
+    )
     return headline if manifest.judgements else f"Nothing new to judge. {headline}"
 
 
@@ -110,13 +119,13 @@ def _whole_card(run: Run, whole: Group, sites: int) -> Card | None:
         title, verdict, seen = "All sites together", network.verdict, network.evidence
     else:
         predicted = rounded(whole.expected) if whole.count is rounded else amount(whole.expected)
-        counts = f"{whole.count(size['events'])}, where {predicted} were predicted"
+        counts = f"{whole.count(whole.observed)}, where {predicted} were predicted"
         title, verdict = f"These {sites:,} sites together", run.manifest.overall or ""
-        seen = f"{whole.about}. {capital(whole.terms.words.cases)}: {counts}."
+        seen = f"{whole.about}. {capital(whole.terms.words.events_column)}: {counts}."
     entries: list[tuple[str, Blocks | str]] = [
         ("What was seen", [Text(seen), brief.AVERAGE]),
         ("Findings", brief.findings([line["text"] for line in whole.shown("findings")])),
-        ("Per 1,000 patients", brief.for_patients(whole)),
+        (brief.per_1000_of(whole.terms.words), brief.for_patients(whole)),
     ]
     return Card(title, [brief.badge(verdict)] if verdict else [], [Facts(entries)])
 

@@ -60,7 +60,10 @@ def card(view: View, name: str, *more: tuple[str, Blocks | str], anchor: str = "
         ("What happens next", site.action),
         ("Why it was refused", _refusal(view, name)),
         *_proposal(view, site),
-        ("Per 1,000 patients", brief.for_patients(group) if group and not site.proposal else []),
+        (
+            brief.per_1000_of(view.terms.words),
+            brief.for_patients(group) if group and not site.proposal else [],
+        ),
         ("The real threshold", applied),
         ("Findings", brief.findings(site.findings)),
         *more,
@@ -81,11 +84,12 @@ def _proposal(view: View, site: SiteStatus) -> list[tuple[str, Blocks | str]]:
     if site.proposal is None:
         return []
     compared = view.compared(site.site)
-    checks = [f"{'Passed' if it.passed else 'Failed'}: {it.text}" for it in site.proposal.checks]
+    checks = [sentences.checked(it) for it in site.proposal.checks]
     command = sentences.command(view.workspace.root, "release", about=site.site)
     how = "Tell whoever runs calwatch whether to release or reject it, and why. They start with:"
     return [
         ("The proposal's checks", checks and [Items(checks)]),
+        (sentences.WHAT_ELSE, site.proposal.explanations and [Items(site.proposal.explanations)]),
         ("If it is released", compared.brief() if compared else []),
         ("To decide", [Text(how, "note"), Text(command, "command")]),
     ]

@@ -139,6 +139,10 @@ class Group:
         return float(self.size["n"] * self.metrics["mean_risk"]["estimate"])
 
     @property
+    def observed(self) -> int:
+        return round(float(self.size["n"] * self.metrics["observed_rate"]["estimate"]))
+
+    @property
     def count(self) -> Form:
         return rounded if self.site == WHOLE and self.stored.hides_a_site else count
 
@@ -168,7 +172,8 @@ class Group:
         nightly = self.site in self.stored.nightly or (self.site == WHOLE and self.stored.nightly)
         which = ", who were held out from fitting" if self.cohort == "holdout" else ""
         which = ", from the last 365 days of data" if nightly else which
-        return f"{self.count(self.size['n'])} patients {where}{which}"
+        n, patients = self.size["n"], self.size.get("patients") or self.size["n"]
+        return f"{f'{self.count(n)} rows of ' * (patients < n)}{self.count(patients)} patients {where}{which}"
 
     @property
     def about(self) -> str:

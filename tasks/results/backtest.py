@@ -1,14 +1,13 @@
 """A backtest, as the tables that it publishes."""
 
-import numpy as np
 import pandas as pd
 
 from calcore.modelling import Equation
-from calcore.monitoring import Rows
-from calcore.monitoring.backtest import backtest, replay_site
+from calcore.monitoring.backtest import backtest
+from calcore.tally import lowest_treated
 from expectations.plan import Plan
 from tasks.results.store import Tables, column_types
-from tasks.rules import monitoring_rules
+from tasks.rules import monitored, monitoring_rules
 
 COLUMNS = {
     "sites": column_types(
@@ -27,12 +26,18 @@ COLUMNS = {
 
 def backtest_tables(rows: pd.DataFrame, equation: Equation, plan: Plan) -> Tables:
     """Replay kept and due rows of all sites, which `equation` never saw."""
-    rules, wait, rng = monitoring_rules(plan, equation), plan.outcome.days_until_due, plan.split.seed
-    replays = {}
+    sites = {}
     for site, part in rows.sort_values("_night", kind="stable").groupby("_site", observed=True):
-        nights = Rows(part["_outcome"], part["_night"], equation.design(part), np.arange(len(part)))
-        replays[str(site)] = replay_site(nights, equation.coefficients, equation.risk(part), rules, wait, rng)
-    found = backtest(replays, threshold=plan.threshold, rng=rng)
+        # These patients were treated by the first version, whatever the replay comes to release.
+        risk = equation.risk(part)
+        sites[str(site)] = (
+            monitored(
+                part, equation.design(part), plan, (risk >= lowest_treated(plan.threshold)).astype(float)
+            ),
+            risk,
+        )
+    wait, rng = plan.outcome.days_until_due, plan.split.seed
+    found = backtest(sites, equation.coefficients, monitoring_rules(plan), wait=wait, rng=rng)
     return {
         f"backtest_{name}": pd.DataFrame(getattr(found, name), columns=list(kinds)).astype(kinds)
         for name, kinds in COLUMNS.items()

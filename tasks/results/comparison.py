@@ -32,7 +32,15 @@ def comparison_tables(
     risks = {"in_use": in_use.risk(patients), "proposal": proposal.risk}
     both = {
         role: published(
-            evaluate(rows.outcome, risk, threshold=threshold, resamples=0, smallest_group=SMALLEST_GROUP)
+            evaluate(
+                rows.outcome,
+                risk,
+                patient=rows.repeats,
+                stand_ins=in_use.stand_ins,
+                threshold=threshold,
+                resamples=0,
+                smallest_group=SMALLEST_GROUP,
+            )
         )
         for role, risk in risks.items()
     }
@@ -49,10 +57,14 @@ def comparison_tables(
         }
         for role, it in both.items()
     )
-    changes = comparison_table(rows.outcome, *risks.values(), threshold=threshold, rng=rng)
+    changes = comparison_table(
+        rows.outcome, risks["in_use"], risks["proposal"], rows.repeats, threshold=threshold, rng=rng
+    )
     paired = labelled({"comparison": changes[changes["metric"].isin(CHANGES)]}, role="change")
     tables = stacked([*(labelled(part, role=role) for role, part in zip(both, parts, strict=True)), paired])
-    impact = release_impact(rows.outcome, *risks.values(), threshold=threshold).to_frame()
+    impact = release_impact(
+        rows.outcome, *risks.values(), threshold=threshold, patient=rows.repeats
+    ).to_frame()
     dates = {"first_date": day_of(int(rows.night.min())), "last_date": day_of(int(rows.night.max()))}
     tables["release_impact"] = impact.assign(**{name: day.isoformat() for name, day in dates.items()})
     return tables

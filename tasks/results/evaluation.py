@@ -1,6 +1,6 @@
 """An evaluation as the tidy tables that a run publishes. No row or step in them isolates a few patients."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.estimate import Estimate
-from calcore.evaluation import Evaluation, compare, evaluate
+from calcore.evaluation import Evaluation, Finding, compare, evaluate
 from calcore.evaluation.printing import estimates_frame
 from calcore.evaluation.sample import Seed
 from calcore.evaluation.subgroups import Subgroups
+from calcore.inputs import StandIns
 from calcore.verdict import Tolerance
 from calcore.words import NEUTRAL, WHOLE, Words
 from tasks.results.store import Tables
@@ -26,10 +27,10 @@ SINGLE_GAPS = ("e50", "e90", "emax", "mce_width", "mce_count")
 WITHHELD = Estimate(value=None, reason=f"withheld: it rests on under {SMALLEST_GROUP} patients")
 
 
-def metrics_table(estimates: Mapping[str, Estimate], n: int, events: int) -> pd.DataFrame:
-    table = estimates_frame(estimates).reset_index().assign(n=n, events=events)
+def metrics_table(estimates: Mapping[str, Estimate], n: int, patients: int, events: int) -> pd.DataFrame:
+    table = estimates_frame(estimates).reset_index().assign(n=n, patients=patients, events=events)
     # The store blanks a small group's numbers, and a reason such as "no events" would give them away.
-    return table.assign(reason=WITHHELD.reason) if too_few(n) else table
+    return table.assign(reason=WITHHELD.reason) if too_few(patients) else table
 
 
 def by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -54,11 +55,13 @@ def _metrics(group: Evaluation) -> pd.DataFrame:
     estimates = {**group.metrics, **{name: Estimate(value=count) for name, count in group.counts.items()}}
     estimates |= {name: _blurred(one) for name, one in estimates.items() if name.endswith(SINGLE_GAPS)}
     estimates |= dict.fromkeys(group.identifying, WITHHELD)
-    return metrics_table(estimates, group.n, group.events).assign(imprecise=group.imprecise)
+    return metrics_table(estimates, group.n, group.patients, group.events).assign(imprecise=group.imprecise)
 
 
 def _curve(group: Evaluation, name: str) -> pd.DataFrame:
     table: pd.DataFrame = getattr(group, name)
+    if too_few(group.patients) and not too_few(group.n):  # the store would take these rows for patients
+        return table[:0]
     if name in ("roc", "decision_curve") and "admitted" in group.identifying:
         return table[table["threshold"] != group.threshold]
     return table
@@ -70,14 +73,12 @@ def published(evaluation: Evaluation) -> Tables:
     tables = {"metrics": by_subgroup({name: _metrics(group) for name, group in groups.items()})}
     for table in CURVES:
         tables[table] = by_subgroup({name: _curve(group, table) for name, group in groups.items()})
-    findings = [finding for finding in evaluation.findings if not too_few(finding.n)]
-    tables["findings"] = pd.DataFrame(
-        {
-            name: pd.Series([getattr(one, name) for one in findings], dtype=kind)
-            for name, kind in FINDINGS.items()
-        }
-    )
-    return tables
+    return tables | {"findings": findings_table(evaluation.findings)}
+
+
+def findings_table(findings: Sequence[Finding]) -> pd.DataFrame:
+    shown = [vars(it) for it in findings if not too_few(it.n)]
+    return pd.DataFrame(shown, columns=list(FINDINGS)).astype(FINDINGS)
 
 
 def evaluation_tables(
@@ -88,6 +89,8 @@ def evaluation_tables(
     tolerance: Tolerance,
     subgroups: Subgroups,
     rng: Seed,
+    patient: ArrayLike | None = None,
+    stand_ins: StandIns | None = None,
     training: bool = False,
     words: Words = NEUTRAL,
 ) -> Tables:
@@ -95,6 +98,8 @@ def evaluation_tables(
     evaluation = evaluate(
         outcome,
         risk,
+        patient=patient,
+        stand_ins=stand_ins,
         threshold=threshold,
         tolerance=tolerance,
         subgroups=subgroups,
@@ -108,8 +113,14 @@ def evaluation_tables(
 
 
 def comparison_table(
-    outcome: ArrayLike, risk: ArrayLike, other_risk: ArrayLike, *, threshold: float | None, rng: Seed
+    outcome: ArrayLike,
+    risk: ArrayLike,
+    other_risk: ArrayLike,
+    patient: ArrayLike | None,
+    *,
+    threshold: float | None,
+    rng: Seed,
 ) -> pd.DataFrame:
     """Paired differences: `other_risk` less `risk`."""
-    comparison = compare(outcome, risk, other_risk, threshold=threshold, rng=rng)
-    return metrics_table(comparison.metrics, comparison.n, comparison.events)
+    comparison = compare(outcome, risk, other_risk, patient=patient, threshold=threshold, rng=rng)
+    return metrics_table(comparison.metrics, comparison.n, comparison.patients, comparison.events)

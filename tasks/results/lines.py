@@ -31,7 +31,8 @@ def rule_line(evidence: Evidence, plan: Plan) -> str:
     )
     return {
         "one_look": (
-            f"One look. A breach is outside {tolerance} and beyond chance, with 5% shared between the two."
+            f"One look. A breach is outside {tolerance}, and off by over half of it beyond chance, "
+            f"with 5% shared between the two{f' and among {evidence.among:,} sites' * (evidence.among > 1)}."
         ),
         "first_look_stands": f"The first look found a breach, and the estimate is still outside {tolerance}.",
         "nightly": (
@@ -64,10 +65,11 @@ def _update(line: Line) -> str:
     deviances = ", ".join(
         f"{name.replace('_', ' ')} {value:,.1f}" for name, value in rungs.items() if value is not None
     )
+    whose = "network's" if line.get("borrowed") else "site's"
     return (
         f"{line['model']} from {line['parent']}, "
-        f"on {plural(line['n'], 'patient')} with {plural(line['events'], 'event')} "
-        f"since {line['since']}. The lightest update that the data supports, by deviance: {deviances}."
+        f"on {plural(line['n'], 'row')} with {plural(line['events'], 'event')} "
+        f"since {line['since']}. The lightest update that the {whose} rows support, by deviance: {deviances}."
     )
 
 

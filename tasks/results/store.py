@@ -38,10 +38,11 @@ def stacked(parts: Iterable[Mapping[str, pd.DataFrame]]) -> Tables:
 
 
 def suppressed(table: pd.DataFrame) -> pd.DataFrame:
-    """Blank every number in the rows that describe 1 to 9 patients, as counted by `n`."""
+    """Blank every number in the rows that describe 1 to 9 patients, as counted by `patients` or else `n`."""
     if "n" not in table:
         return table
-    small = ((table["n"] > 0) & too_few(table["n"])).fillna(False).astype(bool)
+    counts = table["patients"].fillna(table["n"]) if "patients" in table else table["n"]
+    small = ((counts > 0) & too_few(counts)).fillna(False).astype(bool)
     table = table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
     numbers = table.select_dtypes("number").columns
     return table.assign(**{name: table[name].mask(small) for name in numbers}, suppressed=small)

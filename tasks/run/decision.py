@@ -3,19 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit
 
-from calcore.monitoring import (
-    Proposal,
-    Provisional,
-    Rows,
-    SiteState,
-    Update,
-    Watch,
-    monitor_subgroups,
-    review,
-)
+from calcore.monitoring import Borrowed, Proposal, Provisional, Rows, SiteState, Update, Watch, review
+from calcore.monitoring.evidence import YEAR
 from calcore.shifts import shifts_table
 from tasks.extracts.dates import day_number
 from tasks.results.comparison import comparison_tables
@@ -23,6 +13,7 @@ from tasks.results.evidence import evidence_of
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitoring_rules
 from tasks.run.evaluation import Measured
+from tasks.run.findings import findings_of
 from tasks.run.job import site_rng
 from tasks.run.models import StoredModel
 from tasks.run.sites import VALIDATION_DAYS, Mask, SiteData, VersionOnRows
@@ -45,66 +36,74 @@ class Judged:
     model: StoredModel | None = None
 
 
-def decide(site: SiteData, measured: Measured) -> Judged:
+def decide(site: SiteData, measured: Measured, borrowed: Borrowed | None) -> Judged:
     in_use, plan, rng = site.in_use.model, site.plan, site_rng(site.plan, site.name)
-    state, decision = review(_site_state(site), overdue_nights=site.overdue_nights, rng=rng)
+    state, decision = review(site_state(site), borrowed=borrowed, overdue_nights=site.overdue_nights, rng=rng)
     proposed, compared, labels = None, {}, {"site": site.name, "model": in_use.id, "cohort": site.cohort}
     if proposal := state.proposal:
         version = site.proposal.model.id if site.proposal and not decision.update else ""
         proposed = Proposed(
             version=version,
-            evidence=evidence_of(proposal.watch, version, "validation", site.run_id, plan.threshold),
+            evidence=evidence_of(proposal.watch, version, "validation", site.run_id),
             checks=decision.checks,
             refines=proposal.refines,
             lowers_risks=proposal.lowers_risks(in_use.equation.coefficients),
+            borrowed=proposal.borrowed,
         )
         patients = site.rows.iloc[proposal.rows.index]
         compared = comparison_tables(proposal, in_use.equation, patients, threshold=plan.threshold, rng=rng)
-    findings = measured.in_use.get("findings", pd.DataFrame(columns=["kind", "subgroup", "text"]))
-    if not site.one_look:  # the nightly findings on subgroups replace those of one look
-        (nightly,) = labelled({"": _subgroup_findings(site, state.watch.rows_since(None))}, **labels).values()
-        others = findings[findings["kind"] != "subgroup"]
-        findings = pd.concat([nightly, others], ignore_index=True) if len(nightly) else others
+    findings = findings_of(site, state.watch, measured.in_use.get("findings"))
     sets_aside = site.record.declined or decision.sets_aside
     files = dict([rows_file(site.rows[["_id"]].assign(_site=site.name))] if sets_aside else [])
+    expected = None
+    if in_use.equation.stand_ins:  # these are for logarithms, and a risk of 0 still expects no event
+        expected = float(
+            in_use.equation.risk(site.rows[["_risk"]].iloc[state.watch.rows_since_change.index]).sum()
+        )
     judgement = Judgement(
-        evidence=evidence_of(state.watch, in_use.id, site.cohort, site.run_id, plan.threshold),
+        evidence=evidence_of(state.watch, in_use.id, site.cohort, site.run_id, expected),
         findings=dict(zip(findings["kind"] + "/" + findings["subgroup"], findings["text"], strict=True)),
         proposal=proposed,
         released=plan.updates.release == "automatic" and not site.record.vetoed and decision.cleared,
-        waiting_for=decision.waiting_for,
+        shares_fault=borrowed is not None,
+        waiting_for=decision.waiting_for or (borrowed.waiting_for if borrowed and not proposal else None),
         set_aside=next(iter(files), None),
     )
     tables = [
-        measured.in_use | {"findings": findings} if measured.in_use else {},
+        measured.in_use | labelled({"findings": findings}, **labels) if measured.in_use else {},
         measured.others,
         labelled(_shifts(site, decision.in_use.change_night), **labels),
     ]
     return Judged(judgement, decision.update, tables, labelled(compared, in_use=in_use.id), files)
 
 
-def _site_state(site: SiteData) -> SiteState:
+def site_state(site: SiteData) -> SiteState:
     """The site as the monitor would hold it, had it been running all along."""
-    in_use, equation = site.in_use, site.in_use.model.equation
-    rules = monitoring_rules(site.plan, equation)
+    in_use, rules, every = site.in_use, monitoring_rules(site.plan), site.monitored
+    has_a_year = len(every) > 0 and np.ptp(every.night) >= YEAR
 
     def rows(mask: Mask) -> Rows:
-        part = site.take(mask)
-        return Rows(part["_outcome"], part["_night"], equation.design(part), np.flatnonzero(mask))
+        return every if mask.all() else every.take(mask)
 
     def watch(it: VersionOnRows, mask: Mask, *, once: bool = False, breached_once: bool = False) -> Watch:
-        return Watch(it.model.equation.coefficients, rules, once, breached_once).extended(rows(mask), rules)
+        past = (rows(~mask),) if has_a_year and not once else ()
+        blank = Watch(
+            it.model.equation.coefficients, rules, once, breached_once, site.record.feed.among, past
+        )
+        return blank.extended(rows(mask), rules)
 
     proposal, provisional, version = None, None, in_use.model.version
-    if (it := site.proposal) and site.record.proposal and (made := it.model.version).since:
+    if (it := site.proposal) and (stored := site.record.proposal) and (made := it.model.version).since:
         fitted = it.fitted & in_use.unseen
         proposal = Proposal(
             watch(it, it.unseen & in_use.unseen),
             rows(fitted),
             it.fitted_risk[fitted],
             day_number(made.since),
-            min(made.events, made.n - made.events),
-            site.record.proposal.refines,
+            made.network_events or min(made.events, made.n - made.events),
+            stored.refines,
+            borrowed=stored.borrowed,
+            passed=frozenset(name for name, passed in stored.checks.items() if passed and stored.borrowed),
         )
     if version.provisional_base and version.since and in_use.fitted.any():
         provisional = Provisional(
@@ -113,19 +112,6 @@ def _site_state(site: SiteData) -> SiteState:
     stands = site.record.evidence.stands_from_first_look
     whole = watch(in_use, in_use.unseen, once=site.one_look, breached_once=stands)
     return SiteState(whole, proposal, provisional, None if site.fresh is None else watch(in_use, site.fresh))
-
-
-def _subgroup_findings(site: SiteData, watched: Rows) -> pd.DataFrame:
-    found = monitor_subgroups(
-        watched.outcome,
-        expit(watched.design @ site.in_use.model.equation.coefficients),
-        watched.night,
-        site.subgroups(site.take(site.in_use.unseen)),
-        tolerance=site.tolerance,
-        false_alarm=site.plan.monitoring.false_alarm,
-    )
-    lines = [("subgroup", it.subgroup, it.text, it.result.look.n, it.result.look.events) for it in found]
-    return pd.DataFrame(lines, columns=["kind", "subgroup", "text", "n", "events"])
 
 
 def _shifts(site: SiteData, changed: int | None) -> Tables:

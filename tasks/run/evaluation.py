@@ -8,6 +8,7 @@ import pandas as pd
 from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
 from tasks.results.store import Tables, labelled
+from tasks.rules import patients_of
 from tasks.run.job import site_rng
 from tasks.run.notes import notes_table
 from tasks.run.sites import SiteData
@@ -27,6 +28,8 @@ def scored_tables(site: SiteData, scored: pd.DataFrame, name: str, model: str, c
     tables = evaluation_tables(
         scored["_outcome"].to_numpy(),
         scored["_score"].to_numpy(),
+        patient=scored.get("_patient"),
+        stand_ins=site.in_use.model.equation.stand_ins,
         threshold=site.plan.threshold,
         tolerance=site.tolerance,
         subgroups=site.subgroups(scored),
@@ -37,7 +40,11 @@ def scored_tables(site: SiteData, scored: pd.DataFrame, name: str, model: str, c
 
 
 def with_score(site: SiteData, rows: pd.DataFrame, risk: np.ndarray) -> pd.DataFrame:
-    return rows[["_outcome", *site.plan.subgroups]].assign(_score=risk)
+    scored, patients = (
+        rows[["_outcome", *site.plan.subgroups]].assign(_score=risk),
+        patients_of(rows, site.plan),
+    )
+    return scored if patients is None else scored.assign(_patient=patients)
 
 
 def evaluate(site: SiteData) -> Measured:

@@ -26,7 +26,9 @@ def _feed(intake: Intake, site: str, ledger: pd.DataFrame) -> Feed:
         if sent:
             feed = feed.but(last_extract=max(feed.last_extract, sent), last_arrival=today, repeats=True)
     else:
-        feed = Feed(last_extract=sent or today, last_arrival=today)
+        feed = Feed(
+            last_extract=sent or today, last_arrival=today, among=len(intake.changes.keys() - job.state.sites)
+        )
     ledger = trusted(ledger, feed.suspect)
     return feed.but(uncounted=mostly_uncounted(ledger, job.plan.outcome.days_until_due))
 

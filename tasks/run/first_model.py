@@ -1,11 +1,13 @@
 """A workspace's first model: split and fitted here, or given by the plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from calcore.inputs import StandIns
+from calcore.modelling import Equation
 from calcore.words import WHOLE
 from tasks.development import Development, develop_model, given_models, holdout_mask
 from tasks.results.store import Tables, labelled
@@ -46,14 +48,20 @@ def fit(job: Job, parts: Split) -> FirstModel:
         len(training), min(len(training), REFERENCE_ROWS), replace=False
     )
     seen = parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)
-    events = int(training["_outcome"].sum())
+    cases = training[training["_outcome"] == 1]
+    events = len(cases) - int((cases.duplicated(["_site", "_patient"]) & cases["_patient"].notna()).sum())
     version = _version(job, development, "fitted").but(n=len(training), events=events)
     return _first(new_model(version, seen=seen, reference=training.iloc[np.sort(sample)]), development)
 
 
-def adopt(job: Job) -> FirstModel:
+def adopt(intake: Intake) -> FirstModel:
     """Take the plan's published coefficients, or its column of risks, as the first version."""
-    development = given_models(job.plan)
+    job, development = intake.job, given_models(intake.job.plan)
+    if job.plan.model.risk_column:
+        risks = np.concatenate([ledger["_risk"].to_numpy() for ledger in intake.ledgers.values()])
+        development = replace(
+            development, equation=Equation.of_risk_column(stand_ins=StandIns.of(risks).rounded())
+        )
     version = _version(job, development, "risk_column" if job.plan.model.risk_column else "published")
     return _first(new_model(version), development)
 

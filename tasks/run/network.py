@@ -1,28 +1,37 @@
 """The sites together: every site's patients, each under the version in use there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from calcore.inputs import limited_logit
-from calcore.monitoring import Rows, Rules, Watch
+from calcore.inputs import Floats, limited, limited_logit
+from calcore.monitoring import Borrowed, Watch, borrow, watch_network
+from calcore.monitoring.network import NIGHTS_NEEDED, shares_a_fault
+from calcore.monitoring.watch import AS_GIVEN
 from calcore.pooling import pooled_table
 from calcore.verdict import one_look
 from calcore.words import WHOLE
 from tasks.results.evidence import evidence_of
 from tasks.results.store import Tables, labelled
-from tasks.rules import tolerance_of
-from tasks.run.decision import Judged
+from tasks.rules import monitored, monitoring_rules
+from tasks.run.decision import Judged, site_state
 from tasks.run.evaluation import Measured, scored_tables
+from tasks.run.job import site_rng
 from tasks.run.models import ModelStore, StoredModel
-from tasks.run.sites import VALIDATION_DAYS, Network, SiteData, in_use_among
+from tasks.run.sites import Network, SiteData, in_use_among, select
 from tasks.workspace.facts import Evidence
 from tasks.workspace.ledger import counted
 from tasks.workspace.manifest import Manifest
-from tasks.workspace.state import apply
+from tasks.workspace.state import State, apply
 
 SEVERAL_MODELS = "mixed"
+
+
+@dataclass(frozen=True)
+class Pooled:
+    evidence: Evidence | None
+    borrowed: dict[str, Borrowed]  # for each site that shares the network's fault
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,17 @@ class Together:
     tables: Tables  # of the sites that this record judged
     overall: str | None  # their verdict, where each is being looked at once
     evidence: Evidence | None  # on the whole network
+
+
+def pool(network: Network) -> Pooled:
+    """Judge the network before its sites, since they may borrow their corrections from it."""
+    state = network.state
+    watch, evidence = _watched(network, state, network.models)
+    if not (shares_a_fault(watch) or any(site.borrows for site in state.sites.values())):
+        return Pooled(evidence, {})
+    names, sites = list(state.sites), [site_state(select(network, name)) for name in state.sites]
+    found = borrow(watch, sites, rng=site_rng(network.intake.job.plan, WHOLE))
+    return Pooled(evidence, {names[number]: it for number, it in found.items()})
 
 
 def with_judgements(network: Network, judged: dict[str, Judged]) -> tuple[Manifest, list[StoredModel]]:
@@ -40,14 +60,24 @@ def with_judgements(network: Network, judged: dict[str, Judged]) -> tuple[Manife
 
 
 def judge_network(
-    network: Network, judged: dict[str, Judged], sites: dict[str, SiteData], results: dict[str, Measured]
+    network: Network,
+    pooled: Pooled,
+    judged: dict[str, Judged],
+    sites: dict[str, SiteData],
+    results: dict[str, Measured],
 ) -> Together:
-    evidence = _evidence(network, judged) if len(network.state.sites) > 1 else None
+    evidence = pooled.evidence
+    if evidence and any(it.judgement.released for it in judged.values()):
+        job, (record, new) = network.intake.job, with_judgements(network, judged)
+        state = apply(job.state, record)
+        _, evidence = _watched(network, state, ModelStore(job.workspace, state, new))
     measured = [(sites[name], results[name]) for name in judged if results[name].in_use]
     if not measured:
         return Together({}, None, evidence)
     first, models = measured[0][0], {site.in_use.model.id for site, _ in measured}
     scored = pd.concat([it.scored for _, it in measured], ignore_index=True)
+    if "_patient" in scored:  # two sites may give one number to different patients
+        scored["_patient"] += np.arange(len(measured)).repeat([len(it.scored) for _, it in measured]) << 40
     if len(measured) == 1:
         tables = labelled(measured[0][1].in_use, site=WHOLE)
     else:
@@ -58,27 +88,33 @@ def judge_network(
     if not all(site.one_look for site, _ in measured):
         # These rows will be looked at again tomorrow, so a test made once would cry wolf.
         findings = tables["findings"]
-        return Together(tables | {"findings": findings[findings["kind"] != "subgroup"]}, None, evidence)
-    look = one_look(scored["_outcome"], scored["_score"], tolerance=first.tolerance)
+        return Together(tables | {"findings": findings[findings["kind"] == "net_benefit"]}, None, evidence)
+    risk = limited(scored["_score"], first.in_use.model.equation.stand_ins)
+    look = one_look(scored["_outcome"], risk, patient=scored.get("_patient"), tolerance=first.tolerance)
     return Together(tables, look.verdict, evidence)
 
 
-def _evidence(network: Network, judged: dict[str, Judged]) -> Evidence:
+def _watched(network: Network, state: State, models: ModelStore) -> tuple[Watch, Evidence]:
     """One look while every site has had only its first. After that, nightly evidence on the last year."""
-    job, (record, new) = network.intake.job, with_judgements(network, judged)
-    state = apply(job.state, record)
-    models, once = ModelStore(job.workspace, state, new), all(it.feed.one_look for it in state.sites.values())
-    sites = {name: counted(network.trusted(name)) for name in state.sites}
+    plan, once = network.intake.job.plan, all(it.feed.one_look for it in state.sites.values())
+    sites, rules = {name: counted(network.trusted(name)) for name in state.sites}, monitoring_rules(plan)
     newest = max(rows["_night"].to_numpy().max(initial=0) for rows in sites.values())
-    parts = []
+    watches: list[Watch] = []
+    risks: list[tuple[np.ndarray, Floats]] = []
     for site, rows in sites.items():
-        rows = rows if once else rows[rows["_night"].to_numpy() > newest - VALIDATION_DAYS]
+        rows = rows if once else rows[rows["_night"].to_numpy() >= newest - NIGHTS_NEEDED]
         in_use, _ = in_use_among(models, site, state.sites[site], rows)
-        rows = rows if in_use.unseen.all() else rows[in_use.unseen]
-        parts.append((rows["_outcome"], rows["_night"], limited_logit(in_use.model.equation.risk(rows))))
-    outcome, night, logit = map(np.concatenate, zip(*parts, strict=True))
-    rules = Rules(tolerance_of(job.plan), job.plan.monitoring.false_alarm)
+        if once and not in_use.unseen.all():
+            rows, in_use = rows[in_use.unseen], replace(in_use, unseen=in_use.unseen[in_use.unseen])
+        equation, unseen = in_use.model.equation, in_use.unseen
+        risk = equation.risk(rows)
+        every = monitored(
+            rows, np.column_stack([np.ones(len(rows)), limited_logit(risk, equation.stand_ins)]), plan
+        )
+        watches.append(Watch(AS_GIVEN, rules, past=(every.take(~unseen),), parts=(every.take(unseen),)))
+        risks.append((every.night[unseen], risk[unseen]))
     stands = state.network is not None and state.network.stands_from_first_look
-    watch = Watch(np.ones(1), rules, once, stands)
-    watch = watch.extended(Rows(outcome, night, logit[:, None], np.arange(logit.size)), rules)
-    return evidence_of(watch, SEVERAL_MODELS, "validation", job.record.run_id, job.plan.threshold)
+    watch = watch_network(watches, rules, once=once, breached_once=stands)
+    since = watch.rows_since_change.night.min(initial=newest + 1)
+    expected = sum(float(risk[night >= since].sum()) for night, risk in risks)
+    return watch, evidence_of(watch, SEVERAL_MODELS, "validation", network.record.run_id, expected)

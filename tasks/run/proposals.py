@@ -30,6 +30,7 @@ def update(site: SiteData, judged: Judged, number: int) -> Judged:
         events=change.events,
         since=day_of(change.since),
         provisional_base=change.parent_coefficients.tolist() if change.provisional else None,
+        network_events=change.network_events,
         equation=in_use.equation.with_coefficients(change.coefficients).to_dict(),
     )
     model = new_model(version, seen=_seen(site, change))
@@ -40,6 +41,8 @@ def update(site: SiteData, judged: Judged, number: int) -> Judged:
         "n": len(change.used),
         "events": change.events,
         "provisional": change.provisional,
+        "borrowed": proposal.borrowed,
+        "season": float(change.season),
         "reestimate": proposal.refines or bool(site.proposal),
     }
     deviances = {f"deviance_{rung}": change.deviances.get(rung, np.nan) for rung in RUNGS}

@@ -1,6 +1,7 @@
 """Gather what judging a site needs, and above all which of its rows each version may be judged on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 
 from calcore.inputs import Floats
 from calcore.modelling import Equation
+from calcore.monitoring import Rows
+from calcore.tally import lowest_treated
 from calcore.verdict import Tolerance
 from calcore.words import WHOLE
 from expectations.plan import Plan
 from tasks.extracts.cells import positions
 from tasks.extracts.dates import day_number
-from tasks.rules import tolerance_of
+from tasks.rules import monitored, tolerance_of
 from tasks.run.feeds import feeds_after
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
@@ -51,6 +54,7 @@ class SiteData:
     plan: Plan
     record: SiteRecord
     rows: pd.DataFrame  # all that count
+    first: VersionOnRows
     in_use: VersionOnRows
     proposal: VersionOnRows | None
     cohort: str
@@ -58,6 +62,13 @@ class SiteData:
     challengers: dict[str, Equation]
     overdue_nights: NDArray[np.int32]
     reference: pd.DataFrame | None
+    treated_earlier: Floats | None  # 1 or 0 for the rows that an earlier version scored, and else NaN
+
+    @cached_property
+    def monitored(self) -> Rows:
+        return monitored(
+            self.rows, self.in_use.model.equation.design(self.rows), self.plan, self.treated_earlier
+        )
 
     @property
     def tolerance(self) -> Tolerance:
@@ -145,6 +156,7 @@ def select(network: Network, name: str) -> SiteData:
         plan=plan,
         record=record,
         rows=rows,
+        first=in_use if record.in_use == first.id else _on_rows(models, name, first.id, rows),
         in_use=in_use,
         proposal=_on_rows(models, name, record.proposal.version, rows) if record.proposal else None,
         cohort=cohort,
@@ -152,7 +164,23 @@ def select(network: Network, name: str) -> SiteData:
         challengers={name: Equation.from_dict(it) for name, it in first.version.challengers.items()},
         overdue_nights=ledger["_night"].to_numpy()[overdue(ledger, plan.outcome.days_until_due).to_numpy()],
         reference=models.rows(first.rows.reference) if first.rows.reference else None,
+        treated_earlier=_treated_earlier(models, record, rows, in_use.unseen, plan),
     )
+
+
+def _treated_earlier(
+    models: ModelStore, record: SiteRecord, rows: pd.DataFrame, unseen: Mask, plan: Plan
+) -> Floats | None:
+    """The version in use is judged on some rows that came before it did, and that another version treated."""
+    changes = [it for it in record.log if it.what in ("released", "rolled back") and it.data_date]
+    treated = np.full(len(rows), np.nan)
+    for entry in reversed(changes):
+        # By then, these had arrived and were awaiting their outcomes.
+        last = day_number(entry.data_date or entry.on) + plan.outcome.days_until_due
+        if (earlier := unseen & (rows["_night"].to_numpy() <= last)).any():
+            risk = models.model(str(entry.replaced)).equation.risk(rows[earlier])
+            treated[earlier] = risk >= lowest_treated(plan.threshold)
+    return treated if changes else None
 
 
 def in_use_among(

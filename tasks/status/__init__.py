@@ -30,6 +30,12 @@ class Status:
     sites: dict[str, SiteStatus]  # worst first
     stalls: dict[str, str]  # why the evidence has stopped growing, at the sites where it has
 
+    @property
+    def headline(self) -> str:
+        if not self.sites:
+            return "No site has been judged yet"
+        return sentences.headline(self.sites.values(), self.network.verdict if len(self.sites) > 1 else None)
+
 
 def status_of(state: State, plan: Plan | None, today: date) -> Status:
     """There is no plan in force until there is a model, and until then no site has been taken in."""
@@ -69,26 +75,33 @@ def _site_status(name: str, state: State, plan: Plan, stall: str) -> SiteStatus:
         stall,
         sentences.after_refusal(refusal) if refusal else "",
     ]
+    verdict = _verdict(site.evidence, stalled=bool(stall))
+    seen = sentences.seen(site.evidence, plan.said, dated=bool(plan.extract.date), current=not stall)
     return SiteStatus(
         site=name,
-        verdict=_verdict(site.evidence, stalled=bool(stall)),
+        verdict="warning" if site.shares_fault and verdict in ("ok", "too_few_events") else verdict,
         in_use=site.in_use,
-        evidence=sentences.seen(site.evidence, plan.said, dated=bool(plan.extract.date), current=not stall),
+        evidence=f"{seen} {sentences.SHARED_FAULT}" if site.shares_fault else seen,
         action=" ".join(filter(None, action)),
         findings=list(site.findings.values()),
-        proposal=_proposal_status(site),
+        proposal=_proposal_status(site, plan),
         refused=refusal.reasons if refusal else [],
     )
 
 
-def _proposal_status(site: SiteRecord) -> ProposalStatus | None:
+def _proposal_status(site: SiteRecord, plan: Plan) -> ProposalStatus | None:
     if site.proposal is None:
         return None
     checks = [
         Check(name=name, passed=passed, text=sentences.CHECKS[name, passed])
         for name, passed in site.proposal.checks.items()
     ]
-    return ProposalStatus(version=site.proposal.version, cleared=site.proposal.cleared, checks=checks)
+    return ProposalStatus(
+        version=site.proposal.version,
+        cleared=site.proposal.cleared,
+        checks=checks,
+        explanations=sentences.explanations(site, site.proposal, plan),
+    )
 
 
 def _network_status(

@@ -23,10 +23,13 @@ def conditions(state: State, status: Status) -> dict[str, str]:
             found[f"{name}/{stage}/{site.proposal.version}"] = f"{name}: {site.action}"
         if record := state.sites.get(name):
             found |= {f"{name}/{key}": f"{name}: {text}" for key, text in _lasting(record).items()}
-    if status.network.verdict == "breach" and all(it.verdict != "breach" for it in status.sites.values()):
+    shared = any(site.shares_fault for site in state.sites.values())
+    if status.network.verdict == "breach" and (
+        shared or all(it.verdict != "breach" for it in status.sites.values())
+    ):
         found[f"{WHOLE}/breach"] = sentences.one_line("All sites together", "breach")
     for name, fault in state.faults.items():
-        found[f"{name}/fault"] = f"{name} could not be judged. {fault}"
+        found[f"{name}/fault"] = sentences.could_not_judge(name, fault)
     for name, it in state.refusals.items():
         files = f"{', '.join(it.files)} {'was' if len(it.files) == 1 else 'were'}"
         text = f"{name and f'{name}: '}{files} refused in run {number_of(it.run_id)}."

@@ -13,7 +13,7 @@ from calcore.words import Words, capital
 from expectations.plan import Plan
 from tasks.workspace.chain import number_of
 from tasks.workspace.decisions import Accept, PersonsDecision, Release
-from tasks.workspace.facts import Evidence, Feed, Proposed, SiteStatus
+from tasks.workspace.facts import Check, Evidence, Feed, Proposed, SiteStatus
 from tasks.workspace.manifest import RowCounts
 from tasks.workspace.state import LogEntry, Refusal, SiteRecord
 from tasks.workspace.versions import KINDS, version_number
@@ -61,6 +61,11 @@ CHECKS = {
     ("not_in_breach", False): "It is itself in breach.",
     ("predicts_better", True): "It predicts better than the version in use, on the same patients.",
     ("predicts_better", False): "It does not predict better than the version in use, on the newest evidence.",
+    ("untreated_agree", True): "It would treat fewer patients, and those left untreated show the same fault.",
+    ("untreated_agree", False): (
+        "It would treat fewer patients, and those left untreated have not shown the same fault. "
+        "Treatment may be preventing events, and the version in use may be right."
+    ),
 }
 MOVED = {
     "level": "the level of risk",
@@ -81,6 +86,10 @@ CHECK_RECORDING = (
     "It lowers risks, so first check that outcomes are being recorded in full: "
     "lost outcomes look just like risks that are too high."
 )
+SHARED_FAULT = "The sites together are off, and this site's own patients do not say otherwise."
+# With more sites than this, some will look off by chance, and the network's verdict comes first.
+MOST_TO_LEAD = 6
+WHAT_ELSE = "What else could explain it"
 TOO_SMALL = f"There are under {SMALLEST_GROUP} patients, so no figures are shown."
 
 
@@ -98,11 +107,16 @@ def one_line(name: str, verdict: str) -> str:
     return f"{name}: {VERDICTS[verdict].label.lower()}, {VERDICTS[verdict].meaning}."
 
 
-def headline(sites: Collection[SiteStatus]) -> str:
+def headline(sites: Collection[SiteStatus], network: str | None = None) -> str:
+    """`network` is the verdict on these sites together, if there is one."""
     worst = min(sites, key=rank).verdict
     names = sorted(it.site for it in sites if it.verdict == worst)
     share = f"all {len(sites):,}" if len(names) == len(sites) else f"{len(names):,} of {len(sites):,}"
-    return VERDICTS[worst].headline.format(" and ".join(names) if len(names) <= 2 else f"{share} sites")
+    text = VERDICTS[worst].headline.format(" and ".join(names) if len(names) <= 2 else f"{share} sites")
+    if network is None or (len(sites) <= MOST_TO_LEAD and (network != "breach" or worst == "breach")):
+        return text
+    together = f"Across {len(sites):,} sites taken together, {VERDICTS[network].meaning}"
+    return f"{together}. {text}" if worst in ("breach", "refused", "stalled") else together
 
 
 def named(version: str) -> str:
@@ -133,7 +147,13 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
             if untested
             else "An earlier release of calwatch kept no figures for it."
         )
-    counts = words.against(evidence.events, evidence.n, evidence.expected)
+    counts = words.against(
+        evidence.observed or evidence.events,
+        evidence.n,
+        evidence.expected,
+        evidence.patients or evidence.n,
+        evidence.events,
+    )
     if evidence.change_date and evidence.moved:
         counts = f"since about {day(evidence.change_date)}, when {MOVED[evidence.moved]} changed: {counts}"
     elif dated and evidence.first_date and evidence.last_date:
@@ -161,7 +181,7 @@ def _reading(it: Evidence, words: Words) -> str:
     if it.verdict not in ("breach", "warning"):
         return odds
     sure = it.verdict == "breach" or it.rule == "nightly"
-    way = "understate" if (it.events or 0) > (it.expected or 0) else "overstate"
+    way = "understate" if (it.intercept or (it.events or 0) - (it.expected or 0)) > 0 else "overstate"
     level = f"The model {f'{way}s' if sure else f'may {way}'} the risk. {odds}".strip()
     if it.slope is None:
         spread = "The risks separate events from non-events completely, which suggests a leaked outcome."
@@ -173,6 +193,8 @@ def _reading(it: Evidence, words: Words) -> str:
     fault = {"level": level, "spread": spread, "both": f"{level} {spread}", None: odds}[it.moved]
     if it.verdict == "breach":
         return fault
+    if it.seasonal:
+        return f"{fault} The same dates in earlier years showed as much, so it is not counted as a breach."
     return (
         f"{fault} {'That is not shown to be beyond the tolerance.' if sure else 'Chance could explain it.'}"
     )
@@ -234,7 +256,9 @@ def next_step(site: SiteRecord, plan: Plan, *, stalled: bool) -> str:
     if site.proposal:
         better = f" A fuller correction is waiting for {awaited}." if site.waiting_for else ""
         return _about_proposal(site, site.proposal, plan) + better
-    if verdict != "breach":
+    if site.shares_fault and verdict != "breach":
+        step = f"A correction is waiting for {awaited}." if awaited else "No correction is proposed here."
+    elif verdict != "breach":
         step = "" if stalled else _WITHOUT_BREACH[verdict]
     elif site.waiting_for:
         step = f"No correction can be proposed yet. It is waiting for {awaited}."
@@ -242,7 +266,9 @@ def next_step(site: SiteRecord, plan: Plan, *, stalled: bool) -> str:
         step = "The breach stands. A new correction will be proposed if new patients show the same fault."
     else:
         step = "The next run will propose a correction, if the patients so far allow one."
-    is_news = last and (last.run_id == site.evidence.run_id or verdict in ("breach", "too_few_events"))
+    is_news = last and (
+        last.run_id == site.evidence.run_id or verdict in ("breach", "too_few_events") or site.shares_fault
+    )
     return f"{happened(last)} {step}".strip() if last and is_news else step
 
 
@@ -257,6 +283,8 @@ def _about_proposal(site: SiteRecord, proposal: Proposed, plan: Plan) -> str:
     kind = next(KINDS[it.kind] for it in reversed(site.log) if it.kind and it.version == proposal.version)
     purpose = "a refinement on more patients" if proposal.refines else "a correction"
     parts = [f"{capital(named(proposal.version))} ({kind}) is proposed as {purpose}."]
+    if proposal.borrowed:
+        parts.append("It draws on the other sites' patients too, and so do its checks.")
     if proposal.lowers_risks:
         parts.append(CHECK_RECORDING)
     if proposal.cleared:
@@ -269,6 +297,39 @@ def _about_proposal(site: SiteRecord, proposal: Proposed, plan: Plan) -> str:
     else:
         parts.append("The next run will check it.")
     return " ".join([*parts, f"Until it is released, patients are scored by {named(site.in_use)}."])
+
+
+def checked(check: Check) -> str:
+    return f"{'Passed' if check.passed else 'Failed'}: {check.text}"
+
+
+def explanations(site: SiteRecord, proposal: Proposed, plan: Plan) -> list[str]:
+    """What else could account for the fault that a proposal corrects."""
+    words, evidence, found = plan.said, site.evidence, []
+    if proposal.lowers_risks:
+        found.append(f"Some {words.cases} may be going unrecorded. No check can see that.")
+        if plan.decision.affects_outcome:
+            found.append(f"Care may be preventing {words.cases} among those who are {words.treated}.")
+    else:
+        found.append("The outcome may be defined, coded or looked for more widely than it was for the model.")
+    found.append(
+        "A predictor may be measured or coded in another way. Then mend the data, and not the model."
+    )
+    if plan.extract.date and evidence.last_date:
+        since = evidence.change_date or evidence.first_date or evidence.last_date
+        if (evidence.last_date - since).days < 365:
+            found.append(
+                "The evidence spans less than a year, so the cause may pass, as a season or an outbreak does."
+            )
+    if evidence.change_date:
+        found.append("Chance may have added to it. A fault tends to look its worst when it is first found.")
+    if any(key.startswith("discrimination/") for key in site.findings):
+        found.insert(0, "The model ranks patients less well than it did, which this proposal would hide.")
+    return found
+
+
+def could_not_judge(name: str, fault: str) -> str:
+    return f"{name} could not be judged. {fault}"
 
 
 def silent(feed: Feed) -> str:

@@ -23,6 +23,7 @@ class Feed(Stored):
     last_arrival: date  # and the day that one last arrived
     repeats: bool = False  # more than one run has brought new presentations
     one_look: bool = True  # until rows count that came after the site's first extract
+    among: int = 1  # the sites that were first looked at in the same run, and shared its 5%
     uncounted: bool = False  # most rows that fell due lately were never counted
     suspect: list[SuspectPeriod] = []
 
@@ -31,7 +32,8 @@ class Evidence(Stored):
     """How one version fares on patients that it has never seen. A row of `sites.parquet` has these fields.
 
     The counts and estimates are of the rows from `first_date`, or from `change_date` if a signal dates a
-    change. A group too small to publish has none.
+    change. A group too small to publish has none. `n`, `observed` and `expected` count rows, and `events`
+    counts patients with the event.
     """
 
     model: str
@@ -39,6 +41,8 @@ class Evidence(Stored):
     verdict: Verdict = "too_few_events"
     cohort: str = "validation"
     rule: Literal["one_look", "nightly", "first_look_stands"] = "nightly"
+    among: int = 1  # the looks that shared one 5%
+    seasonal: bool = False  # the same dates in earlier years account for the signal
     suppressed: bool = False
     moved: Literal["level", "spread", "both"] | None = None
     first_date: date | None = None
@@ -47,7 +51,9 @@ class Evidence(Stored):
     first_breach: date | None = None
     change_date: date | None = None
     n: int | None = None
+    patients: int | None = None
     events: int | None = None
+    observed: int | None = None
     expected: float | None = None
     intercept: float | None = None
     intercept_low: float | None = None
@@ -56,12 +62,14 @@ class Evidence(Stored):
     slope_low: float | None = None
     slope_high: float | None = None
     real_threshold: float | None = None  # the true risk of a patient who is put at the threshold
+    real_threshold_low: float | None = None
+    real_threshold_high: float | None = None
     warning_evidence: float | None = None
     breach_evidence: float | None = None
     signal_level: float | None = None
 
     def figure(self, metric: str) -> Figure:
-        """The intercept or the slope."""
+        """The intercept, the slope or the real threshold."""
         return getattr(self, metric), getattr(self, f"{metric}_low"), getattr(self, f"{metric}_high")
 
     @property
@@ -78,6 +86,7 @@ class Proposed(Stored):
     checks: dict[str, bool] = {}
     refines: bool = False  # it re-estimates a provisional version in use, and answers no breach
     lowers_risks: bool = False
+    borrowed: bool = False  # it corrects a fault that the network shares, and its checks rest on the network
 
     @property
     def cleared(self) -> bool:
@@ -92,6 +101,7 @@ class Judgement(Stored):
     proposal: Proposed | None = None  # one that is no longer here has lapsed, or was re-estimated
     update: str | None = None  # the proposal's kind, if this record made it
     released: bool = False  # the proposal then went into use, as the plan allows
+    shares_fault: bool = False  # the network is in breach, and this site's own rows do not say otherwise
     waiting_for: str | None = None
     set_aside: str | None = None  # a file of the rows that may not make another proposal
 
@@ -106,6 +116,7 @@ class ProposalStatus(Stored):
     version: str
     cleared: bool
     checks: list[Check]
+    explanations: list[str] = []  # what else could account for the fault
 
 
 class SiteStatus(Stored):

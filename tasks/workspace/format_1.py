@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from calcore.inputs import WIDEST_STAND_IN
 from tasks.workspace.facts import Evidence, Feed, Judgement, ProposalStatus, Proposed, SiteResult
 from tasks.workspace.manifest import Manifest, VersionRows
 
@@ -21,6 +22,8 @@ def migrated_version(fields: Fields) -> tuple[Fields, VersionRows]:
         return fields, VersionRows()
     rows = VersionRows(seen=fields.pop("seen_rows"), reference=fields.pop("reference_rows"))
     number = fields.pop("generation")
+    if fields["kind"] == "risk_column":  # it hands its risks back, so this changes verdicts and no score
+        fields["equation"]["variables"][0]["stand_ins"] = [WIDEST_STAND_IN, 1 - WIDEST_STAND_IN]
     return fields | {"number": number}, rows
 
 

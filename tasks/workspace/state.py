@@ -45,6 +45,7 @@ class SiteRecord(Stored):
     earlier_in_use: list[str] = []  # oldest first; what a rollback returns to
     findings: dict[str, str] = {}
     proposal: Proposed | None = None
+    shares_fault: bool = False
     waiting_for: str | None = None
     set_aside: str | None = None
     declined: bool = False  # a person has turned a version down, and the site is yet to be judged again
@@ -53,6 +54,10 @@ class SiteRecord(Stored):
     @property
     def in_use(self) -> str:
         return self.evidence.model
+
+    @property
+    def borrows(self) -> bool:
+        return bool(self.proposal and self.proposal.borrowed)
 
     @property
     def versions(self) -> list[str]:
@@ -180,6 +185,7 @@ def _judged(site: SiteRecord, found: Judgement, record: Manifest) -> SiteRecord:
     site = site.but(
         findings=found.findings,
         proposal=found.proposal,
+        shares_fault=found.shares_fault,
         waiting_for=found.waiting_for,
         set_aside=found.set_aside or site.set_aside,
     )
@@ -194,8 +200,11 @@ def _released(site: SiteRecord, record: Manifest, **details: object) -> SiteReco
 
 
 def _in_use(site: SiteRecord, evidence: Evidence, earlier: list[str]) -> SiteRecord:
-    """Another version scores the patients, so nothing that was found about the last one is carried over."""
-    return SiteRecord(feed=site.feed, evidence=evidence, earlier_in_use=earlier, log=site.log)
+    """Another version scores the patients. Of what was found, only what no update mends is carried over."""
+    lasting = {key: text for key, text in site.findings.items() if key.startswith("discrimination/")}
+    return SiteRecord(
+        feed=site.feed, evidence=evidence, earlier_in_use=earlier, findings=lasting, log=site.log
+    )
 
 
 def _lapsed(site: SiteRecord, record: Manifest) -> SiteRecord:

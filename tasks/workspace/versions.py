@@ -37,12 +37,17 @@ class Version(Stored):
     provisional_base: list[float] | None = (
         None  # the coefficients that a provisional update starts again from
     )
+    network_events: int | None = None  # those that it rests on, if it is borrowed from the network
     equation: dict[str, Any]
     challengers: dict[str, dict[str, Any]] = {}
 
     @property
     def description(self) -> str:
-        return KINDS[self.kind] + (", provisional" if self.provisional_base else "")
+        return (
+            KINDS[self.kind]
+            + ", provisional" * bool(self.provisional_base)
+            + ", with the network" * bool(self.network_events)
+        )
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,13 @@ def like_an_id(name: str) -> bool:
     )
 
 
+def like_a_patients_id(name: str) -> bool:
+    """The whole name must say so, or that it is a stay's: a patient's age is no id."""
+    whose = r"patient|pat|pt|subject|subj|person|participant|nhs"
+    whose += r"|(icu ?)?stay|encounter|admission|hadm|spell|episode"
+    return bool(re.fullmatch(rf"({whose}) ?({_CODE}|nbr)?|mrn|pid|usubjid|id", _words(name)))
+
+
 def like_a_code(name: str) -> bool:
     """Numbers that name or date something, and do not measure it."""
     return like_an_id(name) or _has(

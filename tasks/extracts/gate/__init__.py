@@ -14,7 +14,9 @@ from tasks.extracts.gate.sites import Usual, sites_batch
 
 
 def gate(cleaned: Cleaned, plan: Plan, usual: Usual) -> GateReport:
-    cleaned, counts = judge_rows(cleaned, plan)
+    cleaned, counts = judge_rows(
+        cleaned, plan, [it for it in (usual.reference, *usual.history.values()) if it is not None]
+    )
     suite, names = sites_suite(plan, to_score=cleaned.to_score), cleaned.rows["_site"].cat.categories
     found = details(suite, sites_batch(cleaned, plan, usual))
     results = [

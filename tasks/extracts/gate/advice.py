@@ -24,6 +24,7 @@ BY_FAULT = {
     Fault.ROUNDED_BY_A_SPREADSHEET: "Export the file again, without saving it from a spreadsheet.",
     Fault.NAMED_BY_ONE_ROW_ONLY: "Look for shifted cells. If these are real sites, list them under sites.",
     Fault.NOT_A_SITE_NAME: f"Look for shifted cells, or a row of totals. {NAMES}",
+    Fault.FAR_FROM_THE_OTHERS: "List codes as the column's sentinels. If they are real, give it a range.",
     Fault.NOT_MET: "Check the export, and the rule under gate.expectations in the plan.",
 }
 BY_CHECK = {

@@ -1,15 +1,17 @@
 """Give each row its status, from what the rows' suite found. No other code holds a row against the plan."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from calcore.screening.fences import LARGEST, fences
 from calcore.screening.series import Whole
 from calcore.words import WHOLE
 from expectations.plan import Plan
-from expectations.rows import rows_suite
+from expectations.rows import fenced, rows_suite
 from expectations.validation import unexpected_rows
 from tasks.extracts.cells import Fault
 from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, RAGGED, Cleaned, Faults
@@ -18,12 +20,19 @@ from tasks.extracts.duplicates import numbered, repeats_and_conflicts
 
 # The other kinds of expectation fail on a cell that cleaning has already said is wrong, or empty.
 FAULTS = {"range": Fault.OUT_OF_RANGE, "date": Fault.AFTER_THE_EXTRACT_WAS_TAKEN, "own": Fault.NOT_MET}
+FAULTS["fences"] = Fault.FAR_FROM_THE_OTHERS
+FENCE_ROWS, FEWEST_FOR_A_UNIT = 5_000, 5
 
 
-def judge_rows(cleaned: Cleaned, plan: Plan) -> tuple[Cleaned, pd.DataFrame]:
-    """The rows with a `_status` and no unusable value, and each site's count for each expectation."""
+def judge_rows(
+    cleaned: Cleaned, plan: Plan, usual: Sequence[pd.DataFrame] = ()
+) -> tuple[Cleaned, pd.DataFrame]:
+    """The rows with a `_status` and no unusable value, and each site's count for each expectation.
+
+    `usual` rows help to tell what is far out, where the extract is small.
+    """
     suite, batch = rows_suite(plan, to_score=cleaned.to_score), _batch(cleaned, plan)
-    found = unexpected_rows(suite, batch, as_of=day_number(cleaned.as_of))
+    found = unexpected_rows(suite, batch, as_of=day_number(cleaned.as_of), **_fences(batch, plan, usual))
     sites, keys = pd.Categorical(cleaned.rows["_site"]), batch["_id"].to_numpy()
     sound, names = np.zeros(len(batch), np.int8), (*plan.inputs, *plan.gate.expectations)
     faults = {name: cleaned.faults.get(name, sound).copy() for name in names}
@@ -37,6 +46,13 @@ def judge_rows(cleaned: Cleaned, plan: Plan) -> tuple[Cleaned, pd.DataFrame]:
             rule = plan.gate.expectations.get(about)
             for name in filter(None, (rule.column, rule.other)) if rule else (about,):
                 failed = failed[faults[name][failed] < Fault.MISSING]  # a cell has one fault, its first
+            if kind == "fences":  # most of a site's values is another unit, which the sites' suite will say
+                many = np.bincount(sites.codes[failed], minlength=len(sizes)) > np.maximum(
+                    sizes.to_numpy() / 2, FEWEST_FOR_A_UNIT
+                )
+                failed = failed[
+                    ~many[sites.codes[failed]] | (np.abs(batch[about].to_numpy()[failed]) > LARGEST)
+                ]
             faults[about][failed] = FAULTS[kind]
         for fault in np.unique(faults[about][failed]) if excludes and kind != "unique" else ():
             reason, these = f"{about}: {Fault(fault).words}", failed[faults[about][failed] == fault]
@@ -44,7 +60,7 @@ def judge_rows(cleaned: Cleaned, plan: Plan) -> tuple[Cleaned, pd.DataFrame]:
         by_site = zip(sites.categories, sizes, sites[failed].value_counts(), strict=True)
         counts += [(site, about, it.expectation_type, n, unexpected) for site, n, unexpected in by_site]
     rows = _usable(cleaned, plan, faults)
-    values = [rows[name].to_numpy() for name in ("_night", "_outcome", *plan.risk_models, *plan.columns)]
+    values = [rows[name].to_numpy() for name in ("_night", *plan.values)]
     repeats, conflicts = repeats_and_conflicts(keys, repeated, values)
     first = {RAGGED: np.flatnonzero(cleaned.table.ragged), DUPLICATE: repeats}
     first[f"{plan.extract.id}: {CONFLICT}"] = conflicts
@@ -55,6 +71,23 @@ def judge_rows(cleaned: Cleaned, plan: Plan) -> tuple[Cleaned, pd.DataFrame]:
             rows[name] = pd.Categorical.from_codes(codes, pd.Index(column.levels, dtype="str"))
     table = pd.DataFrame(counts, columns=["site", "column", "expectation", "n", "unexpected"])
     return replace(cleaned, rows=rows, faults=faults), table
+
+
+def _fences(batch: pd.DataFrame, plan: Plan, usual: Sequence[pd.DataFrame]) -> dict[str, float]:
+    """The suite's parameters. There is no need of a fence where a range, a cap or a logarithm stands."""
+    found = {}
+    for number, name in enumerate(fenced(plan)):
+        column, known = (
+            plan.columns[name],
+            [it[name] for it in usual if name in it and len(batch) < FENCE_ROWS],
+        )
+        ends = fences(np.concatenate([it.to_numpy(np.float64) for it in (batch[name], *known)]))
+        for at, (side, widest) in enumerate((("low", -LARGEST), ("high", LARGEST))):
+            bounded = any(it and it[at] is not None for it in (column.range, column.cap))
+            found[f"{side}_{number}"] = (
+                widest if bounded or column.transform in ("log", "log1p") else ends[at]
+            )
+    return found
 
 
 def _batch(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
@@ -70,7 +103,7 @@ def _batch(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
 
 def _usable(cleaned: Cleaned, plan: Plan, faults: Faults) -> pd.DataFrame:
     rows, today = cleaned.rows.copy(deep=False), day_number(cleaned.as_of)
-    for name in ("_outcome", *plan.risk_models, *plan.columns):
+    for name in plan.values:
         if (bad := faults[plan.labels[name]] >= Fault.UNKNOWN_CODE).any():
             rows[name] = rows[name].mask(bad)
     nights = np.nan_to_num(rows["_night"].to_numpy(), nan=today, posinf=today).astype(np.int32)
