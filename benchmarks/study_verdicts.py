@@ -151,7 +151,7 @@ def noise(rng, turns):
 
 
 def curve(rng, per_night, dip):
-    """`dip` moves the true log-odds near the threshold alone."""
+    """`dip` moves the true log-odds near the threshold alone. A breach takes the finding's place."""
     rows = site(rng, YEAR, per_night)
     true = rows.design[:, 1] + dip * np.exp(-((rows.design[:, 1] - logit(THRESHOLD)) ** 2) / 0.5)
     rows = as_rows(rng.random(len(rows)) < expit(true), rows.night, rows.design[:, 1])
@@ -159,7 +159,7 @@ def curve(rng, per_night, dip):
     for night in range(YEAR):
         state = state.met(rows.take(rows.night == night), RULES)
         standing = [f"{it.kind}/{it.subgroup}" for it in site_findings(state.watch, {}, standing)]
-        found.append("curve/all" in standing)
+        found.append("curve/all" in standing or (any(found) and state.watch.in_breach))
     raised = (np.diff(np.array(found, dtype=int)) > 0).sum()
     return {"finding": raised > 0, "raised more than once": raised > 1}
 

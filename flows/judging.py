@@ -13,7 +13,7 @@ from tasks.run.evaluation import evaluate
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
 from tasks.run.job import Job
-from tasks.run.network import Pooled, Together, judge_network, pool
+from tasks.run.network import PooledEvidence, Together, judge_network, pool
 from tasks.run.proposals import update
 from tasks.run.publish import clear_inbox, publish, refresh
 from tasks.run.record import PendingRecord, assemble
@@ -29,7 +29,7 @@ def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingReco
 
     An error is recorded against its site."""
     network = steps.one(gather, intake, first)
-    pooled, faults = Pooled(None, {}), {}
+    pooled, faults = PooledEvidence(None, {}), {}
     borrowed: dict[str, Any] = {}
     try:
         if network.due and len(network.state.sites) > 1:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from calcore.errors import UsageError
-from tasks.status.sentences import CHECKS, named
+from calcore.words import NEUTRAL, Words
+from tasks.status.sentences import checks, named
 from tasks.workspace.decisions import Reject, Release, Rollback
 from tasks.workspace.facts import Proposed
 from tasks.workspace.state import State
@@ -23,14 +24,20 @@ def proposal_at(state: State, site: str, looked_at: str | None = None) -> Propos
 
 
 def release(
-    state: State, looked_at: Mapping[str, str | None], *, by: str, reason: str, override: bool = False
+    state: State,
+    looked_at: Mapping[str, str | None],
+    *,
+    by: str,
+    reason: str,
+    override: bool = False,
+    words: Words = NEUTRAL,
 ) -> Release:
     proposals = {site: proposal_at(state, site, version) for site, version in looked_at.items()}
     failing = {site: it for site, it in proposals.items() if not it.cleared}
     if failing and not override:
         told = (
             f"At {site}, {named(it.version)} has not passed its checks. "
-            + " ".join(CHECKS[name, False] for name, passed in it.checks.items() if not passed)
+            + " ".join(check.text for check in checks(it, words) if not check.passed)
             for site, it in failing.items()
         )
         raise UsageError(

@@ -11,8 +11,8 @@ from calcore.tally import Tally
 SPAN = 0.5
 KNOTS = 256
 BENDS = 8
-# A tie counts for at most this share of the span of the risks beside it.
-HEAVIEST_TIE = 0.5
+# A tie with the first share of a span all but fills it. For the risks beside it, it counts as the second.
+HEAVY_TIE, COUNTS_AS = 0.8, 0.5
 
 
 def _tricube(distance: Floats, reach: Floats) -> Floats:
@@ -47,10 +47,11 @@ class Lowess:
     @cached_property
     def _spans(self) -> tuple[_Spans, _Spans | None, Floats]:
         """Over all the rows; over the rows with any heavy ties cut down; and the risks of those ties."""
-        tally, most = self.tally, max(int(HEAVIEST_TIE * self.window), 1)
-        heavy = tally.risk[tally.trials > most]
-        lighter = _Spans(tally.risk, tally.trials.clip(max=most), self.window) if heavy.size else None
-        return _Spans(tally.risk, tally.trials, self.window), lighter, heavy
+        tally, window = self.tally, self.window
+        heavy = tally.trials > max(HEAVY_TIE * window, 1)
+        cut = np.where(heavy, max(int(COUNTS_AS * window), 1), tally.trials)
+        lighter = _Spans(tally.risk, cut, window) if heavy.any() else None
+        return _Spans(tally.risk, tally.trials, window), lighter, tally.risk[heavy]
 
     def _reach(self, at: Floats) -> Floats:
         """Beside a heavy tie, the plain span would leave a line through the few rows that are nearer."""

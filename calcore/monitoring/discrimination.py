@@ -69,7 +69,10 @@ def lost_discrimination(
         return None
     months, month = np.unique((rows.night - rows.night.min()) // _MONTH, return_inverse=True)
     weight, (first, in_use) = episode_weights(rows, rules.episode), rows.design.T
-    then = _by_month(month, first, weight, weight * rows.outcome, weight * expit(first))
+    # The least that the first version promises: its risks, with the flattest slope that is tolerated.
+    pivot = np.average(first, weights=expit(first) * expit(-first) + 1e-300)
+    flatter = expit(first - min(rules.tolerance.slope, 1) * (first - pivot))
+    then = _by_month(month, first, weight, weight * rows.outcome, weight * flatter)
     now = _by_month(month, in_use, weight, weight * rows.outcome)
     then_left, now = then[-1] - then, now[-1] - now
     enough = int(np.flatnonzero(now[:, 1].sum(axis=1) >= LATEST_EVENTS).max(initial=0))
@@ -85,7 +88,7 @@ def lost_discrimination(
         # The AUC that the risks imply has no sampling error, which makes up for a short history.
         promised = _fall(Estimate(value=_auc(*then_left[cut, ::2]).value), since)
         latest = _fall(before, _auc(*now[max(cut, min(enough, len(months) - LATEST_MONTHS))]))
-        if ((cut and z > sure) or (promised[0] >= least and promised[1] > sure)) and latest[1] > likely:
+        if ((cut and z > sure) or promised[1] > sure) and latest[1] > likely:
             night = int(rows.night.min() + _MONTH * months[cut])
             best, found = z, LostDiscrimination(before.value or 0, since.value or 0, night)
     return found

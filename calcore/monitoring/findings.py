@@ -24,6 +24,8 @@ from calcore.words import NEUTRAL, WHOLE, Words, percent, subgroup_in_words
 NEAR_THRESHOLD = 0.5
 # A test that is repeated every night for a year on growing rows is worth fewer independent ones than this.
 _LOOKS = 20
+# A part of the rows has few events, so its evidence wanders further than the whole site's.
+_FALL_TO_CLEAR = 100
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -106,7 +108,7 @@ def _level_is_off(
     whole: Watch, rows: Rows, members: NDArray[np.bool_], sought: Sought, standing: bool
 ) -> Watch | None:
     """Those rows' record, if it signals and their level is outside tolerance; once found, outside half."""
-    part = _part(whole, rows, members, sought=sought)
+    part = _part(whole, rows, members, sought=sought, fall_to_clear=_FALL_TO_CLEAR)
     if not (part.since_change.intercept_breached if whole.once else part.warning):
         return None
     look = part.since_change
@@ -142,17 +144,23 @@ def site_findings(
         add("season", f"{text} A correction would be wrong again within months.", watch)
     if rules.threshold is None:
         return found
+
+    def is_news(part: Watch) -> bool:
+        """Where the verdict itself says that risks are off this way, a finding would add nothing."""
+        look = watch.since_change
+        told = watch.in_breach and look.intercept_breached
+        return not (told and look.understates == part.since_change.understates)
+
     near = np.abs(rows.design @ watch.coefficients - limited_logit(rules.threshold)) <= NEAR_THRESHOLD
-    if not watch.once and (part := _level_is_off(watch, rows, near, "level", f"curve/{WHOLE}" in standing)):
+    part = None if watch.once else _level_is_off(watch, rows, near, "level", f"curve/{WHOLE}" in standing)
+    if part and is_news(part):
         way, effect = ("low", "few") if part.since_change.understates else ("high", "many")
         text = f"Near the threshold of {percent(rules.threshold)}, risks are too {way}, beyond chance."
         add("curve", f"{text} So too {effect} patients are {words.treated}.", part)
-    # Where the verdict itself says that risks are too low, this would add nothing.
-    if rules.affects_outcome and not (
-        watch.in_breach and watch.since_change.intercept_breached and watch.since_change.understates
-    ):
+    if rules.affects_outcome:
         untreated = rows.untreated(watch.treats(rows))
-        if part := _level_is_off(watch, rows, untreated, "too_low", f"untreated/{WHOLE}" in standing):
+        part = _level_is_off(watch, rows, untreated, "too_low", f"untreated/{WHOLE}" in standing)
+        if part and is_news(part):
             text = f"Among patients who are {words.untreated}, risks are too low, beyond chance."
             add("untreated", f"{text} Care that prevents {words.cases} among the rest can hide this.", part)
     return found

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from calcore.inputs import Floats, limited_logit
+from calcore.inputs import Floats, limited_logit, log_losses
 from calcore.monitoring.evidence import YEAR, Integers
 from calcore.monitoring.proposal import Borrowed, Proposal
 from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.seasons import SHORTEST_SEASON
 from calcore.monitoring.site import Decision, SiteState, review
-from calcore.monitoring.updates import EVENTS_FOR_FINAL, Update, propose_update
+from calcore.monitoring.updates import EVENTS_FOR_FINAL, Occasion, Update, propose_update
 from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
 from calcore.pooling import pool
 from calcore.repeats import design_effect
@@ -90,39 +90,73 @@ def _own_levels(rows: Rows, logit: Floats, site: Integers) -> tuple[Floats, Floa
     return level, level[site] - residual * (between / (between * information + 1))[site]
 
 
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """One update of all the sites' rows, and each site's `level` beyond it. Each starts from its `bases`."""
+
+    bases: Sequence[Floats]
+    rows: Rows
+    whole: Update
+    level: Floats
+    risk: Floats  # from fits without that patient
+
+    @property
+    def logit(self) -> Floats:
+        return np.asarray(self.rows.design @ self.whole.coefficients)
+
+    def coefficients(self, site: int) -> Floats:
+        (a, b), base = self.whole.coefficients, self.bases[site]
+        return np.asarray(b * base + (a + self.level[site]) * np.eye(len(base))[0])
+
+
+def _fit(
+    network: Watch, own: Sequence[Rows], bases: Sequence[Floats], rng: np.random.Generator
+) -> tuple[_Fit | None, str | None]:
+    rows = joined([_pooled(it, number, bases[number]) for number, it in enumerate(own)])
+    occasion: Occasion = "one_look" if network.once else "breach"
+    whole, waiting_for = propose_update(rows, AS_GIVEN, network, occasion, rng)
+    if whole is None:
+        return None, waiting_for
+    level, held_out = _own_levels(rows, rows.design @ whole.coefficients + whole.season, rows.index)
+    risk = expit(limited_logit(whole.cross_validated_risk) + held_out)
+    return _Fit(bases, rows, whole, level, risk), waiting_for
+
+
 def _corrections(
     network: Watch, since: int, sites: Sequence[SiteState], rng: np.random.Generator
 ) -> tuple[dict[int, Update], str | None]:
     """An update for each site whose own rows since that night do not say otherwise; or what is awaited."""
-    own = [site.watch.rows_since(since) for site in sites]
-    rows = joined([_pooled(it, number, sites[number].watch.coefficients) for number, it in enumerate(own)])
-    whole, waiting_for = propose_update(
-        rows, AS_GIVEN, network, "one_look" if network.once else "breach", rng
-    )
-    if whole is None:
+    own, in_use = [it.watch.rows_since(since) for it in sites], [it.watch.coefficients for it in sites]
+    fit, waiting_for = _fit(network, own, in_use, rng)
+    if fit is None:
         return {}, waiting_for
-    (a, b), old = whole.coefficients, rows.design[:, 1]
-    level, held_out = _own_levels(rows, a + b * old + whole.season, rows.index)
-    risk, updates = expit(limited_logit(whole.cross_validated_risk) + held_out), {}
-    ends = np.cumsum([len(it) for it in own])
+    rows, old = fit.rows, fit.rows.design[:, 1]
+    fault, weights = fit.logit - old, expit(old) * expit(-old)
+    if np.ptp(in_use, axis=0).any():
+        # Some sites may have been corrected already, and must not be again. Then it is the truth that the
+        # sites share, and not the fault: one version for all predicts better than one change to each.
+        worst = np.bincount(rows.index, _gains(rows.outcome, old, fit.logit)).argmax()
+        other, _ = _fit(network, own, [in_use[worst]] * len(sites), rng)
+        fit = min(fit, other or fit, key=lambda it: log_losses(rows.outcome, it.risk).sum())
+    shared, ends, updates = fit.logit, np.cumsum([len(it) for it in own]), {}
     for number, (site, it) in enumerate(zip(sites, own, strict=True)):
         if it.patients < FEWEST_PATIENTS:
             continue
-        at, in_use = slice(ends[number] - len(it), ends[number]), site.watch.coefficients
-        shared, weights = a + (b - 1) * old[at], expit(old[at]) * expit(-old[at])
-        against = -_gains(it.outcome, old[at], old[at] + shared + whole.season) @ site.watch.weights(it)
+        at = slice(ends[number] - len(it), ends[number])
+        against = -_gains(it.outcome, old[at], shared[at] + fit.whole.season) @ site.watch.weights(it)
         # The site's own correction, in the direction of the network's.
-        size = weights @ (shared * (shared + level[number])) / np.sqrt(weights.sum() * (weights @ shared**2))
+        change, along = shared[at] + fit.level[number] - old[at], weights[at] * fault[at]
+        size = along @ change / np.sqrt(weights[at].sum() * (along @ fault[at]))
         if against < _SAYS_OTHERWISE and size > network.rules.tolerance.intercept / 2:
             updates[number] = replace(
-                whole,
-                coefficients=b * in_use + (a + level[number]) * np.eye(len(in_use))[0],
-                parent_coefficients=in_use,
+                fit.whole,
+                coefficients=fit.coefficients(number),
+                parent_coefficients=in_use[number],
                 used=it.index,
                 events=it.events,
                 provisional=False,
                 network_events=rows.scarcer,
-                cross_validated_risk=risk[at],
+                cross_validated_risk=fit.risk[at],
             )
     return updates, waiting_for
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from calcore.estimate import Estimate, normal_estimate
 from calcore.inputs import Floats
-from calcore.monitoring.evidence import YEAR
+from calcore.monitoring.evidence import YEAR, Integers
 from calcore.monitoring.rows import Rows, joined
 from calcore.repeats import design_effect
 from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
@@ -16,6 +16,8 @@ from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
 SHORTEST_SEASON = 90
 # In standard errors: for a swing, and for a fault beyond it, whose dates were picked as the worst of many.
 SHOWN, SURE = 2.5, 4.5
+# A swing with a larger standard error could excuse too much.
+VAGUEST = 0.15
 
 
 def seasonal_swing(history: Sequence[Rows], coefficients: Floats, rows: Rows, look: Look) -> Estimate | None:
@@ -32,18 +34,33 @@ def seasonal_swing(history: Sequence[Rows], coefficients: Floats, rows: Rows, lo
         return None
     start = first - YEAR * max((first - began) // YEAR, 1)
     before = joined([part.take((part.night >= start) & (part.night < first)) for part in history])
-    more = max(SHORTEST_SEASON - (last - first), 0) // 2
-    same = (before.night - first + more) % YEAR <= last - first + 2 * more
-    same &= before.night <= last + more - YEAR
     risk, events = expit(before.design @ coefficients), before.outcome
-    if min(events[same].sum(), events[~same].sum()) < FEWEST_EVENTS:
+    shapes, wanted = (_same_dates if start >= began else _yearly_wave)(before.night, risk, first, last)
+    if before.events < 2 * FEWEST_EVENTS or np.linalg.matrix_rank(shapes.T @ shapes) < len(wanted):
         return None
     risk *= events.sum() / risk.sum()
-    rate = events @ risk / events.sum()  # of a typical event, which turns a ratio of rates into one of odds
-    swing = math.log(events[same].sum() / risk[same].sum()) / max(1 - rate, 0.1)
-    effect = design_effect(before.repeats, (events - risk) * (same - np.average(same, weights=risk)))
-    se = math.sqrt(effect * (1 / risk[same].sum() - 1 / risk.sum()) / max(1 - rate, 0.1))
-    return normal_estimate(swing, se) if swing * (1 if look.understates else -1) > SHOWN * se else None
+    # The share of more events on those dates is a weighted least-squares fit, and so a sum over the rows.
+    terms = shapes @ np.linalg.solve(shapes.T * risk @ shapes, wanted)
+    to_odds = 1 / max(1 - events @ risk / events.sum(), 0.1)  # by the risk of a typical event
+    swing = math.log(max(1 + float(terms @ (events - risk)), 0.1)) * to_odds
+    se = math.sqrt(design_effect(before.repeats, terms * (events - risk)) * (terms**2 @ risk) * to_odds)
+    shown = swing * (1 if look.understates else -1) > SHOWN * se and se < VAGUEST
+    return normal_estimate(swing, se) if shown else None
+
+
+def _same_dates(night: Integers, risk: Floats, first: int, last: int) -> tuple[Floats, Floats]:
+    """Terms for these nights that can describe a season, and the weights of theirs that give its swing."""
+    more = max(SHORTEST_SEASON - (last - first), 0) // 2
+    same = (night - first + more) % YEAR <= last - first + 2 * more
+    same &= night <= last + more - YEAR
+    return np.column_stack([np.ones(night.size), same]), np.array([0, risk @ ~same / (risk.sum() or 1)])
+
+
+def _yearly_wave(night: Integers, _: Floats, first: int, last: int) -> tuple[Floats, Floats]:
+    """The same where the fault began in the site's first year, so that its dates have not come before."""
+    angle = 2 * np.pi * np.arange(YEAR) / YEAR
+    wave = np.column_stack([np.ones(YEAR), np.cos(angle), np.sin(angle)])
+    return wave[night % YEAR], wave[np.arange(first, last + 1) % YEAR].mean(axis=0) * [0, 1, 1]
 
 
 def explains(swing: Estimate | None, look: Look, tolerance: Tolerance) -> bool:

@@ -26,8 +26,6 @@ from calcore.repeats import patient_numbers
 from calcore.tally import Tally, lowest_treated
 from calcore.verdict import DEFAULT_TOLERANCE, Look, Moved, Tolerance, Verdict, judge
 
-# A signal stands until its evidence has fallen tenfold, so that it does not flicker.
-_FALL_TO_CLEAR = float(np.log(10))
 # While a breach waits only for its estimate, that is refitted as its span of nights grows by this share.
 # Refitting each night would make one pass over a long history quadratic.
 _GROWTH_BETWEEN_LOOKS = 0.02
@@ -52,6 +50,7 @@ class Rules:
     affects_outcome : Whether that treatment may prevent events.
     episode : The nights within which a patient counts once.
     sought : The faults that the evidence follows.
+    fall_to_clear : A signal stands until its evidence has fallen by this factor, so that it does not flicker.
     """
 
     tolerance: Tolerance = DEFAULT_TOLERANCE
@@ -61,6 +60,7 @@ class Rules:
     affects_outcome: bool = True
     episode: int = YEAR
     sought: Sought = "any"
+    fall_to_clear: float = 10
 
     def __post_init__(self) -> None:
         check_fraction(self.false_alarm, "false_alarm")
@@ -135,7 +135,7 @@ class Watch:
             self.evidence, values[:, order], rows.night[order], self.rules.tolerance, self.rules.sought
         )
         grown = replace(self, evidence=trace.last, strength=tuple(trace.strength[:, -1].tolist()))
-        level = signal_level(self.rules.false_alarm)
+        level, fall = signal_level(self.rules.false_alarm), np.log(self.rules.fall_to_clear)
         if not self.warning and trace.strength[WARNING].max() < level:
             return grown
         peak, beyond_half, looked = self.peak, self.beyond_half, self.last_look
@@ -147,9 +147,9 @@ class Watch:
                 grown = replace(grown, start=peak[1] + 1, evidence=None)
                 peak, beyond_half = None, False
                 break
-            warning = strength[WARNING] >= level - _FALL_TO_CLEAR * bool(peak)
+            warning = strength[WARNING] >= level - fall * bool(peak)
             peak = max(peak or (-np.inf, night), (strength[WARNING], night)) if warning else None
-            beyond_half = warning and strength[BREACH] >= level - _FALL_TO_CLEAR * beyond_half
+            beyond_half = warning and strength[BREACH] >= level - fall * beyond_half
             if warning and first_warning is None:
                 first_warning = night
             due = night - looked >= _GROWTH_BETWEEN_LOOKS * (night - change[BREACH])

@@ -14,6 +14,7 @@ from flows.commands.status import mend_pages
 from flows.commands.terminal import say, show_json
 
 if TYPE_CHECKING:
+    from expectations.plan import Plan
     from tasks.workspace.decisions import OnVersions
     from tasks.workspace.state import State
 
@@ -38,6 +39,8 @@ def release(
     """Show what a site's proposal would change; with --reason, put it into use."""
     from tasks import releases
     from tasks.status import sentences
+    from tasks.workspace.layout import Workspace
+    from tasks.workspace.plans import current_plan
 
     if bool(sites) == every or (version and len(sites or ()) != 1):
         raise UsageError("Name one or more sites, or give --all. With --version, name just one.")
@@ -48,7 +51,8 @@ def release(
         failing = f" Those at {', '.join(waiting)} have not passed their checks." if waiting else ""
         raise UsageError(f"No cleared proposal awaits release.{failing}")
     looked_at = {site: releases.proposal_at(state, site, version).version for site in chosen}
-    shown = _proposals(workspace, state, list(looked_at))
+    plan = current_plan(Workspace(workspace), state)
+    shown = _proposals(workspace, state, plan, list(looked_at))
     if not as_json:
         for site in shown:
             say(
@@ -65,7 +69,7 @@ def release(
             )
     if why := (reason or "").strip():
         decide = partial(releases.release, looked_at=looked_at, by=person(by), reason=why, override=override)
-        _decide(workspace, decide, as_json)
+        _decide(workspace, partial(decide, words=plan.said), as_json)
     elif as_json:
         show_json({"run_id": None, "proposals": shown})
     else:
@@ -119,16 +123,13 @@ def _opened(workspace: Path) -> "State":
     return state
 
 
-def _proposals(workspace: Path, state: "State", sites: list[str]) -> list[dict[str, Any]]:
+def _proposals(workspace: Path, state: "State", plan: "Plan", sites: list[str]) -> list[dict[str, Any]]:
     """Each site's proposal, its checks and what it would change, in the sentences of its page."""
     from tasks.reports.view import View
     from tasks.status import sentences, status_of
     from tasks.workspace.layout import Workspace
-    from tasks.workspace.plans import current_plan
 
-    home = Workspace(workspace)
-    plan = current_plan(home, state)
-    view = View(home, state, plan, status_of(state, plan, today()))
+    view = View(Workspace(workspace), state, plan, status_of(state, plan, today()))
     found = []
     for name in sites:
         site, compared = view.status.sites[name], view.compared(name)

@@ -19,7 +19,7 @@ from flows.server.settings import DATABASE
 OFFLINE_UI = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
 
 
-def main(listener: int, users: Path, serving: bool) -> None:
+def main(listener: int, alive: int, users: Path, serving: bool) -> None:
     with importing():
         import uvicorn
 
@@ -37,6 +37,8 @@ def main(listener: int, users: Path, serving: bool) -> None:
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
     server.run(sockets=[socket.socket(fileno=listener)])
+    # At exit the kernel may free `users` first, and a newcomer would join a server that is gone.
+    fcntl.flock(alive, fcntl.LOCK_UN)
 
 
 def _create_database() -> None:
@@ -59,4 +61,4 @@ def _create_database() -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]), serving=sys.argv[3] == "True")
+    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), serving=sys.argv[4] == "True")

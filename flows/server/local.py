@@ -96,7 +96,7 @@ class LocalServer:
             port, serving = listener.getsockname()[1], serve_port is not None
             self._port_file.write_text(str(port))
             own = server_settings(self.home, port, password, serving=serving)
-            arguments = map(str, (listener.fileno(), self._users, serving))
+            arguments = map(str, (listener.fileno(), alive.fileno(), self._users, serving))
             self._process = subprocess.Popen(
                 [sys.executable, "-Pm", "flows.server.api", *arguments],
                 env={**os.environ, **client_settings(self.home, port, password), **own},
@@ -111,7 +111,7 @@ class LocalServer:
     def _await_stop(self) -> None:
         """The last user waits until the server has written everything down and gone."""
         deadline = time.monotonic() + 60
-        while self.alive and not self._in_use() and time.monotonic() < deadline:
+        while (self.alive or not is_free(self._users)) and not self._in_use() and time.monotonic() < deadline:
             time.sleep(0.01)
         if self._process:
             threading.Thread(target=self._process.wait, daemon=True).start()

@@ -97,7 +97,7 @@ def _decision_card(run: Run) -> Card | None:
         shown: Blocks = []
         if isinstance(decision, Release | Reject) and before and (proposal := before.proposal):
             compared = Compared.of(run.view.stored(proposal.evidence.run_id), name)
-            checks = " ".join(sentences.CHECKS[check] for check in proposal.checks.items())
+            checks = " ".join(it.text for it in sentences.checks(proposal, run.plan.said))
             shown = [Text(f"Its checks then: {checks}"), *(compared.brief() if compared else [])]
         entries.append((name, [Text(" ".join(told) or "Its extract was let through the gate."), *shown]))
     return Card("The decision", [], [Facts(entries)])

@@ -48,5 +48,8 @@ def _discrimination(site: SiteData, watch: Watch) -> list[Finding]:
         f"The model has become worse at telling who is at risk: {fall}. Recalibration cannot mend this. "
         "Check how its predictors are measured, or make a new model."
     )
+    if site.plan.decision.affects_outcome:
+        words = site.plan.said
+        text += f" But care that prevents {words.cases} among those {words.treated} lowers the AUC too."
     since = rows.since(lost.night)
     return [Finding(kind="discrimination", text=text, n=since.patients, events=since.events)]

@@ -29,7 +29,7 @@ SEVERAL_MODELS = "mixed"
 
 
 @dataclass(frozen=True)
-class Pooled:
+class PooledEvidence:
     evidence: Evidence | None
     borrowed: dict[str, Borrowed]  # for each site that shares the network's fault
 
@@ -41,15 +41,15 @@ class Together:
     evidence: Evidence | None  # on the whole network
 
 
-def pool(network: Network) -> Pooled:
+def pool(network: Network) -> PooledEvidence:
     """Judge the network before its sites, since they may borrow their corrections from it."""
     state = network.state
     watch, evidence = _watched(network, state, network.models)
     if not (shares_a_fault(watch) or any(site.borrows for site in state.sites.values())):
-        return Pooled(evidence, {})
+        return PooledEvidence(evidence, {})
     names, sites = list(state.sites), [site_state(select(network, name)) for name in state.sites]
     found = borrow(watch, sites, rng=site_rng(network.intake.job.plan, WHOLE))
-    return Pooled(evidence, {names[number]: it for number, it in found.items()})
+    return PooledEvidence(evidence, {names[number]: it for number, it in found.items()})
 
 
 def with_judgements(network: Network, judged: dict[str, Judged]) -> tuple[Manifest, list[StoredModel]]:
@@ -61,7 +61,7 @@ def with_judgements(network: Network, judged: dict[str, Judged]) -> tuple[Manife
 
 def judge_network(
     network: Network,
-    pooled: Pooled,
+    pooled: PooledEvidence,
     judged: dict[str, Judged],
     sites: dict[str, SiteData],
     results: dict[str, Measured],

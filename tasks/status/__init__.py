@@ -10,7 +10,7 @@ from typing import Literal
 from calcore.words import WHOLE
 from expectations.plan import Plan
 from tasks.status import sentences
-from tasks.workspace.facts import Check, Evidence, ProposalStatus, SiteStatus, Verdict
+from tasks.workspace.facts import Evidence, ProposalStatus, SiteStatus, Verdict
 from tasks.workspace.state import SiteRecord, State
 from tasks.workspace.stored import WHOLE_FILE
 
@@ -92,14 +92,10 @@ def _site_status(name: str, state: State, plan: Plan, stall: str) -> SiteStatus:
 def _proposal_status(site: SiteRecord, plan: Plan) -> ProposalStatus | None:
     if site.proposal is None:
         return None
-    checks = [
-        Check(name=name, passed=passed, text=sentences.CHECKS[name, passed])
-        for name, passed in site.proposal.checks.items()
-    ]
     return ProposalStatus(
         version=site.proposal.version,
         cleared=site.proposal.cleared,
-        checks=checks,
+        checks=sentences.checks(site.proposal, plan.said),
         explanations=sentences.explanations(site, site.proposal, plan),
     )
 

@@ -56,15 +56,17 @@ VERDICTS = {
     ),
     "ok": Said("OK", "good", "Yes", "the risks are close to right", "The risks are close to right at {}"),
 }
-CHECKS = {
+_CHECKS = {
     ("not_in_breach", True): "It is not itself in breach.",
     ("not_in_breach", False): "It is itself in breach.",
     ("predicts_better", True): "It predicts better than the version in use, on the same patients.",
     ("predicts_better", False): "It does not predict better than the version in use, on the newest evidence.",
-    ("untreated_agree", True): "It would treat fewer patients, and those left untreated show the same fault.",
+    ("untreated_agree", True): (
+        "Fewer patients would be {0.treated}, and those who are {0.untreated} show the same fault."
+    ),
     ("untreated_agree", False): (
-        "It would treat fewer patients, and those left untreated have not shown the same fault. "
-        "Treatment may be preventing events, and the version in use may be right."
+        "Fewer patients would be {0.treated}, and those who are {0.untreated} have not shown the same fault. "
+        "Care may be preventing {0.cases}, and then the version in use is right."
     ),
 }
 MOVED = {
@@ -292,11 +294,18 @@ def _about_proposal(site: SiteRecord, proposal: Proposed, plan: Plan) -> str:
         why = ", since a person turned the last one down" if overruled else ""
         parts.append(f"The proposal has passed its checks, and awaits a person's release{why}.")
     elif proposal.checks:
-        failed = [CHECKS[name, False] for name, passed in proposal.checks.items() if not passed]
+        failed = [it.text for it in checks(proposal, plan.said) if not it.passed]
         parts += ["The proposal has not passed its checks, and should not be released yet.", *failed]
     else:
         parts.append("The next run will check it.")
     return " ".join([*parts, f"Until it is released, patients are scored by {named(site.in_use)}."])
+
+
+def checks(proposal: Proposed, words: Words) -> list[Check]:
+    return [
+        Check(name=name, passed=passed, text=_CHECKS[name, passed].format(words))
+        for name, passed in proposal.checks.items()
+    ]
 
 
 def checked(check: Check) -> str:
@@ -317,7 +326,7 @@ def explanations(site: SiteRecord, proposal: Proposed, plan: Plan) -> list[str]:
     )
     if plan.extract.date and evidence.last_date:
         since = evidence.change_date or evidence.first_date or evidence.last_date
-        if (evidence.last_date - since).days < 365:
+        if (evidence.last_date - since).days < 350:
             found.append(
                 "The evidence spans less than a year, so the cause may pass, as a season or an outbreak does."
             )

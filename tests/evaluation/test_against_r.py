@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calcore.calibration_line import CalibrationLine
+from calcore.chance import level_p, slope_p
 from calcore.evaluation import calibration_curve, compare, evaluate
 from calcore.recalibration import Temperature
 from calcore.tally import Tally
 
 FIXTURES = Path(__file__).parent / "fixtures"
-CASES = json.loads((FIXTURES / "expected.json").read_text())["cases"]
+EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+CASES = EXPECTED["cases"]
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -52,10 +53,20 @@ def test_rms_val_prob(case):
 
 def test_likelihood_ratio_tests(case):
     rows, expected, _ = case
-    line = CalibrationLine.of(Tally.of(rows.outcome, rows.risk))
-    assert {"intercept": line.intercept_p, "slope": line.slope_p} == pytest.approx(
-        expected["p_values"], rel=1e-5
-    )
+    tally = Tally.of(rows.outcome, rows.risk)
+    ours = {"intercept": level_p(tally, 0.1), "slope": slope_p(tally, 0.1)}
+    # Ours pool neighbouring risks into 512 cells.
+    assert ours == pytest.approx(expected["p_values"], rel=0.02)
+
+
+@pytest.mark.parametrize(("name", "expected"), EXPECTED["visits"].items())
+def test_repeat_visits_beside_the_survey_package(name, expected):
+    rows = pd.read_csv(FIXTURES / "visits.csv")
+    ours = evaluate(rows.outcome, rows.risk, patient=rows.patient, threshold=0.2, resamples=4000, rng=0)[name]
+    assert ours.value == pytest.approx(expected[0], rel=1e-6)
+    # The sandwich is the same formula. The others are Wilson's, on the log scale, or resampled.
+    exact = name in ("intercept", "slope", "joint_intercept")
+    assert (ours.high - ours.low) / 2 / 1.959964 == pytest.approx(expected[1], rel=1e-4 if exact else 0.05)
 
 
 def test_paired_differences(case):

@@ -195,3 +195,22 @@ def test_dropped_rows_are_accounted_for(rows):
     rows.assign(risk=rows.risk.mask(rows.index < 7)).to_parquet("p.parquet")
     assert as_json("p.parquet", "--drop-missing")["rows"] == {"read": 800, "excluded": 7, "kept": 793}
     assert "rows with a missing value, 7" in run("p.parquet", "--drop-missing")
+
+
+def test_a_patients_id_is_used_if_named_and_pointed_out_if_not(rows):
+    visits = rows.loc[rows.index.repeat(3)].assign(patient_age=70).rename_axis("Patient ID").reset_index()
+    visits.to_csv("visits.csv", index=False)
+    assert "--patient 'Patient ID'" in " ".join(run("visits.csv").split())
+    named = as_json("visits.csv", "--patient", "patient id")
+    assert (named["n"], named["patients"], named["events"]) == (2400, 800, rows.outcome.sum())
+    assert named["caution"] is as_json("p.csv")["caution"] is None
+    assert "2,400 patients" not in run("visits.csv", "--patient", "patient id")
+
+
+def test_the_visits_of_patients_with_cirrhosis(shared):
+    found = as_json(
+        str(shared / "data/follow_up/pbc_visits.csv"), "--outcome", "died", "--patient", "patient"
+    )
+    assert found["verdict"] != "breach"
+    intercept = found["metrics"]["intercept"]
+    assert [round(intercept[it], 2) for it in ("estimate", "low", "high")] == [-0.20, -0.46, 0.05]

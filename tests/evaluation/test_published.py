@@ -22,8 +22,8 @@ def tables_of(outcome, risk, threshold=0.025, **subgroups):
 
 
 def test_the_same_columns_and_types_whatever_the_data():
-    outcome, risk = patients(6000, intercept=0.5)
-    full = tables_of(outcome, risk, sex=pd.Series(np.arange(6000) % 2))
+    outcome, risk = map(np.append, patients(3000), patients(3000, 1, intercept=1))
+    full = tables_of(outcome, risk, sex=pd.Series(np.arange(6000) // 3000))
     assert all(len(table) for table in full.values())
     for rows in (([1], [0.3]), ([0, 0], [0.0, 1.0]), grouped((0.2, 50, 50))):
         for name, table in tables_of(*rows).items():
@@ -42,7 +42,7 @@ def test_the_metrics_are_evaluates_with_the_counts_at_the_threshold():
     expected = evaluate(outcome, risk, threshold=0.2, rng=0).to_frame().drop(list(SINGLE_GAPS))
     pd.testing.assert_frame_equal(metrics.loc[expected.index, expected.columns], expected)
     assert metrics.estimate["caught"] == outcome[risk >= 0.2].sum()
-    compared = comparison_table(outcome, risk, risk**2, threshold=0.2, rng=0).set_index("metric")
+    compared = comparison_table(outcome, risk, risk**2, None, threshold=0.2, rng=0).set_index("metric")
     assert compared.estimate["extra_admissions"] == (risk**2 >= 0.2).sum() - metrics.estimate["admitted"]
 
 

@@ -44,9 +44,14 @@ def test_ok_says_how_large_a_fault_is_not_excluded():
 
 
 @pytest.mark.parametrize("n", [100, 1000])
-def test_a_calibrated_model_breaches_in_about_5_percent_of_looks(n):
-    breaches = [one_look(*patients(n, seed)).verdict == "breach" for seed in range(600)]
-    assert np.mean(breaches) < 0.05 + 0.018  # two standard errors
+def test_a_model_that_is_off_by_half_the_tolerance_breaches_in_under_5_percent_of_looks(n):
+    breaches = [one_look(*patients(n, seed, intercept=0.1)).verdict == "breach" for seed in range(600)]
+    assert np.mean(breaches) < 0.05
+
+
+def test_sites_that_are_looked_at_together_share_their_5_percent():
+    rows = grouped((0.1, 1000, 134))
+    assert [one_look(*rows, among=sites).verdict for sites in (1, 20)] == ["breach", "warning"]
 
 
 def kinds(evaluation):
@@ -70,7 +75,7 @@ def test_a_sound_average_hides_a_subgroup():
 
 
 def test_subgroups_share_their_chance_of_a_false_finding():
-    outcome, risk = grouped((0.1, 1000, 124), *[(0.1, 1000, 100)] * 9)
+    outcome, risk = grouped((0.1, 1000, 134), *[(0.1, 1000, 100)] * 9)
     assert one_look(outcome[:1000], risk[:1000]).verdict == "breach"
     assert not evaluate(outcome, risk, subgroups={"ward": np.arange(10_000) // 1000}, resamples=0).findings
 

@@ -216,9 +216,9 @@ def test_slips_in_published_coefficients(change, columns, message):
     assert message in str(error.value)
 
 
-def test_each_site_is_told_how_many_rows_a_precise_validation_takes():
-    metrics = pd.DataFrame({"site": ["a", "b"], "estimate": [0.8, np.nan], "n": 2000, "events": [80, 0]})
-    metrics = metrics.assign(model="m", cohort="holdout", subgroup="all", metric="auc")
+def test_each_site_is_told_how_many_patients_a_precise_validation_takes():
+    metrics = pd.DataFrame({"site": ["a", "b"], "estimate": [0.8, np.nan], "n": 5000, "events": [80, 0]})
+    metrics = metrics.assign(model="m", cohort="holdout", subgroup="all", metric="auc", patients=2000)
     table = validation_size_table(metrics)
     assert set(table["site"]) == {"a"}
     assert table["shortfall"].max() == validation_sample_size(0.04, 0.8).rows - 2000

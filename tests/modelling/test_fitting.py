@@ -43,8 +43,13 @@ def test_knots_are_near_those_of_rms(count):
 
 def test_firth_matches_brglm2_under_separation():
     fit = fit_model(WITH_RARE, PATIENTS, EVENT, penalty="firth")
-    assert_allclose(fit.equation.coefficients, R["firth"]["estimate"], atol=1e-6)
+    assert_allclose(fit.equation.coefficients[1:], R["firth"]["estimate"][1:], atol=1e-6)
     assert_allclose(fit.standard_errors, R["firth"]["se"], rtol=1e-6)
+
+
+def test_firths_intercept_is_refitted_so_that_it_predicts_the_events_that_there_were():
+    fit = fit_model(WITH_RARE, PATIENTS, EVENT, penalty="firth")
+    assert fit.equation.risk(PATIENTS).sum() == pytest.approx(EVENT.sum())
 
 
 @pytest.mark.parametrize("penalty", ["firth", "ridge", "lasso"])

@@ -58,13 +58,21 @@ def test_the_second_site_is_corrected_and_then_only_the_drifting_one_breaches(de
         ("Riverside", "breach", "intercept")
     ]
     told = {
-        name: [it.verdict == "breach" for run in runs[2:] for it in run.sites if it.site == name]
+        name: [it.verdict == "breach" for run in runs[2:-1] for it in run.sites if it.site == name]
         for name in ("Central", "Riverside", "Hillcrest")
     }
     assert not any(told["Central"] + told["Riverside"] + told["Hillcrest"][:3])
     # Nobody releases Hillcrest's correction, so its breach never ends.
     assert told["Hillcrest"][-1] and told["Hillcrest"] == sorted(told["Hillcrest"])
     assert verify(Workspace(root)).faults == [] and (root / "index.html").exists()
+
+
+def test_the_last_act_says_not_to_release_where_admission_prevents_events(demo):
+    _, runs, printed = demo
+    (lakeside,) = (it for it in runs[-1].sites if it.site == "Lakeside")
+    assert (lakeside.verdict, lakeside.proposal.cleared) == ("breach", False)
+    assert [it.name for it in lakeside.proposal.checks if not it.passed] == ["untreated_agree"]
+    assert "should not be released" in " ".join(printed.partition("4. Lakeside")[2].split())
 
 
 def test_prefect_holds_every_task_run_log_line_and_artifact(demo):
@@ -84,7 +92,7 @@ def test_prefect_holds_every_task_run_log_line_and_artifact(demo):
             "gather the sites",
             "assemble the record",
             "refresh the pages",
-            *["split", "fit"] * (run is runs[0]),
+            *(["split", "fit"] if run is runs[0] else ["pool the sites"]),
         ]
         expected |= dict.fromkeys(whole, "Completed")
         expected["judge the network"] = VERDICTS[run.network.verdict].label if run.network else "Completed"

@@ -156,7 +156,7 @@ def test_a_site_keeps_its_identity_in_another_letter_case(root):
 
 
 def test_a_changed_plan_is_recorded_and_every_site_is_judged_again(root):
-    rows = patients(20_000, shift=0.13)
+    rows = patients(40_000, shift=0.14)
     assert run(root, STUDY + SCORED, rows).sites[0].verdict == "ok"
     manifest = run(root, STUDY + SCORED + "tolerance: {intercept: 0.05}")
     assert manifest.plan.changes == ["tolerance.intercept: 0.2 -> 0.05"]

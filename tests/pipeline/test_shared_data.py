@@ -24,10 +24,12 @@ def test_gusto_agrees_with_r(shared, root):
         assert found == pytest.approx(expected["evaluate"]["gusto_us"]["metrics"][name], abs=1e-5)
 
 
-def test_ist_has_countries_in_breach_and_a_finding_under_a_sound_whole(shared, root):
+def test_ist_has_countries_that_are_off_and_a_finding_under_a_sound_whole(shared, root):
     manifest = run(root, (shared / "plans/ist.yaml").read_text(), shared / "data/ist.csv")
     assert (manifest.overall, len(manifest.sites), manifest.refused) == ("ok", 36, False)
-    assert {"ARGE", "NORW", "SWIT"} <= {site.site for site in manifest.sites if site.verdict == "breach"}
+    # Each of these would be in breach if it were looked at alone, and not as one of 36.
+    off = table(root, manifest, "sites").set_index("site").loc[["ARGE", "NORW", "SWIT"]]
+    assert (set(off["verdict"]), set(off["among"])) == ({"warning"}, {36})
     assert "RCONSC=unconscious" in set(table(root, manifest, "findings", site="all")["subgroup"])
     unconscious = table(root, manifest, "metrics", site="all", subgroup="RCONSC=unconscious").set_index(
         "metric"

@@ -315,7 +315,7 @@ def with_a_fault_in(step, root, plan=PLAN):
 
 def test_a_fault_is_injected_into_every_step():
     tested = {*FILE_STEPS, *SITE_STEPS, *MODEL_STEPS, *RUN_STEPS, *LATER_STEPS, "split_by_date", "backtest"}
-    assert tested == {task.name for task in TASKS}
+    assert tested | {"pool"} == {task.name for task in TASKS}
 
 
 @pytest.mark.parametrize("step", FILE_STEPS)
@@ -358,6 +358,13 @@ def test_a_fault_after_the_sites_are_judged_takes_none_of_their_results(root, st
     assert ("all/fault" if step == "judge_network" else f"fault/{step}") in told
     assert (command("status", "--json")["network"]["verdict"] == "stalled") == (step == "judge_network")
     assert not [key for key in night(root)[1] if "fault" in key] and not list(root.glob("inbox/*"))
+
+
+def test_a_fault_in_pooling_takes_no_sites_own_result(root, command):
+    manifest, told = with_a_fault_in("pool", root)
+    assert set(manifest.judgements) == {"Odd", "Sound"} and {"Odd/breach", "all/fault"} <= set(told)
+    assert command("status", "--json")["network"]["verdict"] == "stalled"
+    assert not [key for key in night(root)[1] if "fault" in key]
 
 
 @pytest.mark.parametrize("step", ["split_by_date", "backtest"])

@@ -146,7 +146,10 @@ def test_the_brief_gives_patients_per_1000_and_the_real_threshold(pages):
     stored = table(root, manifest, "metrics", site=MARKUP, model=model, subgroup="all")
     value = stored.set_index("metric")["estimate"]
     real = expit(value["joint_intercept"] + value["slope"] * logit(1 / 41))
-    assert f"they are treated from about {real:.1%}, or {1 / real - 1:.0f} for each" in text
+    told = re.search(
+        rf"treated from about {real:.1%} \((\S+)% to (\S+)%\), or {1 / real - 1:.0f} for each", text
+    )
+    assert float(told[1]) < 100 * real < float(told[2])
     admitted, caught, missed = (value[name] / 4 for name in ("admitted", "caught", "missed"))
     shown = re.search(r"Version 1 (\S+) (\S+) (\S+) Version 2", text).groups()
     assert list(map(float, shown)) == pytest.approx([admitted, caught, missed], abs=0.5)
