@@ -23,6 +23,7 @@ NIGHTS_NEEDED = 2 * YEAR + SHORTEST_SEASON
 # A site's own rows say otherwise when they favour its version in use by this likelihood ratio.
 _SAYS_OTHERWISE, _TAKES_BACK = float(np.log(10)), float(np.log(100))
 _ROUNDS = 6
+_TOO_FEW = f"{FEWEST_PATIENTS} patients here since the change, to show what it would do"
 
 
 def _pooled(rows: Rows, site: int, coefficients: Floats, change: Floats | None = None) -> Rows:
@@ -219,18 +220,17 @@ def borrow(network: Watch, sites: Sequence[SiteState], *, rng: np.random.Generat
             anew = network.rows_since(since).scarcer >= 2 * together.made_on or together.in_breach
         corrections, waiting_for = _corrections(network, since, sites, rng)
         proposals = {} if anew and corrections else proposals
-        for number in corrections if corrections or not waiting_for else range(len(sites)):
-            site, update = sites[number], corrections.get(number)
-            found[number] = Borrowed(waiting_for=waiting_for)
-            if (
-                update
-                and number not in proposals
-                and not _stands_alone(site)
-                and not site.has_set_aside(since)
-            ):
-                made = site.proposal_of(update, site.watch.rows_since(since))
-                if not made.in_breach:
+        for number, site in enumerate(sites):
+            if update := corrections.get(number):
+                found[number] = Borrowed(waiting_for=waiting_for)
+                if number in proposals or _stands_alone(site) or site.has_set_aside(since):
+                    continue
+                if not (made := site.proposal_of(update, site.watch.rows_since(since))).in_breach:
                     proposals[number], updates[number] = made, update
+            elif site.watch.rows_since(since).patients < FEWEST_PATIENTS:
+                found[number] = Borrowed(waiting_for=_TOO_FEW)
+            elif waiting_for and not corrections:
+                found[number] = Borrowed(waiting_for=waiting_for)
     if proposals:
         checks = (
             together if together and proposals == waiting else _together(network, sites, proposals)
