@@ -2,12 +2,15 @@
 
 Usage: python -m benchmarks.study_closed_loop [RUNS] [SEED]
 
-A site sees 25 patients a night, with a 3.9% event rate and an AUC near 0.8. A drift begins between
-nights 91 and 181, and each policy is judged a year later, on the model that it has reached.
+A site sees 25 patients a night, with a 3.9% event rate and an AUC near 0.8, and treats from a risk of 1 in
+41. A drift begins between nights 91 and 181, and each policy is judged a year later, on the model that it has
+reached.
 """
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
@@ -19,6 +22,8 @@ from calcore.verdict import one_look
 PER_NIGHT = 25
 YEAR = 365
 PIVOT = -2.6
+THRESHOLD = 1 / 41
+RULES = Rules(threshold=THRESHOLD)
 DRIFTS = [(-0.98, 1.0), (-0.5, 1.0), (0.5, 1.0), (0.0, 0.63)]
 ORIGINAL = np.array([0.0, 1.0])
 POPULATION = np.random.default_rng(0).normal(-3.85, 1.22, 5000)
@@ -48,10 +53,10 @@ def truly_within_tolerance(coefficients, shift, slope) -> bool:
     return bool(abs(intercept) <= 0.2 and abs(slope / coefficients[1] - 1) <= 0.2)
 
 
-def calwatch(rows, rng):
+def calwatch(rows, rng, rules=RULES):
     state = SiteState.start(ORIGINAL)
     for first in range(0, len(rows), PER_NIGHT):
-        state, decision = step(state, rows.take(slice(first, first + PER_NIGHT)), Rules(), rng=rng)
+        state, decision = step(state, rows.take(slice(first, first + PER_NIGHT)), rules, rng=rng)
         if decision.cleared:
             state = state.released()
             yield state.watch.coefficients
@@ -142,7 +147,7 @@ def unreleased(shift: float, nights: int | None, runs: int, seed: int) -> list[s
         rows = simulate(rng, start + YEAR, shift, start=start, end=end)
         state, last = SiteState.start(ORIGINAL), np.full(3, np.nan)
         for night, first in enumerate(range(0, len(rows), PER_NIGHT)):
-            state, decision = step(state, rows.take(slice(first, first + PER_NIGHT)), Rules(), rng=rng)
+            state, decision = step(state, rows.take(slice(first, first + PER_NIGHT)), RULES, rng=rng)
             last[[decision.cleared, bool(state.proposal), state.watch.in_breach]] = night - end
         if not np.isnan(last).any():
             lasts.append([bool(state.proposal), *last])
@@ -161,6 +166,8 @@ def main(runs: int = 400, seed: int = 0) -> None:
     print("Share within tolerance a year after the change (median number of new versions)")
     show("Policy", "Calibrated site updated in a year", *(f"Shift {a}, slope {b}" for a, b in DRIFTS))
     show("calwatch", *closed_loop(calwatch, runs, seed))
+    diagnosis = partial(calwatch, rules=replace(RULES, affects_outcome=False))
+    show("calwatch, with no third check", *closed_loop(diagnosis, runs, seed))
     show("Never update", *closed_loop(never, runs, seed))
     # It fits two models every night, and is far enough from the others for fewer runs to show it.
     show("Nightly 90-day rule", *closed_loop(review(every=1), max(runs // 4, 1), seed))

@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.study_verdicts [RUNS] [SEED] [STUDY...]
 
-The site is that of `study_closed_loop`, and treats from a risk of 1 in 41. Every night goes through the
+The site is that of `study_closed_loop`. Every night goes through the
 product's own `step` or `step_network`, and each cleared proposal is released. The slower studies take a
 share of RUNS, and say how many they ran.
 """
@@ -15,13 +15,20 @@ import numpy as np
 from scipy.special import expit, logit, ndtr
 from threadpoolctl import threadpool_limits
 
-from benchmarks.study_closed_loop import ORIGINAL, PIVOT, POPULATION, YEAR, truly_within_tolerance
+from benchmarks.study_closed_loop import (
+    ORIGINAL,
+    PIVOT,
+    POPULATION,
+    RULES,
+    THRESHOLD,
+    YEAR,
+    truly_within_tolerance,
+)
 from benchmarks.study_coverage import truth
 from calcore import evaluate, monitor, one_look
 from calcore.monitoring import (
     NetworkState,
     Rows,
-    Rules,
     SiteState,
     Watch,
     lost_discrimination,
@@ -31,9 +38,8 @@ from calcore.monitoring import (
     step_network,
 )
 
-THRESHOLD = 1 / 41
-RULES = Rules(threshold=THRESHOLD)
 CENTRE, SPREAD = -3.85, 1.22
+TRUTH = truth(CENTRE, SPREAD, 0, 1, THRESHOLD)
 
 
 def as_rows(outcome, night, log_odds, patient=None) -> Rows:
@@ -97,8 +103,8 @@ def from_night(start, nights, value):
     return value * (np.arange(nights) >= start)
 
 
-def repeats_once(rng, kind):
-    rows, true = with_repeats(rng, 2000, YEAR, kind), truth(CENTRE, SPREAD, 0, 1, THRESHOLD)
+def repeats_once(rng, kind, patients):
+    rows, true = with_repeats(rng, patients, YEAR, kind), TRUTH
     risk = expit(rows.design[:, 1])
     found = evaluate(rows.outcome, risk, patient=rows.patient, threshold=THRESHOLD, resamples=400, rng=rng)
     covered = ("intercept", "slope", "oe_ratio", "auc", "brier", "net_benefit")
@@ -151,7 +157,7 @@ def noise(rng, turns):
 
 
 def curve(rng, per_night, dip):
-    """`dip` moves the true log-odds near the threshold alone. A breach takes the finding's place."""
+    """`dip` moves the true log-odds near the threshold alone."""
     rows = site(rng, YEAR, per_night)
     true = rows.design[:, 1] + dip * np.exp(-((rows.design[:, 1] - logit(THRESHOLD)) ** 2) / 0.5)
     rows = as_rows(rng.random(len(rows)) < expit(true), rows.night, rows.design[:, 1])
@@ -159,7 +165,7 @@ def curve(rng, per_night, dip):
     for night in range(YEAR):
         state = state.met(rows.take(rows.night == night), RULES)
         standing = [f"{it.kind}/{it.subgroup}" for it in site_findings(state.watch, {}, standing)]
-        found.append("curve/all" in standing or (any(found) and state.watch.in_breach))
+        found.append("curve/all" in standing)
     raised = (np.diff(np.array(found, dtype=int)) > 0).sum()
     return {"finding": raised > 0, "raised more than once": raised > 1}
 
@@ -199,10 +205,15 @@ def shared_shift(rng):
 
 
 def sound_network(rng):
-    """For a fixed model, one pass gives what a step each night would."""
-    rows = site(rng, YEAR, 100)
-    found = monitor(rows.outcome, expit(rows.design[:, 1]), rows.night)
-    return {"warning": found.first_warning is not None, "breach": found.first_breach is not None}
+    """A month's rows at a time: the evidence, and its first signal, do not depend on how they are batched."""
+    sites = [site(rng, YEAR, 5) for _ in range(20)]
+    state, borrowed = NetworkState.of([SiteState.start(ORIGINAL)] * 20, RULES), False
+    for month in range(13):
+        rows = {at: it.take(it.night // 30 == month) for at, it in enumerate(sites)}
+        state, _ = step_network(state, rows, RULES, rng=rng)
+        borrowed |= any(it.proposal and it.proposal.borrowed for it in state.sites)
+    signals = {"warning": state.watch.first_warning, "breach": state.watch.first_breach}
+    return {name: night is not None for name, night in signals.items()} | {"borrowed": borrowed}
 
 
 def borrowing(rng, mean, large_site=False):
@@ -287,14 +298,14 @@ def overstated(rng, shift, per_night):
 KINDS = ("patients return", "20 rows a stay")
 # Each study's trial, its share of the runs, and its settings.
 STUDIES = {
-    "repeats_once": (repeats_once, 5, [(kind,) for kind in KINDS]),
+    "repeats_once": (repeats_once, 5, [(kind, n) for kind in KINDS for n in (1000, 3000)]),
     "repeats_nightly": (repeats_nightly, 1, [(kind,) for kind in KINDS]),
     "prevention": (prevention, 0.5, [(0.3,), (0.5,), (0.5, 3)]),
     "true_fall": (true_fall, 1, [()]),
     "masked_rise": (masked_rise, 0.5, [(1.5, 0.3), (1.5, 0.5), (1.0, 0.0)]),
     "noise": (noise, 0.5, [(True,), (False,)]),
     "shared_shift": (shared_shift, 0.25, [()]),
-    "sound_network": (sound_network, 5, [()]),
+    "sound_network": (sound_network, 2.5, [()]),
     "borrowing": (borrowing, 0.1, [(0.0,), (-0.5,), (-0.7, True)]),
     "seasons": (seasons, 0.1, [(), (0.5,), (-0.5,), (0.0, False)]),
     "sixty_events": (sixty_events, 5, [()]),

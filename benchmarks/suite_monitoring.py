@@ -9,9 +9,19 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.harness import Figure, call_cost
-from benchmarks.study_closed_loop import ORIGINAL, YEAR, calwatch, simulate
+from benchmarks.study_closed_loop import ORIGINAL, RULES, YEAR, calwatch, simulate
 from calcore.modelling import Equation
-from calcore.monitoring import Rows, Rules, SiteState, monitor, monitor_subgroups, release_impact, step
+from calcore.monitoring import (
+    NetworkState,
+    Rows,
+    Rules,
+    SiteState,
+    monitor,
+    monitor_subgroups,
+    release_impact,
+    step,
+    step_network,
+)
 from calcore.pooling import pool
 from expectations.plan import load_plan
 from tasks.extracts.cleaning import clean
@@ -39,6 +49,10 @@ def figures() -> Iterator[Figure]:
     outcome, risk, night = years.outcome, expit(years.design[:, 1]), years.night
     groups = {name: rng.choice(["a", "b"], len(years)) for name in ("sex", "diabetes")}
     yield Figure("monitor, 45,625 rows", call_cost(lambda: monitor(outcome, risk, night)))
+    patient = rng.integers(len(years) // 4, size=len(years))
+    yield Figure(
+        "The same, with 4 rows a patient", call_cost(lambda: monitor(outcome, risk, night, patient=patient))
+    )
     yield Figure(
         "monitor_subgroups, 4 levels", call_cost(lambda: monitor_subgroups(outcome, risk, night, groups))
     )
@@ -46,6 +60,11 @@ def figures() -> Iterator[Figure]:
         "release_impact", call_cost(lambda: release_impact(outcome, risk, risk / 2, threshold=0.025))
     )
     yield Figure("pool, 200 sites", call_cost(partial(pool, rng.normal(0, 0.3, 200), np.full(200, 0.1))))
+
+    sites = {at: simulate(rng, YEAR, shift=0.4, start=YEAR - 14) for at in range(200)}
+    blank = NetworkState.of([SiteState.start(ORIGINAL)] * 200, RULES)
+    cost = call_cost(lambda: step_network(blank, sites, RULES, rng=rng), repeats=1)
+    yield Figure("A step on a year of 200 sites that share a fault", cost)
 
     for millions in (1, 10):
         for name, shift in (("calibrated", 0.0), ("with an update", 0.5)):

@@ -89,6 +89,12 @@ class Look:
         return self.intercept_outside or self.slope_outside
 
     @property
+    def differs(self) -> bool:
+        """Whether chance cannot explain that the risks are not exactly right."""
+        far = max(_distance(self.intercept, 0), _distance(self.slope, 1)) > normal_quantile(1 - ALPHA)
+        return far or self.p < ALPHA
+
+    @property
     def understates(self) -> bool:
         """Whether the risks are too low on the whole."""
         return (self.intercept.value or self.observed - self.expected) > 0

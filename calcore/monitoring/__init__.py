@@ -12,8 +12,9 @@ from calcore.monitoring.network import (
     NetworkState as NetworkState,
     borrow as borrow,
     step_network as step_network,
-    watch_network as watch_network,
 )
+from calcore.monitoring.nightly import Monitoring as Monitoring, monitor as monitor
+from calcore.monitoring.pooled import watch_network as watch_network
 from calcore.monitoring.proposal import Borrowed as Borrowed, Proposal as Proposal, Provisional as Provisional
 from calcore.monitoring.rows import Rows as Rows
 from calcore.monitoring.site import (
@@ -23,9 +24,4 @@ from calcore.monitoring.site import (
     step as step,
 )
 from calcore.monitoring.updates import Update as Update
-from calcore.monitoring.watch import (
-    Monitoring as Monitoring,
-    Rules as Rules,
-    Watch as Watch,
-    monitor as monitor,
-)
+from calcore.monitoring.watch import Rules as Rules, Watch as Watch

@@ -11,10 +11,11 @@ from calcore.evaluation import compare
 from calcore.evaluation.decisions import Confusion
 from calcore.inputs import Floats, log_losses
 from calcore.monitoring.network import NetworkState, step_network
+from calcore.monitoring.nightly import Monitoring
 from calcore.monitoring.rows import Rows
 from calcore.monitoring.site import Decision, SiteState
 from calcore.monitoring.updates import Update
-from calcore.monitoring.watch import Monitoring, Rules, Watch
+from calcore.monitoring.watch import Rules, Watch
 from calcore.tally import Tally
 from calcore.verdict import one_look
 from calcore.words import WHOLE

@@ -15,8 +15,9 @@ from calcore.evaluation.findings import Finding
 from calcore.evaluation.subgroups import Subgroups, subgroup_columns
 from calcore.inputs import check_aligned, limited_logit
 from calcore.monitoring.evidence import YEAR, Sought
+from calcore.monitoring.nightly import Monitoring, given_rows
 from calcore.monitoring.rows import Rows
-from calcore.monitoring.watch import AS_GIVEN, Monitoring, Rules, Watch, given_rows
+from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
 from calcore.verdict import ALPHA, DEFAULT_TOLERANCE, Tolerance
 from calcore.words import NEUTRAL, WHOLE, Words, percent, subgroup_in_words
 
@@ -104,22 +105,6 @@ def monitor_subgroups(
     return _subgroups(whole, given_rows(outcome, risk, night, patient), labels)
 
 
-def _level_is_off(
-    whole: Watch, rows: Rows, members: NDArray[np.bool_], sought: Sought, standing: bool
-) -> Watch | None:
-    """Those rows' record, if it signals and their level is outside tolerance; once found, outside half."""
-    part = _part(whole, rows, members, sought=sought, fall_to_clear=_FALL_TO_CLEAR)
-    if not (part.since_change.intercept_breached if whole.once else part.warning):
-        return None
-    look = part.since_change
-    half = abs(look.intercept.value or 0) > whole.rules.tolerance.intercept / 2
-    return (
-        part
-        if (look.intercept_outside or (standing and half)) and (look.understates or sought == "level")
-        else None
-    )
-
-
 def site_findings(
     watch: Watch, groups: Mapping[str, Any], standing: Collection[str] = (), words: Words = NEUTRAL
 ) -> list[Finding]:
@@ -145,22 +130,27 @@ def site_findings(
     if rules.threshold is None:
         return found
 
-    def is_news(part: Watch) -> bool:
-        """Where the verdict itself says that risks are off this way, a finding would add nothing."""
-        look = watch.since_change
-        told = watch.in_breach and look.intercept_breached
-        return not (told and look.understates == part.since_change.understates)
+    def level_is_off(kind: str, members: NDArray[np.bool_], sought: Sought) -> Watch | None:
+        """Those rows' record, if it signals and their level is outside tolerance; once found, half of it."""
+        part = _part(watch, rows, members, sought=sought, fall_to_clear=_FALL_TO_CLEAR)
+        if not (part.since_change.intercept_breached if watch.once else part.warning):
+            return None
+        look, whole = part.since_change, watch.since_change
+        if f"{kind}/{WHOLE}" in standing:
+            off = look.intercept_outside or abs(look.intercept.value or 0) > rules.tolerance.intercept / 2
+        else:  # where the verdict itself says that risks are off this way, it would add nothing
+            told = watch.in_breach and whole.intercept_breached and whole.understates == look.understates
+            off = look.intercept_outside and not told
+        return part if off and (look.understates or sought == "level") else None
 
     near = np.abs(rows.design @ watch.coefficients - limited_logit(rules.threshold)) <= NEAR_THRESHOLD
-    part = None if watch.once else _level_is_off(watch, rows, near, "level", f"curve/{WHOLE}" in standing)
-    if part and is_news(part):
+    if not watch.once and (part := level_is_off("curve", near, "level")):
         way, effect = ("low", "few") if part.since_change.understates else ("high", "many")
         text = f"Near the threshold of {percent(rules.threshold)}, risks are too {way}, beyond chance."
         add("curve", f"{text} So too {effect} patients are {words.treated}.", part)
-    if rules.affects_outcome:
-        untreated = rows.untreated(watch.treats(rows))
-        part = _level_is_off(watch, rows, untreated, "too_low", f"untreated/{WHOLE}" in standing)
-        if part and is_news(part):
-            text = f"Among patients who are {words.untreated}, risks are too low, beyond chance."
-            add("untreated", f"{text} Care that prevents {words.cases} among the rest can hide this.", part)
+    if rules.affects_outcome and (
+        part := level_is_off("untreated", rows.untreated(watch.treats(rows)), "too_low")
+    ):
+        text = f"Among patients who are {words.untreated}, risks are too low, beyond chance."
+        add("untreated", f"{text} Care that prevents {words.cases} among the rest can hide this.", part)
     return found

@@ -1,165 +1,23 @@
-"""The sites together: evidence that is pooled over them, and corrections that each borrows from the rest."""
+"""The network's night as one pure step: lend sites their proposals, check them, or take them back."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
-from calcore.inputs import Floats, limited_logit, log_losses
-from calcore.monitoring.evidence import YEAR, Integers
+from calcore.monitoring.pooled import gains, pooled_rows, shares_a_fault, watch_network
 from calcore.monitoring.proposal import Borrowed, Proposal
 from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.seasons import SHORTEST_SEASON
+from calcore.monitoring.shrinkage import shrunk_corrections, shrunk_refinements
 from calcore.monitoring.site import Decision, SiteState, review
-from calcore.monitoring.updates import EVENTS_FOR_FINAL, Occasion, Update, propose_update
+from calcore.monitoring.updates import EVENTS_FOR_FINAL
 from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
-from calcore.pooling import pool
-from calcore.repeats import design_effect
 from calcore.verdict import FEWEST_PATIENTS
 
-# The evidence is of the last year. The year before that tells a season from a change.
-NIGHTS_NEEDED = 2 * YEAR + SHORTEST_SEASON
-# A site's own rows say otherwise when they favour its version in use by this likelihood ratio.
-_SAYS_OTHERWISE, _TAKES_BACK = float(np.log(10)), float(np.log(100))
-_ROUNDS = 6
+# A site's rows take its proposal back when they favour its version in use by this likelihood ratio.
+_TAKES_BACK = float(np.log(100))
 _TOO_FEW = f"{FEWEST_PATIENTS} patients here since the change, to show what it would do"
-
-
-def _pooled(rows: Rows, site: int, coefficients: Floats, change: Floats | None = None) -> Rows:
-    """A site's rows as the network holds them. The design is 1, or else `change`, and the log-odds."""
-    design = np.column_stack([np.ones(len(rows)) if change is None else change, rows.design @ coefficients])
-    patient = None if rows.patient is None else rows.patient + (site << 40)
-    return Rows(rows.outcome, rows.night, design, np.full(len(rows), site), patient, rows.treated)
-
-
-def watch_network(
-    sites: Sequence[Watch], rules: Rules, *, once: bool = False, breached_once: bool = False
-) -> Watch:
-    """Every site's rows together, each under the version in use there. A row's `index` is its site's."""
-    newest = max((int(part.night.max()) for it in sites for part in it.parts if len(part)), default=0)
-    start, met, past = newest - YEAR + 1, [], []
-    for number, site in enumerate(sites):
-        rows = _pooled(site.rows_since(None if once else newest - NIGHTS_NEEDED), number, site.coefficients)
-        met.append(rows if once else rows.since(start))
-        if not once:
-            past.append(rows.take(rows.night < start))
-            past += [_pooled(it.since(newest - NIGHTS_NEEDED), number, site.coefficients) for it in site.past]
-    rules = replace(rules, can_refit=False)
-    blank = Watch(AS_GIVEN, rules, once, breached_once, past=(joined(past),) if past else ())
-    return blank.extended(joined(met), rules)
-
-
-def _gains(outcome: Floats, old: Floats, new: Floats) -> Floats:
-    """How much likelier each outcome is under the new log-odds, as a log."""
-    sign = 1 - 2 * outcome
-    return np.asarray(np.logaddexp(0, sign * old) - np.logaddexp(0, sign * new))
-
-
-def shares_a_fault(network: Watch) -> bool:
-    """Whether the network is in breach, and still is without the two sites that show the fault most."""
-    if not network.in_breach:
-        return False
-    rows, look = network.rows_since_change, network.since_change
-    line = (
-        [look.joint_intercept.value, look.slope.value] if look.fault != "level" else [look.intercept.value, 1]
-    )
-    fitted = rows.design @ np.nan_to_num(np.array(line, dtype=float), nan=1 if look.understates else -1)
-    worst = np.bincount(rows.index, _gains(rows.outcome, rows.design[:, 1], fitted)).argsort()[-2:]
-    rest = network.look(rows.take(~np.isin(rows.index, worst)))
-    level = rest.intercept_breached and rest.understates == look.understates
-    return level or (rest.slope_breached and look.slope_outside)
-
-
-def _own_levels(rows: Rows, logit: Floats, site: Integers) -> tuple[Floats, Floats]:
-    """Each site's intercept beyond these log-odds, shrunk as far as the sites resemble each other.
-
-    Also each row's, from a fit without its patient. This is a random-intercept model, by penalised
-    quasi-likelihood.
-    """
-    level, effect = np.zeros(int(site.max()) + 1), design_effect(rows.repeats, rows.outcome - expit(logit))
-    for _ in range(_ROUNDS):
-        risk = expit(logit + level[site])
-        information = np.bincount(site, risk * (1 - risk)) / effect + 1e-12
-        own = level + (np.bincount(site, rows.outcome - risk) / effect / information).clip(-3, 3)
-        together = pool(own, np.where(information > 1e-9, information**-0.5, np.nan))
-        mean, between = together.estimate.value or 0, together.tau2 or 0
-        level = mean + (own - mean) * between / (between + 1 / information)
-    residual = (rows.outcome - expit(logit + level[site])) / effect
-    if rows.repeats is not None:
-        residual = np.bincount(rows.repeats, residual).astype(float)[rows.repeats]
-    return level, level[site] - residual * (between / (between * information + 1))[site]
-
-
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    """One update of all the sites' rows, and each site's `level` beyond it. Each starts from its `bases`."""
-
-    bases: Sequence[Floats]
-    rows: Rows
-    whole: Update
-    level: Floats
-    risk: Floats  # from fits without that patient
-
-    @property
-    def logit(self) -> Floats:
-        return np.asarray(self.rows.design @ self.whole.coefficients)
-
-    def coefficients(self, site: int) -> Floats:
-        (a, b), base = self.whole.coefficients, self.bases[site]
-        return np.asarray(b * base + (a + self.level[site]) * np.eye(len(base))[0])
-
-
-def _fit(
-    network: Watch, own: Sequence[Rows], bases: Sequence[Floats], rng: np.random.Generator
-) -> tuple[_Fit | None, str | None]:
-    rows = joined([_pooled(it, number, bases[number]) for number, it in enumerate(own)])
-    occasion: Occasion = "one_look" if network.once else "breach"
-    whole, waiting_for = propose_update(rows, AS_GIVEN, network, occasion, rng)
-    if whole is None:
-        return None, waiting_for
-    level, held_out = _own_levels(rows, rows.design @ whole.coefficients + whole.season, rows.index)
-    risk = expit(limited_logit(whole.cross_validated_risk) + held_out)
-    return _Fit(bases, rows, whole, level, risk), waiting_for
-
-
-def _corrections(
-    network: Watch, since: int, sites: Sequence[SiteState], rng: np.random.Generator
-) -> tuple[dict[int, Update], str | None]:
-    """An update for each site whose own rows since that night do not say otherwise; or what is awaited."""
-    own, in_use = [it.watch.rows_since(since) for it in sites], [it.watch.coefficients for it in sites]
-    fit, waiting_for = _fit(network, own, in_use, rng)
-    if fit is None:
-        return {}, waiting_for
-    rows, old = fit.rows, fit.rows.design[:, 1]
-    fault, weights = fit.logit - old, expit(old) * expit(-old)
-    if np.ptp(in_use, axis=0).any():
-        # Some sites may have been corrected already, and must not be again. Then it is the truth that the
-        # sites share, and not the fault: one version for all predicts better than one change to each.
-        worst = np.bincount(rows.index, _gains(rows.outcome, old, fit.logit)).argmax()
-        other, _ = _fit(network, own, [in_use[worst]] * len(sites), rng)
-        fit = min(fit, other or fit, key=lambda it: log_losses(rows.outcome, it.risk).sum())
-    shared, ends, updates = fit.logit, np.cumsum([len(it) for it in own]), {}
-    for number, (site, it) in enumerate(zip(sites, own, strict=True)):
-        if it.patients < FEWEST_PATIENTS:
-            continue
-        at = slice(ends[number] - len(it), ends[number])
-        against = -_gains(it.outcome, old[at], shared[at] + fit.whole.season) @ site.watch.weights(it)
-        # The site's own correction, in the direction of the network's.
-        change, along = shared[at] + fit.level[number] - old[at], weights[at] * fault[at]
-        size = along @ change / np.sqrt(weights[at].sum() * (along @ fault[at]))
-        if against < _SAYS_OTHERWISE and size > network.rules.tolerance.intercept / 2:
-            updates[number] = replace(
-                fit.whole,
-                coefficients=fit.coefficients(number),
-                parent_coefficients=in_use[number],
-                used=it.index,
-                events=it.events,
-                provisional=False,
-                network_events=rows.scarcer,
-                cross_validated_risk=fit.risk[at],
-            )
-    return updates, waiting_for
 
 
 def _together(network: Watch, sites: Sequence[SiteState], proposals: Mapping[int, Proposal]) -> Proposal:
@@ -169,7 +27,7 @@ def _together(network: Watch, sites: Sequence[SiteState], proposals: Mapping[int
     for number, it in proposals.items():
         in_use = sites[number].watch.coefficients
         for parts, rows in ((fitted, it.fitted), (newer, it.watch.rows_since(None))):
-            parts.append(_pooled(rows, number, in_use, rows.design @ (it.watch.coefficients - in_use)))
+            parts.append(pooled_rows(rows, number, in_use, rows.design @ (it.watch.coefficients - in_use)))
     began = min((int(it.night.min()) for it in newer if len(it)), default=np.iinfo(np.int64).max)
     past = tuple(part.take(part.night < began) for part in network.history)
     watch = Watch(np.ones(2), network.rules, past=past).extended(joined(newer), network.rules)
@@ -186,8 +44,8 @@ def _together(network: Watch, sites: Sequence[SiteState], proposals: Mapping[int
 def _holds_here(proposal: Proposal, in_use: Watch) -> bool:
     """Whether a site's own rows still allow a borrowed proposal."""
     rows = proposal.rows
-    gains = _gains(rows.outcome, rows.design @ in_use.coefficients, rows.design @ proposal.watch.coefficients)
-    return not proposal.in_breach and bool(-gains @ in_use.weights(rows) < _TAKES_BACK)
+    gain = gains(rows.outcome, rows.design @ in_use.coefficients, rows.design @ proposal.watch.coefficients)
+    return not proposal.in_breach and bool(-gain @ in_use.weights(rows) < _TAKES_BACK)
 
 
 def _stands_alone(site: SiteState) -> bool:
@@ -208,9 +66,14 @@ def borrow(network: Watch, sites: Sequence[SiteState], *, rng: np.random.Generat
         if site.proposal and site.proposal.borrowed and _holds_here(site.proposal, site.watch)
     }
     together = _together(network, sites, waiting) if waiting else None
+    found = (
+        {}
+        if shared
+        else {at: Borrowed(refinement=it) for at, it in shrunk_refinements(network, sites).items()}
+    )
     if together and not shared and not together.is_better(AS_GIVEN):
-        return {}
-    found, proposals, updates = {}, dict(waiting), {}
+        return found
+    proposals, updates = dict(waiting), {}
     if shared:
         since, anew = int(network.rows_since_change.night.min()), False
         if together and together.watch.in_breach:  # the network has changed again
@@ -218,7 +81,7 @@ def borrow(network: Watch, sites: Sequence[SiteState], *, rng: np.random.Generat
         elif together:
             since = max(since, together.since) if together.since > since + SHORTEST_SEASON else since
             anew = network.rows_since(since).scarcer >= 2 * together.made_on or together.in_breach
-        corrections, waiting_for = _corrections(network, since, sites, rng)
+        corrections, waiting_for = shrunk_corrections(network, since, sites, rng)
         proposals = {} if anew and corrections else proposals
         for number, site in enumerate(sites):
             if update := corrections.get(number):
@@ -266,7 +129,7 @@ def step_network(
     sites = [site.met(rows[at], rules) if at in rows else site for at, site in enumerate(state.sites)]
     network, borrowed, decisions = state.watch, {}, {}
     if rows and len(sites) > 1:
-        tonight = joined([_pooled(it, at, sites[at].watch.coefficients) for at, it in rows.items()])
+        tonight = joined([pooled_rows(it, at, sites[at].watch.coefficients) for at, it in rows.items()])
         network = network.extended(tonight, replace(rules, can_refit=False))
         borrowed = borrow(network, sites, rng=rng)
     for at, site in enumerate(sites):

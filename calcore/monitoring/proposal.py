@@ -27,14 +27,16 @@ class Provisional:
 
     Attributes
     ----------
-    parent_coefficients : The model that the ladder started from: the update's `parent_coefficients`.
+    parent_coefficients : Those of its update.
     rows : The rows that fitted the version.
     since : The night of the change that it corrects.
+    borrowed : The network made it, and refines it.
     """
 
     parent_coefficients: Floats
     rows: Rows
     since: int
+    borrowed: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,9 +143,13 @@ class Proposal:
 
 @dataclass(frozen=True, eq=False)
 class Borrowed:
-    """What the network has for a site that shares its fault: a proposal with its checks, or none yet."""
+    """What the network has for a site that shares its fault: a proposal with its checks, or none yet.
+
+    Or, with no such fault, a `refinement` of the correction that the site has in use. Its checks are its own.
+    """
 
     proposal: Proposal | None = None
     update: Update | None = None  # if the proposal is new
     checks: dict[str, bool] = field(default_factory=dict)
     waiting_for: str | None = None
+    refinement: Update | None = None

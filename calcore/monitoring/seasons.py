@@ -20,6 +20,11 @@ SHOWN, SURE = 2.5, 4.5
 VAGUEST = 0.15
 
 
+def spans_a_year(history: Sequence[Rows]) -> bool:
+    ends = [int(end) for part in history if len(part) for end in (part.night.min(), part.night.max())]
+    return max(ends, default=0) - min(ends, default=0) >= YEAR
+
+
 def seasonal_swing(history: Sequence[Rows], coefficients: Floats, rows: Rows, look: Look) -> Estimate | None:
     """How far the level on these rows' dates lay from that of the whole year, in the years before them.
 

@@ -1,15 +1,17 @@
 """A site's night as one pure step: judge the version in use, and make, revise or drop its proposal."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calcore.monitoring.ladder import EVENTS_FOR_SLOPE
+from calcore.monitoring.nightly import Monitoring
 from calcore.monitoring.proposal import Borrowed, Proposal, Provisional
 from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.updates import EVENTS_FOR_FINAL, Occasion, Update, propose_update
-from calcore.monitoring.watch import Monitoring, Rules, Watch
+from calcore.monitoring.watch import Rules, Watch
 
 # A site that re-sends only the rows that changed re-sends mostly events, and that looks like drift.
 MOST_OVERDUE = 0.2
@@ -51,6 +53,7 @@ class SiteState:
     def proposal_of(self, update: Update, rows: Rows, *, refines: bool = False) -> Proposal:
         """The proposal of an update that these rows fitted."""
         unseen = slice(len(self.provisional.rows) if refines and self.provisional else 0, None)
+        borrowed = update.network_events is not None
         return Proposal(
             self.watch.successor(update.coefficients),
             rows.take(unseen),
@@ -58,9 +61,20 @@ class SiteState:
             update.since,
             update.network_events or rows.scarcer,
             refines,
-            Provisional(update.parent_coefficients, rows, update.since) if update.provisional else None,
-            borrowed=update.network_events is not None,
+            Provisional(update.parent_coefficients, rows, update.since, borrowed)
+            if update.provisional
+            else None,
+            borrowed=borrowed and not refines,
         )
+
+    @cached_property
+    def rows_to_refine(self) -> Rows | None:
+        """All the rows since the change that a provisional version corrects, until they are enough."""
+        earlier, enough = self.provisional, 2 * EVENTS_FOR_FINAL
+        if earlier is None or any(part.scarcer >= enough for part in self.watch.parts):  # spares joining them
+            return None
+        rows = joined([earlier.rows, self.watch.rows_since(earlier.since)])
+        return rows if rows.scarcer < enough else None
 
     def released(self) -> "SiteState":
         """The state once its proposal is in use. Give it no rows from before the proposal's `since`."""
@@ -125,13 +139,16 @@ def review(
         sets_aside = state.proposal.refines != watch.in_breach  # or the same rows would make it again
         fresh = watch.successor(watch.coefficients) if sets_aside else state.fresh
         state = replace(state, proposal=None, fresh=fresh)
-    update, waiting_for = None, None
-    if grounds := _grounds(state):
+    update, waiting_for, refinement = None, None, borrowed.refinement if borrowed else None
+    if grounds := _grounds(state, refinement):
         rows, occasion = grounds
         parent = watch.coefficients
         if occasion == "refinement" and state.provisional:
             parent = state.provisional.parent_coefficients
-        update, waiting_for = propose_update(rows, parent, watch, occasion, rng)
+        if occasion == "refinement" and refinement:
+            update = refinement
+        else:
+            update, waiting_for = propose_update(rows, parent, watch, occasion, rng)
         proposal = update and state.proposal_of(update, rows, refines=occasion == "refinement")
         if proposal and _mostly_overdue(overdue, proposal):
             proposal, waiting_for = None, OVERDUE
@@ -162,11 +179,11 @@ def _needed(proposal: Proposal, in_use: Watch) -> bool:
     return not proposal.watch.in_breach or in_use.look(proposal.watch.rows_since_change).verdict == "breach"
 
 
-def _grounds(state: SiteState) -> tuple[Rows, Occasion] | None:
+def _grounds(state: SiteState, refinement: Update | None) -> tuple[Rows, Occasion] | None:
     """The rows to make a version from tonight, if there is reason to."""
     watch, proposal, source = state.watch, state.proposal, state.fresh or state.watch
     if not watch.in_breach:
-        return _grounds_to_refine(state)
+        return _grounds_to_refine(state, refinement)
     occasion: Occasion = "one_look" if source.once else "breach"
     if proposal is None:
         return (source.rows_since_change, occasion) if source.in_breach else None
@@ -186,22 +203,20 @@ def _grounds(state: SiteState) -> tuple[Rows, Occasion] | None:
     return (rows, occasion) if due else None
 
 
-def _grounds_to_refine(state: SiteState) -> tuple[Rows, Occasion] | None:
+def _grounds_to_refine(state: SiteState, borrowed: Update | None) -> tuple[Rows, Occasion] | None:
     """A version made on few events is refined if twice as many put it off by over half the tolerance."""
     watch, earlier, proposal = state.watch, state.provisional, state.proposal
     if earlier is None or state.fresh or (proposal and not proposal.refines):
         return None
-    if any(part.scarcer >= 2 * EVENTS_FOR_FINAL for part in watch.parts):  # spares joining years of rows
+    if earlier.borrowed and (borrowed is None or proposal):
         return None
-    rows = joined([earlier.rows, watch.rows_since(earlier.since)])
-    if (
-        not 2 * (proposal.made_on if proposal else earlier.rows.scarcer)
-        <= rows.scarcer
-        < 2 * EVENTS_FOR_FINAL
-    ):
+    rows = state.rows_to_refine
+    if rows is None or rows.scarcer < 2 * (proposal.made_on if proposal else earlier.rows.scarcer):
         return None
+    if earlier.borrowed:
+        return rows, "refinement"
     look = watch.look(rows)
-    swing = watch.swing(rows, look)
-    level = abs(look.intercept.value or 0) - abs((swing and swing.value) or 0)
-    off = look.slope_breached or level > watch.rules.tolerance.intercept / 2
-    return (rows, "refinement") if off else None
+    level = abs((look.intercept.value or 0) - watch.season(rows, look))
+    return (
+        (rows, "refinement") if look.slope_breached or level > watch.rules.tolerance.intercept / 2 else None
+    )

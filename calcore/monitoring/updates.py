@@ -33,7 +33,7 @@ class Update:
 
     Attributes
     ----------
-    parent_coefficients : Where the ladder started: the breached model, also for a refinement.
+    parent_coefficients : Where a refinement starts: the breached model, or the network's correction of it.
     used : The `index` of the rows that fitted it. It must never be judged on them.
     since : The first night of those rows.
     provisional : Made on under 200 events, and so open to refinement once it is in use.
@@ -78,8 +78,7 @@ def propose_update(
         if not bridges or _obstacle(ladder, "intercept"):
             return None, waiting_for
         kind = "intercept"
-    rung, swing, level = ladder.rungs[kind], site.swing(rows, look), abs(look.intercept.value or 0)
-    season = float(np.clip(swing.value or 0, -level, level)) if swing else 0
+    rung, season = ladder.rungs[kind], site.season(rows, look)
     risk = cross_validated_risk(rows, coefficients, rung, rng)
     update = Update(
         kind=kind,

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from calcore.calibration_line import CalibrationLine
 from calcore.errors import InvalidPredictions, UsageError
 from calcore.estimate import Estimate, normal_quantile
-from calcore.inputs import Floats, StandIns, check_fraction, check_predictions, limited_logit
+from calcore.inputs import Floats, StandIns, check_fraction, limited_logit
 from calcore.monitoring.evidence import (
     BREACH,
     WARNING,
@@ -22,9 +22,8 @@ from calcore.monitoring.evidence import (
 )
 from calcore.monitoring.rows import Rows, appended, episode_weights, joined
 from calcore.monitoring.seasons import explains, seasonal_swing
-from calcore.repeats import patient_numbers
 from calcore.tally import Tally, lowest_treated
-from calcore.verdict import DEFAULT_TOLERANCE, Look, Moved, Tolerance, Verdict, judge
+from calcore.verdict import DEFAULT_TOLERANCE, Look, Tolerance, Verdict, judge
 
 # While a breach waits only for its estimate, that is refitted as its span of nights grows by this share.
 # Refitting each night would make one pass over a long history quadratic.
@@ -75,7 +74,7 @@ class Watch:
     Attributes
     ----------
     once : The rows are held out, or a site's first extract. They are judged by one look, not as a series.
-    breached_once : That look found a breach. It stands for as long as the estimate is outside tolerance.
+    breached_once : That look found a breach. It stands while the fit is outside tolerance and `differs`.
     among : How many sites shared that look's 5%.
     past : The site's other rows, which this model may not be judged on. They can still show a season.
     start : The first night of the evidence, where an earlier fault has ended.
@@ -205,6 +204,11 @@ class Watch:
         """The part of the fault that `look` found in these rows that the same dates had in earlier years."""
         return seasonal_swing(self.history, self.coefficients, rows, look)
 
+    def season(self, rows: Rows, look: Look) -> float:
+        """That part as a change of intercept, which an update leaves out."""
+        swing, level = self.swing(rows, look), abs(look.intercept.value or 0)
+        return float(np.clip(swing.value or 0, -level, level)) if swing else 0
+
     @property
     def warning(self) -> bool:
         return self.peak is not None
@@ -233,7 +237,7 @@ class Watch:
         if self.once:
             return self.since_change.verdict == "breach"
         shown = (self.beyond_half and self.first_breach is not None) or (
-            self.breached_once and self.start is None
+            self.breached_once and self.start is None and self.since_change.differs
         )
         return (shown or self.all_rows_breach) and self.since_change.outside and not self.seasonal
 
@@ -264,136 +268,3 @@ def _allowing_for_selection(look: Look) -> Look:
     slope = widened(look.slope, 1)
     wider = ((slope.high or 0) - (slope.low or 0)) / (2 * normal_quantile(slope.level) * look.slope.se)
     return replace(look, slope=slope, covariance=look.covariance * wider**2)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Monitoring:
-    """Tonight's verdict on a model, and how it came about. Estimates are made on first use."""
-
-    _watch: Watch
-
-    def __repr__(self) -> str:
-        names = ("verdict", "n", "events", "first_warning", "first_breach", "change_night")
-        return f"Monitoring({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
-
-    @property
-    def verdict(self) -> Verdict:
-        """Tonight's. A signal whose evidence has fallen back is over."""
-        return self._watch.verdict
-
-    @property
-    def n(self) -> int:
-        """All the rows that the model has met."""
-        return sum(map(len, self._watch.parts))
-
-    @property
-    def patients(self) -> int:
-        return self._watch.rows_since(None).patients
-
-    @property
-    def events(self) -> int:
-        """Patients with the event."""
-        return self._watch.rows_since(None).events
-
-    @property
-    def seasonal(self) -> bool:
-        """Whether the same dates in earlier years account for the signal, which is then only a warning."""
-        return self._watch.seasonal
-
-    @property
-    def first_warning(self) -> int | None:
-        """The first night of a warning, even one that is over."""
-        return self._watch.first_warning
-
-    @property
-    def first_breach(self) -> int | None:
-        return self._watch.first_breach
-
-    @property
-    def change_night(self) -> int | None:
-        """The likeliest first night of the drift, while a signal stands."""
-        return self._watch.change_night
-
-    @property
-    def warning_evidence(self) -> float:
-        """The log of the evidence, which signals at `signal_level`."""
-        return self._watch.strength[WARNING]
-
-    @property
-    def breach_evidence(self) -> float:
-        return self._watch.strength[BREACH]
-
-    @property
-    def signal_level(self) -> float:
-        return signal_level(self._watch.rules.false_alarm)
-
-    @property
-    def look(self) -> Look:
-        """The fit to the rows since the change, or to all where there is none.
-
-        Its own verdict is that of a single look, and is not safe to read nightly.
-        """
-        return self._watch.since_change
-
-    @property
-    def intercept(self) -> Estimate:
-        """Above 0, risks are too low."""
-        return self.look.intercept
-
-    @property
-    def slope(self) -> Estimate:
-        """Below 1, risks are too extreme."""
-        return self.look.slope
-
-    @property
-    def moved(self) -> Moved | None:
-        """What the standing signal is about: the intercept (level), the slope (spread), or both."""
-        return self.look.fault if self.verdict in ("warning", "breach") else None
-
-
-def given_rows(outcome: ArrayLike, risk: ArrayLike, night: ArrayLike, patient: ArrayLike | None) -> Rows:
-    """A user's columns as rows that the coefficients `AS_GIVEN` score."""
-    outcome, risk = check_predictions(outcome, risk, night, patient)
-    design = np.column_stack([np.ones(risk.size), limited_logit(risk, StandIns.of(risk))])
-    return Rows(outcome, night, design, np.arange(risk.size), patient_numbers(patient, risk.size))
-
-
-def monitor(
-    outcome: ArrayLike,
-    risk: ArrayLike,
-    night: ArrayLike,
-    *,
-    patient: ArrayLike | None = None,
-    episode: int = YEAR,
-    tolerance: Tolerance = DEFAULT_TOLERANCE,
-    false_alarm: float = 0.05,
-) -> Monitoring:
-    """Watch a fixed model night by night, with a bounded chance of a false signal.
-
-    A warning says that the model is no longer exactly calibrated. A breach says that it is off by more
-    than half the tolerance, and that the estimate since the change is outside tolerance.
-
-    Parameters
-    ----------
-    night : Each row's day as a whole number. Rows may be in any order, and nights may have gaps.
-    patient : Each row's patient, where some have several rows.
-    episode : The evidence counts a patient once in so many nights. Make it no shorter than follow-up.
-    false_alarm : The most that the chance of a false signal may be in a year of nightly looks.
-
-    Notes
-    -----
-    The evidence is a mixture of Shiryaev-Roberts statistics over shifts in intercept and slope. It
-    assumes that patients are independent, and that each row's outcome was due.
-
-    Examples
-    --------
-    >>> rng = np.random.default_rng(1)
-    >>> night = np.arange(300).repeat(40)
-    >>> risk = rng.uniform(0.01, 0.2, night.size)
-    >>> outcome = rng.random(night.size) < np.where(night < 200, risk, risk / 2)
-    >>> result = monitor(outcome, risk, night)
-    >>> result.verdict, result.moved, 200 < result.first_warning <= result.first_breach < 240
-    ('breach', 'level', True)
-    """
-    rules = Rules(tolerance, false_alarm, episode=episode)
-    return Monitoring(Watch(AS_GIVEN, rules).extended(given_rows(outcome, risk, night, patient), rules))

@@ -13,8 +13,9 @@ from tasks.workspace.facts import Evidence
 
 QUESTION = "Can the score be trusted?"
 AVERAGE = Text(
-    "An average can hide a site that is off, and one site can move it. Go by each site's own status.", "note"
+    "An average can hide a site that is off, and one site can move it. See each site's status too.", "note"
 )
+MAY_BE_CARE = Text("It cannot be told, while care may be what keeps the outcomes below the risks.")
 HELD_OUT = Text(
     "These patients were held out from the data that made the model, which all but forces the overall "
     "level to be right. Only new data can test the level.",

@@ -54,7 +54,8 @@ def card(view: View, name: str, *more: tuple[str, Blocks | str], anchor: str = "
         if evidence.cohort == "holdout" and evidence.n and split in ("random", "patient"):
             seen = [*seen, brief.HELD_OUT]
         if group and site.verdict in ("breach", "warning"):
-            applied = brief.really_applied(view.terms, evidence)
+            doubted = record.proposal and record.proposal.checks.get("untreated_agree") is False
+            applied = [brief.MAY_BE_CARE] if doubted else brief.really_applied(view.terms, evidence)
     entries: list[tuple[str, Blocks | str]] = [
         ("What was seen", seen),
         ("What happens next", site.action),

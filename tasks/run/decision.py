@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calcore.monitoring import Borrowed, Proposal, Provisional, Rows, SiteState, Update, Watch, review
-from calcore.monitoring.evidence import YEAR
+from calcore.monitoring.seasons import spans_a_year
 from calcore.shifts import shifts_table
 from tasks.extracts.dates import day_number
 from tasks.results.comparison import comparison_tables
@@ -65,7 +65,7 @@ def decide(site: SiteData, measured: Measured, borrowed: Borrowed | None) -> Jud
         findings=dict(zip(findings["kind"] + "/" + findings["subgroup"], findings["text"], strict=True)),
         proposal=proposed,
         released=plan.updates.release == "automatic" and not site.record.vetoed and decision.cleared,
-        shares_fault=borrowed is not None,
+        shares_fault=borrowed is not None and not borrowed.refinement,
         waiting_for=decision.waiting_for or (borrowed.waiting_for if borrowed and not proposal else None),
         set_aside=next(iter(files), None),
     )
@@ -80,7 +80,7 @@ def decide(site: SiteData, measured: Measured, borrowed: Borrowed | None) -> Jud
 def site_state(site: SiteData) -> SiteState:
     """The site as the monitor would hold it, had it been running all along."""
     in_use, rules, every = site.in_use, monitoring_rules(site.plan), site.monitored
-    has_a_year = len(every) > 0 and np.ptp(every.night) >= YEAR
+    has_a_year = spans_a_year([every])
 
     def rows(mask: Mask) -> Rows:
         return every if mask.all() else every.take(mask)
@@ -107,7 +107,10 @@ def site_state(site: SiteData) -> SiteState:
         )
     if version.provisional_base and version.since and in_use.fitted.any():
         provisional = Provisional(
-            np.array(version.provisional_base), rows(in_use.fitted), day_number(version.since)
+            np.array(version.provisional_base),
+            rows(in_use.fitted),
+            day_number(version.since),
+            borrowed=version.network_events is not None,
         )
     stands = site.record.evidence.stands_from_first_look
     whole = watch(in_use, in_use.unseen, once=site.one_look, breached_once=stands)

@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calcore.errors import CalwatchError, DataRefused
+from calcore.words import WHOLE
 from tasks.extracts import cleaning
 from tasks.extracts.cleaning import DUPLICATE, KEPT, Cleaned
+from tasks.extracts.draft.names import like_a_patient, like_a_patients_id
 from tasks.extracts.gate import gate as gate_extract, stored_suites
 from tasks.extracts.gate.problems import write_problems
 from tasks.extracts.gate.report import GateReport
@@ -66,12 +68,15 @@ def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
     listed = _list_problems(intake, report)
     extract = extract.but(refused=refused, rows_file=next(iter(files), None), problems_file=listed)
     tables = {"gate": report.table, "expectations": report.counts, "cleaning": report.notes}
+    notes = [(site, "gate", text) for site, texts in report.warnings.items() for text in texts]
+    if merged.keys() - job.state.sites and not job.plan.extract.patient:
+        notes += [(WHOLE, "gate", text) for text in _unnamed_patients(report.cleaned.table)]
     return Intake(
         job,
         (*intake.extracts, extract),
         intake.account + account_for(extract.name, rows, refused, merged),
         (*intake.tables, labelled(tables, extract=extract.name)),
-        (*intake.notes, *((site, "gate", text) for site, texts in report.warnings.items() for text in texts)),
+        (*intake.notes, *notes),
         {**intake.files, **files},
         intake.suites or stored_suites(job.plan),
         {**intake.ledgers, **{site: it.ledger for site, it in merged.items()}},
@@ -104,6 +109,17 @@ def turned_away(intake: Intake, extract: Extract, error: CalwatchError) -> Intak
         reason += f" The file is kept as {extract.kept_as}, to be run again."
     refused = extract.but(refused={site: [reason]}, unreadable=True)
     return replace(intake, extracts=(*intake.extracts, refused))
+
+
+def _unnamed_patients(table: RawTable) -> list[str]:
+    """The plan's columns are the only ones that are read, so this goes by the header alone."""
+    unread = set(table.names) - {name for name, _ in table.columns}
+    return [
+        f"The column {name} looks like a patient's id, and the plan does not name it. Each row is taken for "
+        "a patient. If some patients have several, give it as extract.patient and run the extracts again."
+        for name in sorted(unread)
+        if like_a_patient(name) and like_a_patients_id(name)
+    ]
 
 
 def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:

@@ -7,11 +7,13 @@ import pandas as pd
 
 from calcore.inputs import Floats, limited, limited_logit
 from calcore.monitoring import Borrowed, Watch, borrow, watch_network
-from calcore.monitoring.network import NIGHTS_NEEDED, shares_a_fault
+from calcore.monitoring.pooled import NIGHTS_NEEDED, shares_a_fault
+from calcore.monitoring.shrinkage import NIGHTS_TO_REFINE
 from calcore.monitoring.watch import AS_GIVEN
 from calcore.pooling import pooled_table
 from calcore.verdict import one_look
 from calcore.words import WHOLE
+from tasks.extracts.dates import day_number
 from tasks.results.evidence import evidence_of
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitored, monitoring_rules
@@ -31,7 +33,9 @@ SEVERAL_MODELS = "mixed"
 @dataclass(frozen=True)
 class PooledEvidence:
     evidence: Evidence | None
-    borrowed: dict[str, Borrowed]  # for each site that shares the network's fault
+    borrowed: dict[
+        str, Borrowed
+    ]  # for each site that shares the network's fault, or may refine its correction
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,21 @@ def pool(network: Network) -> PooledEvidence:
     """Judge the network before its sites, since they may borrow their corrections from it."""
     state = network.state
     watch, evidence = _watched(network, state, network.models)
-    if not (shares_a_fault(watch) or any(site.borrows for site in state.sites.values())):
+    newest = max((int(part.night.max()) for part in watch.parts), default=0)
+    in_use = (network.models.model(state.sites[name].in_use).version for name in network.due)
+    refinable = any(
+        it.network_events
+        and it.provisional_base
+        and it.since
+        and newest - day_number(it.since) < NIGHTS_TO_REFINE
+        for it in in_use
+    )
+    if not (refinable or shares_a_fault(watch) or any(site.borrows for site in state.sites.values())):
         return PooledEvidence(evidence, {})
     names, sites = list(state.sites), [site_state(select(network, name)) for name in state.sites]
     found = borrow(watch, sites, rng=site_rng(network.intake.job.plan, WHOLE))
-    return PooledEvidence(evidence, {names[number]: it for number, it in found.items()})
+    news = {names[at]: it for at, it in found.items() if names[at] in network.due or not it.refinement}
+    return PooledEvidence(evidence, news)
 
 
 def with_judgements(network: Network, judged: dict[str, Judged]) -> tuple[Manifest, list[StoredModel]]:

@@ -41,7 +41,7 @@ def update(site: SiteData, judged: Judged, number: int) -> Judged:
         "n": len(change.used),
         "events": change.events,
         "provisional": change.provisional,
-        "borrowed": proposal.borrowed,
+        "borrowed": change.network_events is not None,
         "season": float(change.season),
         "reestimate": proposal.refines or bool(site.proposal),
     }

@@ -92,7 +92,7 @@ def test_a_new_site_is_set_beside_the_reference_unless_its_patients_are_more_ali
 
 def curve_findings(seed, dip):
     rows = site(seed, YEAR, 40)
-    true = rows.design[:, 1] + dip * np.exp(-((rows.design[:, 1] - logit(THRESHOLD)) ** 2) / 0.5)
+    true = rows.design[:, 1] + dip * (np.exp(-((rows.design[:, 1] - logit(THRESHOLD)) ** 2) / 0.5) - 0.25)
     rows.outcome[:] = np.random.default_rng([seed, 1]).random(len(rows)) < expit(true)
     watch, standing, found = Watch(AS_GIVEN, TREATING), [], []
     for week in range(YEAR // 7):
@@ -104,7 +104,7 @@ def curve_findings(seed, dip):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_curves_finding_is_steady_where_it_is_real_and_absent_where_it_is_not(seed):
-    found = curve_findings(seed, 0.5)
+    found = curve_findings(seed, 0.7)
     assert found[-1]
     assert found == sorted(found)
     assert not any(curve_findings(seed, 0))

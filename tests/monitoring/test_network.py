@@ -82,6 +82,19 @@ def test_a_shared_change_is_added_to_each_sites_own_earlier_correction():
     assert proposed(state) == pytest.approx(own + 0.6, abs=0.2)
 
 
+def test_a_sound_site_that_was_swept_along_is_put_right_as_its_events_come_in():
+    state, steps = run(network([0] * 3 + [0.8] * 12, 360), release=lambda *_: True, every=10)
+    made = [[it[at].update.coefficients[0] for it in steps if it[at].cleared] for at in range(3)]
+    swept = [it for it in made if it]
+    assert swept and all(it[0] > 0.4 for it in swept)
+    refined = [
+        it[at] for it in steps for at in range(3) if it[at].cleared and it[at].in_use.verdict != "breach"
+    ]
+    assert any(it.update.coefficients[0] < 0.4 and it.update.network_events for it in refined)
+    assert [it.watch.coefficients[0] for it in state.sites[:3]] == pytest.approx([0] * 3, abs=0.3)
+    assert [it.watch.coefficients[0] for it in state.sites[3:]] == pytest.approx([0.8] * 12, abs=0.3)
+
+
 def test_borrowed_proposals_lapse_when_the_fault_ends():
     state, steps = run(network([0.8] * 15, 240, end=60))
     assert sum(it.cleared for it in steps[1].values()) >= 12

@@ -71,6 +71,16 @@ def test_a_sound_site_with_many_rows_a_stay_is_quiet_only_because_the_plan_names
     }
 
 
+def test_a_patients_id_that_the_plan_lacks_is_pointed_out_and_naming_it_ends_a_false_breach(root):
+    rows = stays(patients(700), 20)
+    manifest = run(root, STUDY + SCORED, rows)
+    assert manifest.sites[0].verdict == "breach" and manifest.sites[0].proposal
+    assert "The column mrn looks like a patient's id" in pages_of(root, manifest)[1]
+    manifest = run(root, with_key(STUDY, "extract", "patient: mrn") + SCORED, rows)
+    assert (manifest.sites[0].verdict, manifest.sites[0].proposal) == ("too_few_events", None)
+    assert "looks like" not in pages_of(root, manifest)[1]
+
+
 def test_prevented_events_hold_back_a_release_and_the_brief_says_so_before_its_figures(root, command):
     plan = (
         STUDY + SCORED + "updates: {release: automatic}\nwords: {treated: admitted, untreated: sent home}\n"
@@ -87,6 +97,7 @@ def test_prevented_events_hold_back_a_release_and_the_brief_says_so_before_its_f
             "fewer would be admitted",
         ]
         assert sorted(order, key=text.index) == order
+        assert "than was meant" not in text
     assert decide(root, "release", "Central", override=True).decision.overridden == ["Central"]
 
 
@@ -103,8 +114,11 @@ def test_the_extract_may_say_who_was_treated(tmp_path):
     rows["Admitted"] = np.where(admitted, "Yes", "no")
     rows.loc[:50, "Admitted"] = ""
     assert run(tmp_path / "a", STUDY + SCORED, rows).sites[0].proposal.cleared
-    manifest = run(tmp_path / "b", with_key(STUDY, "extract", "treated: admitted") + SCORED, rows)
-    assert not manifest.sites[0].proposal.cleared and manifest.rows.excluded == 0
+    plan = with_key(STUDY, "extract", "treated: admitted") + SCORED
+    assert run(tmp_path / "a", plan).sites[0].proposal.cleared  # the stored rows do not say
+    for name in "ab":
+        manifest = run(tmp_path / name, plan, rows)
+        assert not manifest.sites[0].proposal.cleared and manifest.rows.excluded == 0
 
 
 @pytest.mark.parametrize("ages", [[99999, 99999], [580], [1e308, -1e308]])
@@ -195,6 +209,22 @@ def test_sites_borrow_a_correction_and_none_reads_ok_meanwhile(root, shared_faul
         manifest = send(root, at + 2, *later)
     assert set(proposals(root)) == {"South"} and manifest.network.verdict != "breach"
     assert {name: it.in_use for name, it in state_of(root).sites.items()} == released
+
+
+def test_a_released_correction_is_refined_where_the_sites_turn_out_to_differ(root, shared_fault, command):
+    command("release", "--all", "--reason", "Agreed")
+    truth = dict.fromkeys(SITES, 0.9) | {"North": 1.2, "South": 0.5, "East": 0.7}
+    manifest = send(root, 8, *(month(at, truth[name], name, n=130) for name in SITES for at in range(3, 9)))
+    north = proposals(root)["North"]
+    assert north.refines and north.cleared and not state_of(root).sites["North"].shares_fault
+    assert table(root, manifest, "updates", site="North")["borrowed"].item()
+    decide(root, "release", "North")
+    assert (
+        0.95
+        < table(root, manifest, "coefficients", model=north.version, term="intercept")["estimate"].item()
+        < 1.3
+    )
+    command("reproduce", manifest.run_id)
 
 
 def test_borrowed_proposals_lapse_when_the_shared_fault_ends(root, shared_fault):
