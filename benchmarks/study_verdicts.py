@@ -332,7 +332,7 @@ def summary(name, values) -> str:
     )
 
 
-def main(runs: str = "400", seed: str = "0", *names: str) -> None:
+def main(runs: str = "300", seed: str = "0", *names: str) -> None:
     with ProcessPoolExecutor() as workers:
         for name in names or STUDIES:
             trial, share, settings = STUDIES[name]

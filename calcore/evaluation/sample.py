@@ -72,10 +72,14 @@ class Sample:
             raise InvalidPredictions("There are no patients to evaluate: outcome and risk are empty.")
         self.tally, self.options, self.level, self._rng = tally, options, options.level, rng
         self.rows_each = tally.n / tally.patients
-        # The fewest rows that a published group may hold.
-        self.smallest = (
-            math.ceil(options.smallest_group * self.rows_each) if options.smallest_group > 1 else 1
-        )
+
+    @cached_property
+    def smallest(self) -> int:
+        """The fewest rows that are sure to be of `smallest_group` patients, whoever has the most."""
+        patients, repeats = self.options.smallest_group, self.tally.repeats
+        if repeats is None or patients == 1:
+            return patients
+        return int(np.sort(np.bincount(repeats.patient))[1 - patients :].sum()) + 1
 
     def _starts(self, cells: int) -> Indices:
         tally, threshold = self.tally, self.options.threshold

@@ -19,8 +19,8 @@ COLUMNS = column_types(
     "change_date",
     "expected intercept intercept_low intercept_high slope slope_low slope_high "
     "real_threshold real_threshold_low real_threshold_high warning_evidence breach_evidence signal_level",
-    "n patients events observed",
-)
+    "n patients events observed among",
+) | {"seasonal": "bool"}
 
 
 def figures_of(look: Look, threshold: float | None, level_only: bool = False) -> dict[str, float | None]:

@@ -66,10 +66,12 @@ def _update(line: Line) -> str:
         f"{name.replace('_', ' ')} {value:,.1f}" for name, value in rungs.items() if value is not None
     )
     whose = "network's" if line.get("borrowed") else "site's"
+    why = f"The lightest update that the {whose} rows support, by deviance: {deviances}."
+    why = why if deviances else "Its own level, shrunk towards that of the sites that share its correction."
     return (
         f"{line['model']} from {line['parent']}, "
         f"on {plural(line['n'], 'row')} with {plural(line['events'], 'event')} "
-        f"since {line['since']}. The lightest update that the {whose} rows support, by deviance: {deviances}."
+        f"since {line['since']}. {why}"
     )
 
 

@@ -60,6 +60,29 @@ def test_no_row_or_step_isolates_a_few_patients_or_shows_a_risk(n, seed, thresho
     assert not np.isclose(numbers[:, None], [*risk, *(1 - risk)], rtol=1e-11, atol=0).any()
 
 
+def test_a_patient_with_many_rows_is_not_a_group():
+    outcome, risk = map(np.append, patients(2000), grouped((0.9321, 80, 80)))
+    patient = np.arange(2080).clip(max=2000)
+    tables = evaluation_tables(
+        outcome,
+        risk,
+        patient=patient,
+        threshold=0.9,
+        tolerance=Tolerance(),
+        subgroups={"one": patient == 2000},
+        rng=0,
+    )
+    for name in ("bins", "distribution", "strata"):
+        assert tables[name].query("n > 0 and subgroup == 'all'").n.min() >= 80 + 9
+    assert tables["curve"].risk.max() < 0.9
+    assert (
+        tables["metrics"]
+        .query("metric == 'ppv' or subgroup == 'one=True'")
+        .reason.str.startswith("withheld")
+        .all()
+    )
+
+
 def test_metrics_that_rest_on_one_patient_are_withheld():
     metrics = tables_of(*grouped((0.05, 200, 10), (0.9321, 1, 0)), threshold=0.5)["metrics"].set_index(
         "metric"
