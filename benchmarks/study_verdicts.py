@@ -118,7 +118,7 @@ def repeats_nightly(rng, kind):
     rows = with_repeats(rng, 25 * YEAR, YEAR, kind)
     rows = rows.take(rows.night < YEAR)
     return {
-        "signal": any(it.in_use.verdict in ("warning", "breach") for *_, it in nightly(rows, rng)),
+        "signal": any(state.watch.warning or state.watch.in_breach for _, state, _ in nightly(rows, rng)),
         "signal, patients ignored": monitor(rows.outcome, expit(rows.design[:, 1]), rows.night).first_warning
         is not None,
     }

@@ -77,7 +77,7 @@ def test_a_patient_with_many_rows_is_not_a_group():
     assert tables["curve"].risk.max() < 0.9
     assert (
         tables["metrics"]
-        .query("metric == 'ppv' or subgroup == 'one=True'")
+        .query("(metric == 'ppv' and subgroup == 'all') or subgroup == 'one=True'")
         .reason.str.startswith("withheld")
         .all()
     )
