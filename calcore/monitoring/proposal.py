@@ -18,7 +18,7 @@ from calcore.verdict import Look
 _TURN_AGAINST = float(np.log(100))
 # While the version in use is right about the untreated, they ever favour lower risks by this much under 2%
 # of the time. The check then stays passed until that ratio has fallen tenfold.
-_UNTREATED_AGREE, _NO_LONGER = float(np.log(50)), float(np.log(5))
+_UNTREATED_AGREE, _FALL_TO_FAIL = float(np.log(50)), float(np.log(10))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +96,18 @@ class Proposal:
     def in_breach(self) -> bool:
         return self.watch.in_breach or self.misfits
 
-    def checks(self, in_use: Floats) -> dict[str, bool]:
-        """Each check that applies, and whether it passes against the version with these coefficients."""
+    def checks(self, in_use: Floats, replaced: Floats | None = None) -> dict[str, bool]:
+        """Each check that applies, and whether it passes against the version with these coefficients.
+
+        While the version in use is provisional, `replaced` is the model that it corrected.
+        """
         risk, rules = expit(self.rows.design @ in_use), self.watch.rules
         checks = {"not_in_breach": not self.in_breach, "predicts_better": self._predicts_better(risk)}
-        treated = Watch(in_use, rules).treats(self.rows)
-        if rules.affects_outcome and self.watch.treats(self.rows).sum() < treated.sum():
-            checks["untreated_agree"] = "untreated_agree" in self.passed or self._untreated_agree(
-                risk, treated
-            )
+        treated, treats = Watch(in_use, rules).treats(self.rows), self.watch.treats(self.rows).sum()
+        if rules.affects_outcome and treats < treated.sum():
+            takes_back = replaced is not None and treats > Watch(replaced, rules).treats(self.rows).sum()
+            agree = "untreated_agree" in self.passed or self._untreated_agree(risk, treated, takes_back)
+            checks["untreated_agree"] = agree
         return checks
 
     def is_better(self, in_use: Floats) -> bool:
@@ -132,13 +135,20 @@ class Proposal:
             np.bincount(age, (gain * self._weights)[newer], minlength=1).cumsum().min() > -_TURN_AGAINST
         )
 
-    def _untreated_agree(self, risk_in_use: Floats, treated: NDArray[np.bool_]) -> bool:
-        """Whether the patients whose events no treatment prevented favour the risks that it lowers."""
+    def _untreated_agree(self, risk_in_use: Floats, treated: NDArray[np.bool_], takes_back: bool) -> bool:
+        """Whether the patients whose events no treatment prevented favour the risks that it lowers.
+
+        If it only `takes_back` part of a rise that overshot, it is enough that they do so at all. Made on
+        these rows in the first place, that smaller rise would have needed no such check.
+        """
         rows, lowered = self.rows, np.minimum(self.risk, risk_in_use)
         gain = (log_losses(rows.outcome, risk_in_use) - log_losses(rows.outcome, lowered)) * self._weights
         so_far = np.bincount(rows.night - rows.night.min(), gain * rows.untreated(treated)).cumsum()
-        lost = int(np.flatnonzero(so_far < _NO_LONGER).max(initial=-1))
-        return bool(so_far[lost + 1 :].max(initial=0) >= _UNTREATED_AGREE)
+        if takes_back:
+            so_far = so_far[self.fitted.night.max(initial=rows.night.min()) - rows.night.min() :]
+        enough = 0 if takes_back else _UNTREATED_AGREE
+        lost = int(np.flatnonzero(so_far < enough - _FALL_TO_FAIL).max(initial=-1))
+        return bool(so_far[lost + 1 :].max(initial=-np.inf) >= enough)
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,6 +76,11 @@ class SiteState:
         rows = joined([earlier.rows, self.watch.rows_since(earlier.since)])
         return rows if rows.scarcer < enough else None
 
+    def checks_of(self, proposal: Proposal) -> dict[str, bool]:
+        earlier = self.provisional if self.rows_to_refine else None
+        replaced = earlier.parent_coefficients if earlier and not earlier.borrowed else None
+        return proposal.checks(self.watch.coefficients, replaced)
+
     def released(self) -> "SiteState":
         """The state once its proposal is in use. Give it no rows from before the proposal's `since`."""
         return (
@@ -135,7 +140,7 @@ def review(
         return replace(state, proposal=borrowed.proposal), found
     if state.proposal and state.proposal.borrowed:
         state = replace(state, proposal=None)
-    if state.proposal and not _needed(state.proposal, watch):
+    if state.proposal and not _needed(state.proposal, state):
         sets_aside = state.proposal.refines != watch.in_breach  # or the same rows would make it again
         fresh = watch.successor(watch.coefficients) if sets_aside else state.fresh
         state = replace(state, proposal=None, fresh=fresh)
@@ -152,11 +157,11 @@ def review(
         proposal = update and state.proposal_of(update, rows, refines=occasion == "refinement")
         if proposal and _mostly_overdue(overdue, proposal):
             proposal, waiting_for = None, OVERDUE
-        if proposal and _needed(proposal, watch):
+        if proposal and _needed(proposal, state):
             state = replace(state, proposal=proposal)
         else:
             update, waiting_for = None, waiting_for if watch.in_breach else None
-    checks = state.proposal.checks(watch.coefficients) if state.proposal else {}
+    checks = state.checks_of(state.proposal) if state.proposal else {}
     return state, Decision(
         in_use=Monitoring(watch), update=update, checks=checks, sets_aside=sets_aside, waiting_for=waiting_for
     )
@@ -167,12 +172,13 @@ def _mostly_overdue(nights: np.ndarray, proposal: Proposal) -> bool:
     return overdue > MOST_OVERDUE * (overdue + len(proposal.rows))
 
 
-def _needed(proposal: Proposal, in_use: Watch) -> bool:
+def _needed(proposal: Proposal, state: SiteState) -> bool:
     """Whether a proposal still answers a fault in the version in use."""
+    in_use = state.watch
     if not in_use.in_breach:
         # An estimate that hovers at the edge of tolerance must not drop it and make another each week.
         if proposal.refines:
-            return all(proposal.checks(in_use.coefficients).values())
+            return all(state.checks_of(proposal).values())
         return in_use.warning and not in_use.seasonal and proposal.is_better(in_use.coefficients)
     if proposal.refines:
         return False  # the breach gets a proposal of its own

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from scipy.special import expit
 
-from calcore.monitoring import Rows, Watch, site_findings
+from calcore.monitoring import Rows, SiteState, Watch, site_findings, step
 from tests.monitoring.helpers import AS_GIVEN, THRESHOLD, TREATING, each_night, site
 
 
@@ -51,3 +52,18 @@ def test_a_rise_that_prevention_hides_is_found_among_the_untreated():
     assert found() == ("ok", [])
     assert found(shift=0.8) == ("breach", [])  # the verdict has said it
     assert found(replace(TREATING, affects_outcome=False), shift=0.45, prevented=0.35)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("truth", "cleared"), [({"shift": 0.5}, True), ({"shift": 1, "prevented": 0.4}, False)]
+)
+def test_a_rise_that_overshot_is_taken_back_unless_the_untreated_speak_against_it(truth, cleared):
+    rng = np.random.default_rng(0)
+    state = step(SiteState.start(AS_GIVEN), site(1, 12, shift=1), TREATING, rng=rng)[0].released()
+    first, later = state.watch.coefficients[0], site(2, 40, **truth)
+    later.night[:] += 12
+    state, decision = step(state, later, TREATING, rng=rng)
+    assert decision.cleared == cleared
+    if cleared:
+        assert 0.4 < decision.update.coefficients[0] < first - 0.1
+        assert not state.proposal.checks(state.watch.coefficients)["untreated_agree"]  # by the full standard
