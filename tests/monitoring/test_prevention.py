@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from calcore.monitoring import Rows, SiteState, Watch, site_findings, step
+from calcore.monitoring import Proposal, Provisional, Rows, SiteState, Watch, site_findings, step
 from tests.monitoring.helpers import AS_GIVEN, THRESHOLD, TREATING, each_night, site
 
 
@@ -54,16 +54,16 @@ def test_a_rise_that_prevention_hides_is_found_among_the_untreated():
     assert found(replace(TREATING, affects_outcome=False), shift=0.45, prevented=0.35)[1] == []
 
 
-@pytest.mark.parametrize(
-    ("truth", "cleared"), [({"shift": 0.5}, True), ({"shift": 1, "prevented": 0.4}, False)]
-)
-def test_a_rise_that_overshot_is_taken_back_unless_the_untreated_speak_against_it(truth, cleared):
-    rng = np.random.default_rng(0)
-    state = step(SiteState.start(AS_GIVEN), site(1, 12, shift=1), TREATING, rng=rng)[0].released()
-    first, later = state.watch.coefficients[0], site(2, 40, **truth)
-    later.night[:] += 12
-    state, decision = step(state, later, TREATING, rng=rng)
-    assert decision.cleared == cleared
-    if cleared:
-        assert 0.4 < decision.update.coefficients[0] < first - 0.1
-        assert not state.proposal.checks(state.watch.coefficients)["untreated_agree"]  # by the full standard
+def test_a_rise_that_overshot_is_taken_back_unless_the_untreated_speak_against_it():
+    in_use, rows = np.array([0.9, 1]), site(1, 50, shift=0.5)
+    earlier = Provisional(AS_GIVEN, rows.take(rows.night < 12), 0)
+    state = SiteState(Watch(in_use, TREATING), provisional=earlier)
+    state, decision = step(state, rows.since(12), TREATING, rng=np.random.default_rng(0))
+    assert decision.cleared and decision.update.coefficients == pytest.approx([0.5, 1], abs=0.15)
+    assert not state.proposal.checks(in_use)["untreated_agree"]  # by the full standard
+
+    prevented = site(1, 200, shift=1, prevented=0.4)
+    lower = Watch(np.array([0.5, 1]), TREATING)
+    proposal = Proposal(lower, prevented, expit(prevented.design @ lower.coefficients), 0, prevented.events)
+    checks = proposal.checks(in_use, AS_GIVEN)
+    assert checks["predicts_better"] and not checks["untreated_agree"]
