@@ -104,6 +104,8 @@ def evaluate(
     _show(shown.evaluation.page(), STYLES.get(shown.evaluation.verdict))
     if analysis.caution:
         say(analysis.caution, "yellow")
+    if analysis.models:
+        say(f"\n{analysis.models}")
     for extra in filter(None, (shown.comparison, shown.adjustment)):
         _show(extra.page(), "bold")
     left_out = {

@@ -50,6 +50,7 @@ class Analysis:
     adjustment: PrevalenceAdjustment | None
     rows_read: int
     caution: str
+    models: str
 
     def tables(self) -> Tables:
         """The tables of a run with one site, so that the same readers and reports serve both."""
@@ -61,7 +62,7 @@ class Analysis:
                     name: metrics_table(group.metrics, group.n, group.patients, group.events)
                     for name, group in groups.items()
                 }
-            )
+            ).assign(models=self.models)
         if self.adjustment:
             tables["adjusted_metrics"] = published(self.adjustment.after)["metrics"]
             tables["prevalence"] = pd.DataFrame(
@@ -174,4 +175,6 @@ def analyse(predictions: Predictions, settings: Settings) -> Analysis:
     evaluation = adjustment.before if adjustment else evaluate(outcome, risk, **options)
     if predictions.classes:
         evaluation = _with_top_class(evaluation, evaluate(*top_class(*predictions.classes), **options))
-    return Analysis(evaluation, comparison, adjustment, predictions.rows_read, predictions.caution)
+    return Analysis(
+        evaluation, comparison, adjustment, predictions.rows_read, predictions.caution, predictions.models
+    )

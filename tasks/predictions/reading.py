@@ -52,6 +52,7 @@ class Predictions:
     outcome: Floats
     risk: Floats
     other_risk: Floats | None
+    models: str  # which columns those two are
     patient: Indices | None
     caution: str  # about a column that looks like the patient's id, where none was named
     subgroups: dict[str, "pd.Series[str]"]
@@ -247,10 +248,12 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
     first, *rest = (values[kept] for values in columns.values())
     by_class = (first, np.column_stack(rest)) if len(classes) > 1 else None
     outcome, risk = _one_question(*by_class, layout) if by_class else (first, rest[0])
+    first_model = "the columns of proba" if by_class else f"the column {layout.risk or 'risk'}"
     return Predictions(
         outcome=outcome,
         risk=risk,
         other_risk=next((values[kept] for values in other.values()), None),
+        models=f"Model A is {first_model}, and model B the column {layout.compare}." if other else "",
         patient=read.patients(layout.patient, kept) if layout.patient else None,
         caution=read.caution(kept),
         subgroups={name: read.labels(name)[kept] for name in layout.subgroups or _subgroup_columns(table)},

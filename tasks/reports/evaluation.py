@@ -57,13 +57,13 @@ def evaluation_page(folder: Path, source: str) -> Page:
 
 def _comparison(group: Group) -> Section | None:
     lines = [line for line in group.lines("comparison") if line["subgroup"] == WHOLE]
-    guide = (
-        "The second model less the first, on the same patients. Chance could explain a range that spans 0."
-    )
+    if not lines:
+        return None
+    guide = f"{lines[0]['models']} This is B less A. Chance could explain a range that spans 0."
     table = Table(
         ["Measure", "Change"], difference_rows(lines, group.terms.words), f"Both models, on {group.patients}"
     )
-    return Section("The second model", guide, [table]) if lines else None
+    return Section("The second model", guide, [table])
 
 
 def _prevalence(group: Group) -> Section | None:

@@ -96,6 +96,8 @@ def test_the_verdict_comes_first_and_then_all_that_was_asked_for(rows):
         part in printed
         for part in ("threshold of 20%", "ward=../b", "Model B less model A", "log-odds are moved")
     )
+    named = "Model A is the column risk, and model B the column new."
+    assert named in printed and named in Path("p-evaluation/report.html").read_text()
     assert {"comparison", "adjusted_metrics", "prevalence"} <= set(read_tables(Path("p-evaluation")))
     assert set(pd.read_csv("p-evaluation/metrics.csv").subgroup) == {"all", "'=ward=../b", "'=ward==a"}
     assert list(as_json("p.csv", "--subgroup", "=ward", "--metrics", "auc, brier")["metrics"]) == [
