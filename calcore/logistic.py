@@ -168,3 +168,8 @@ def fit_logistic(
     if np.ndim(events) > 1:
         return fit
     return LogisticFit(**{name: values[0] for name, values in vars(fit).items()})
+
+
+def raised(coefficients: Floats, level: float) -> Floats:
+    """The same coefficients with `level` added to the first, which is the intercept."""
+    return np.append(coefficients[0] + level, coefficients[1:])

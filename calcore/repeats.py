@@ -34,6 +34,11 @@ def patient_numbers(patient: ArrayLike | None, size: int) -> Indices | None:
     return numbers if len(known) + unlabelled.size < size else None
 
 
+def across_sites(patient: ArrayLike, site: ArrayLike) -> Indices:
+    """Numbers that keep two sites' patients apart, though each site numbers its own from 0."""
+    return np.asarray(np.add(patient, np.left_shift(site, 40)))
+
+
 def count_patients(patient: Indices) -> int:
     return int(np.count_nonzero(np.bincount(patient)))
 

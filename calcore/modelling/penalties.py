@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from calcore.errors import FitError
 from calcore.inputs import Floats, Indices
-from calcore.logistic import LogisticFit, fit_logistic
+from calcore.logistic import LogisticFit, fit_logistic, raised
 from calcore.modelling.splitting import stratified_folds
 
 Shrinkage = Literal["ridge", "lasso"]
@@ -44,9 +44,7 @@ def firth(matrix: Floats, outcome: Floats) -> LogisticFit:
         fit = fit_logistic(matrix, outcome + leverage / 2, 1 + leverage, start=beta)
         if np.abs(fit.coefficients - beta).max() < 1e-8:
             level = fit_logistic(matrix[:, :1], outcome, offset=matrix @ fit.coefficients).coefficients
-            return replace(
-                fit, coefficients=fit.coefficients + level * np.eye(beta.size)[0], covariance=covariance
-            )
+            return replace(fit, coefficients=raised(fit.coefficients, level.item()), covariance=covariance)
         beta = fit.coefficients
     raise FitError("Firth's fit did not converge. Drop or merge the rarest terms, or use penalty: ridge.")
 

@@ -18,7 +18,7 @@ from calcore.monitoring.evidence import YEAR, Sought
 from calcore.monitoring.nightly import Monitoring, given_rows
 from calcore.monitoring.rows import Rows
 from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
-from calcore.verdict import ALPHA, DEFAULT_TOLERANCE, Tolerance
+from calcore.verdict import ALPHA, DEFAULT_TOLERANCE, Look, Tolerance
 from calcore.words import NEUTRAL, WHOLE, Words, percent, subgroup_in_words
 
 # In log-odds, on each side of the threshold.
@@ -117,21 +117,20 @@ def site_findings(
     """
     rows, rules, found = watch.rows_since(None), watch.rules, []
 
-    def add(kind: Any, text: str, on: Watch | Monitoring, subgroup: str = WHOLE) -> None:
-        look = on.since_change if isinstance(on, Watch) else on.look
+    def add(kind: Any, text: str, look: Look, subgroup: str = WHOLE) -> None:
         found.append(Finding(kind=kind, subgroup=subgroup, text=text, n=look.patients, events=look.events))
 
     for it in () if watch.once else _subgroups(watch, rows, groups, standing):
-        add("subgroup", it.text, it.result, it.subgroup)
+        add("subgroup", it.text, it.result.look, it.subgroup)
     if watch.seasonal:
         way = "low" if watch.since_change.understates else "high"
         text = f"Risks are too {way} at this time of year, and were on the same dates before."
-        add("season", f"{text} A correction would be wrong again within months.", watch)
+        add("season", f"{text} A correction would be wrong again within months.", watch.since_change)
     if rules.threshold is None:
         return found
 
-    def level_is_off(kind: str, members: NDArray[np.bool_], sought: Sought) -> Watch | None:
-        """Those rows' record, if it signals and their level is outside tolerance; once found, half of it."""
+    def level_is_off(kind: str, members: NDArray[np.bool_], sought: Sought) -> Look | None:
+        """Those rows' fit, if it signals and their level is outside tolerance; once found, half of it."""
         part = _part(watch, rows, members, sought=sought, fall_to_clear=_FALL_TO_CLEAR)
         if not (part.since_change.intercept_breached if watch.once else part.warning):
             return None
@@ -141,16 +140,16 @@ def site_findings(
         else:  # where the verdict itself says that risks are off this way, it would add nothing
             told = watch.in_breach and whole.intercept_breached and whole.understates == look.understates
             off = look.intercept_outside and not told
-        return part if off and (look.understates or sought == "level") else None
+        return look if off and (look.understates or sought == "level") else None
 
     near = np.abs(rows.design @ watch.coefficients - limited_logit(rules.threshold)) <= NEAR_THRESHOLD
-    if not watch.once and (part := level_is_off("curve", near, "level")):
-        way, effect = ("low", "few") if part.since_change.understates else ("high", "many")
+    if not watch.once and (look := level_is_off("curve", near, "level")):
+        way, effect = ("low", "few") if look.understates else ("high", "many")
         text = f"Near the threshold of {percent(rules.threshold)}, risks are too {way}, beyond chance."
-        add("curve", f"{text} So too {effect} patients are {words.treated}.", part)
+        add("curve", f"{text} So too {effect} patients are {words.treated}.", look)
     if rules.affects_outcome and (
-        part := level_is_off("untreated", rows.untreated(watch.treats(rows)), "too_low")
+        look := level_is_off("untreated", rows.untreated(watch.treats(rows)), "too_low")
     ):
         text = f"Among patients who are {words.untreated}, risks are too low, beyond chance."
-        add("untreated", f"{text} Care that prevents {words.cases} among the rest can hide this.", part)
+        add("untreated", f"{text} Care that prevents {words.cases} among the rest can hide this.", look)
     return found

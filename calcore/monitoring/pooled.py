@@ -10,6 +10,7 @@ from calcore.monitoring.evidence import YEAR
 from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.seasons import SHORTEST_SEASON
 from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
+from calcore.repeats import across_sites
 
 # The evidence is of the last year. The year before that tells a season from a change.
 NIGHTS_NEEDED = 2 * YEAR + SHORTEST_SEASON
@@ -18,7 +19,7 @@ NIGHTS_NEEDED = 2 * YEAR + SHORTEST_SEASON
 def pooled_rows(rows: Rows, site: int, coefficients: Floats, change: Floats | None = None) -> Rows:
     """A site's rows as the network holds them. The design is 1, or else `change`, and the log-odds."""
     design = np.column_stack([np.ones(len(rows)) if change is None else change, rows.design @ coefficients])
-    patient = None if rows.patient is None else rows.patient + (site << 40)
+    patient = None if rows.patient is None else across_sites(rows.patient, site)
     return Rows(rows.outcome, rows.night, design, np.full(len(rows), site), patient, rows.treated)
 
 

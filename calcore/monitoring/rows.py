@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from calcore.errors import InvalidPredictions
 from calcore.inputs import Floats, Indices, check_outcome
 from calcore.monitoring.evidence import Integers
-from calcore.repeats import patient_numbers
+from calcore.repeats import count_patients, patient_numbers
 
 _COLUMNS = ("outcome", "night", "design", "index", "patient", "treated")
 
@@ -70,7 +70,7 @@ class Rows:
         return patient_numbers(self.patient, len(self))
 
     def _count(self, which: NDArray[np.bool_]) -> int:
-        return int(np.count_nonzero(which if self.repeats is None else np.bincount(self.repeats[which])))
+        return int(np.count_nonzero(which)) if self.repeats is None else count_patients(self.repeats[which])
 
     @property
     def patients(self) -> int:

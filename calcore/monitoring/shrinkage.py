@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from calcore.inputs import Floats, limited_logit, log_losses
-from calcore.monitoring.evidence import YEAR, Integers
+from calcore.logistic import raised
+from calcore.monitoring.evidence import YEAR
 from calcore.monitoring.pooled import gains, pooled_rows
 from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.seasons import spans_a_year
@@ -24,12 +25,13 @@ NIGHTS_TO_REFINE, FEWEST_TO_POOL = 2 * YEAR, 3
 _ROUNDS = 6
 
 
-def _own_levels(rows: Rows, logit: Floats, site: Integers) -> tuple[Floats, Floats]:
+def _own_levels(rows: Rows, logit: Floats) -> tuple[Floats, Floats]:
     """Each site's intercept beyond these log-odds, shrunk as far as the sites resemble each other.
 
     Also each row's, from a fit without its patient. This is a random-intercept model, by penalised
     quasi-likelihood.
     """
+    site = rows.index
     level, effect = np.zeros(int(site.max()) + 1), design_effect(rows.repeats, rows.outcome - expit(logit))
     for _ in range(_ROUNDS):
         risk = expit(logit + level[site])
@@ -61,11 +63,7 @@ class _Fit:
     def shared(self, site: int) -> Floats:
         """A site's coefficients, but for its own level."""
         a, b = self.whole.coefficients
-        return _raised(b * self.bases[site], a)
-
-
-def _raised(coefficients: Floats, level: float) -> Floats:
-    return np.asarray(coefficients + level * np.eye(len(coefficients))[0])
+        return raised(b * self.bases[site], a)
 
 
 def _fit(
@@ -76,7 +74,7 @@ def _fit(
     whole, waiting_for = propose_update(rows, AS_GIVEN, network, occasion, rng)
     if whole is None:
         return None, waiting_for
-    level, held_out = _own_levels(rows, rows.design @ whole.coefficients + whole.season, rows.index)
+    level, held_out = _own_levels(rows, rows.design @ whole.coefficients + whole.season)
     risk = expit(limited_logit(whole.cross_validated_risk) + held_out)
     return _Fit(bases, rows, whole, level, risk), waiting_for
 
@@ -109,7 +107,7 @@ def shrunk_corrections(
         if against < _SAYS_OTHERWISE and size > network.rules.tolerance.intercept / 2:
             updates[number] = replace(
                 fit.whole,
-                coefficients=_raised(fit.shared(number), fit.level[number]),
+                coefficients=raised(fit.shared(number), fit.level[number]),
                 parent_coefficients=fit.shared(number),
                 used=it.index,
                 events=it.events,
@@ -136,11 +134,11 @@ def shrunk_refinements(network: Watch, sites: Sequence[SiteState]) -> dict[int, 
         return {}
     rows = joined([pooled_rows(own, number, it.parent_coefficients) for number, (it, own) in group.items()])
     season = network.season(rows, network.look(rows)) if spans_a_year(network.history) else 0
-    levels, held_out = _own_levels(rows, rows.design[:, 1] + season, rows.index)
+    levels, held_out = _own_levels(rows, rows.design[:, 1] + season)
     updates = {}
     for number in due:
         (earlier, own), at = group[number], rows.index == number
-        coefficients = _raised(earlier.parent_coefficients, levels[number])
+        coefficients = raised(earlier.parent_coefficients, levels[number])
         if abs(coefficients[0] - sites[number].watch.coefficients[0]) > network.rules.tolerance.intercept / 2:
             updates[number] = Update(
                 kind="intercept",

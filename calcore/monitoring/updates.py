@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from calcore.inputs import Floats, limited_logit
+from calcore.logistic import raised
 from calcore.monitoring.ladder import (
     EVENTS_FOR_INTERCEPT,
     EVENTS_FOR_SLOPE,
@@ -82,7 +83,7 @@ def propose_update(
     risk = cross_validated_risk(rows, coefficients, rung, rng)
     update = Update(
         kind=kind,
-        coefficients=coefficients + rung.basis @ rung.change - season * np.eye(len(coefficients))[0],
+        coefficients=raised(coefficients + rung.basis @ rung.change, -season),
         parent_coefficients=coefficients,
         used=rows.index,
         since=int(rows.night.min()),

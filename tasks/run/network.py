@@ -11,6 +11,7 @@ from calcore.monitoring.pooled import NIGHTS_NEEDED, shares_a_fault
 from calcore.monitoring.shrinkage import NIGHTS_TO_REFINE
 from calcore.monitoring.watch import AS_GIVEN
 from calcore.pooling import pooled_table
+from calcore.repeats import across_sites
 from calcore.verdict import one_look
 from calcore.words import WHOLE
 from tasks.extracts.dates import day_number
@@ -33,9 +34,7 @@ SEVERAL_MODELS = "mixed"
 @dataclass(frozen=True)
 class PooledEvidence:
     evidence: Evidence | None
-    borrowed: dict[
-        str, Borrowed
-    ]  # for each site that shares the network's fault, or may refine its correction
+    borrowed: dict[str, Borrowed]  # for each site that shares the fault, or may refine its correction
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def pool(network: Network) -> PooledEvidence:
         and newest - day_number(it.since) < NIGHTS_TO_REFINE
         for it in in_use
     )
-    if not (refinable or shares_a_fault(watch) or any(site.borrows for site in state.sites.values())):
+    if not (refinable or any(site.borrows for site in state.sites.values()) or shares_a_fault(watch)):
         return PooledEvidence(evidence, {})
     names, sites = list(state.sites), [site_state(select(network, name)) for name in state.sites]
     found = borrow(watch, sites, rng=site_rng(network.intake.job.plan, WHOLE))
@@ -90,8 +89,9 @@ def judge_network(
         return Together({}, None, evidence)
     first, models = measured[0][0], {site.in_use.model.id for site, _ in measured}
     scored = pd.concat([it.scored for _, it in measured], ignore_index=True)
-    if "_patient" in scored:  # two sites may give one number to different patients
-        scored["_patient"] += np.arange(len(measured)).repeat([len(it.scored) for _, it in measured]) << 40
+    if "_patient" in scored:
+        of_row = np.arange(len(measured)).repeat([len(it.scored) for _, it in measured])
+        scored["_patient"] = across_sites(scored["_patient"], of_row)
     if len(measured) == 1:
         tables = labelled(measured[0][1].in_use, site=WHOLE)
     else:
