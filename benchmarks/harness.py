@@ -2,10 +2,14 @@
 
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
 
 # A child starts with its parent's peak memory, so commands are started by a process that has none.
 _MEASURE = """
@@ -60,6 +64,18 @@ def command_cost(command: Sequence[object], repeats: int = 1, env: dict[str, str
             raise RuntimeError(f"{command} failed:\n{done.stderr}")
         costs.append(Cost(*map(float, done.stdout.split())))
     return min(costs, key=lambda cost: cost.seconds)
+
+
+def cost_in_r(rows: pd.DataFrame, call: str, prepare: str, repeats: int = 3) -> Cost:
+    """R times its own call on the rows `d`, so that its start and reading the file do not count."""
+    with tempfile.TemporaryDirectory() as folder:
+        data, script = Path(folder, "rows.csv"), Path(folder, "peer.R")
+        rows.to_csv(data, index=False)
+        script.write_text(
+            f"d <- read.csv(commandArgs(TRUE))\nsuppressMessages({{{prepare}}})\n"
+            f'cat(min(replicate({repeats}, system.time({call})[["elapsed"]])))'
+        )
+        return Cost(float(subprocess.check_output(["Rscript", script, data], text=True)), float("nan"))
 
 
 def faster(name: str, ours: Cost, peer: Cost, times: float) -> Figure:

@@ -9,12 +9,12 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from calcore import evaluation as ev
+from calcore.cohort_tally import CohortTally
 from calcore.evaluation.calibration import along_the_line, in_the_large
 from calcore.evaluation.decisions import at_the_threshold
 from calcore.evaluation.sample import Options, Sample
 from calcore.evaluation.scores import discrimination, overall
 from calcore.inputs import Floats
-from calcore.tally import Tally
 
 RUNS = 2000
 FAMILIES = (in_the_large, along_the_line, discrimination, overall, at_the_threshold)
@@ -59,10 +59,12 @@ def coverage(
     rng, true, held = np.random.default_rng(n), truth(centre, spread, a, b, threshold), []
     for _ in range(RUNS):
         # The parts of `evaluate` that are needed, on one set of resamples.
-        sample = Sample(Tally.of(*draw(rng, n, centre, spread, a, b)), Options(threshold=threshold), rng)
+        sample = Sample(
+            CohortTally.of(*draw(rng, n, centre, spread, a, b)), Options(threshold=threshold), rng
+        )
         found = {name: one for family in FAMILIES for name, one in family(sample).items()}
         ends = {name: (found[name].low, found[name].high) for name in COVERED}
-        ends["curve"] = tuple(np.ravel(sample.lowess.band(np.array([threshold]), sample.level)[1:]))
+        ends["curve"] = tuple(np.ravel(sample.band(np.array([threshold]), sample.level)[1:]))
         held.append({name: low <= true[name] <= high for name, (low, high) in ends.items()})
     return 100 * pd.DataFrame(held).mean()
 

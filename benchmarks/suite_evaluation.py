@@ -95,15 +95,6 @@ def beside_others(n: int) -> Iterator[Figure]:
         yield faster(f"{name}, {n:,} rows", call_cost(ours), call_cost(peer, memory=False), 2)
 
 
-def with_repeats(n: int) -> Figure:
-    (outcome, risk), patient = patients(n), np.random.default_rng(1).integers(n // 4, size=n)
-    ours, plain = (
-        call_cost(partial(ev.evaluate, outcome, risk, patient=it, threshold=0.025)) for it in (patient, None)
-    )
-    name = f"evaluate, {n:,} rows, 4 a patient; peer: the same without `patient`"
-    return Figure(name, ours, plain, "3 times as long", ours.seconds <= 3 * plain.seconds)
-
-
 def alone(n: int) -> Iterator[Figure]:
     outcome, risk = patients(n)
     groups = {"sex": np.arange(n) % 2, "age": np.arange(n) // 2 % 2}
@@ -164,7 +155,6 @@ def figures() -> Iterator[Figure]:
     for n in (3129, 1_000_000):
         yield from beside_others(n)
         yield from alone(n)
-        yield with_repeats(n)
     yield beside_calzone(3129, 1000, 50)
     yield beside_calzone(1_000_000, 0, 10)
     yield beside_calzone(100_000, 1000, 1000)

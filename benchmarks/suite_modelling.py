@@ -1,37 +1,23 @@
 """Fitting, internal validation and scoring, beside R's rms and glmnet and statsmodels' formulas."""
 
 import json
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
 
-from benchmarks.harness import Cost, Figure, call_cost, faster
+from benchmarks.harness import Cost, Figure, call_cost, cost_in_r, faster
 from benchmarks.study_optimism import EFFECTS, design_of, patients
 from calcore.modelling import Design, Number, correct_optimism, fit_model
 from expectations.plan import Plan, parse_plan
 from tasks.development import develop_model, holdout_mask
 
-# R times its own call, so that neither its start nor reading the file counts against it.
-IN_R = """
-suppressMessages({{library(rms); library(glmnet)}})
-d <- read.csv(commandArgs(TRUE)); x <- as.matrix(d[names(d) != "y"])
-{prepare}
-cat(min(replicate({repeats}, system.time({call})[["elapsed"]])))
-"""
-
 
 def r_cost(rows: pd.DataFrame, outcome: np.ndarray, call: str, prepare: str = "", repeats: int = 3) -> Cost:
-    with tempfile.TemporaryDirectory() as folder:
-        data, script = Path(folder, "rows.csv"), Path(folder, "peer.R")
-        rows.assign(y=outcome * 1).to_csv(data, index=False)
-        script.write_text(IN_R.format(prepare=prepare, call=call, repeats=repeats))
-        return Cost(float(subprocess.check_output(["Rscript", script, data], text=True)), float("nan"))
+    start = 'library(rms); library(glmnet); x <- as.matrix(d[names(d) != "y"])'
+    return cost_in_r(rows.assign(y=outcome * 1), call, f"{start}\n{prepare}", repeats)
 
 
 def resampling() -> Iterator[Figure]:

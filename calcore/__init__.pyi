@@ -59,6 +59,7 @@ from .evaluation import (
     specificity as specificity,
     spiegelhalter_p as spiegelhalter_p,
     spiegelhalter_z as spiegelhalter_z,
+    threshold_table as threshold_table,
     top_class as top_class,
     top_class_errors as top_class_errors,
 )

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
+from calcore.cohort_tally import CohortTally
 from calcore.estimate import Estimate, normal_estimate
 from calcore.inputs import Floats, limited_logit
 from calcore.logistic import LogisticFit, fit_logistic
@@ -34,13 +34,14 @@ def fit_joint(tally: Tally, start: ArrayLike) -> LogisticFit:
     return fit_logistic(_terms(tally).T, tally.events, tally.trials, start=start)
 
 
-def _over_patients(fit: LogisticFit, tally: Tally) -> LogisticFit:
-    """With repeats, the sandwich covariance. It is never taken to be less than that of independent rows."""
-    if tally.repeats is None or not fit.converged:
+def _over_patients(fit: LogisticFit, tally: CohortTally) -> LogisticFit:
+    """With repeats or weights, the sandwich covariance. It is never less than that of so many plain rows."""
+    if tally.sampling is None or not fit.converged:
         return fit
-    terms = _terms(tally)[: len(fit.coefficients)]
-    fitted = expit(fit.coefficients @ terms + tally.logit * (len(terms) == 1))
-    sandwich = fit.covariance @ tally.covariance(terms * (1 - fitted), terms * -fitted) @ fit.covariance
+    a, b = np.append(fit.coefficients, 1)[:2]
+    residuals = tally.residuals(1 / (1 + np.exp((-a - b * tally.logit).clip(max=300))))
+    terms = [residuals] if len(fit.coefficients) == 1 else [residuals, residuals * tally.of_rows(tally.logit)]
+    sandwich = fit.covariance @ tally.sampling.covariance(*terms) @ fit.covariance
     scale = np.sqrt(np.maximum(fit.covariance.diagonal() / np.maximum(sandwich.diagonal(), 1e-300), 1))
     return replace(fit, covariance=fit.covariance if scale.min() > 1 else sandwich * np.outer(scale, scale))
 
@@ -72,16 +73,15 @@ def _wald(fit: LogisticFit, term: int, reason: str | None, level: float) -> Esti
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationLine:
-    """Both fits. `covariance` and `deviance` are the joint one's."""
+    """Both fits. `covariance` is the joint one's."""
 
     intercept: Estimate
     slope: Estimate
     joint_intercept: Estimate
     covariance: Floats = field(compare=False, repr=False)
-    deviance: float
 
     @classmethod
-    def of(cls, tally: Tally, level: float = 0.95) -> Self:
+    def of(cls, tally: CohortTally, level: float = 0.95) -> Self:
         rates = np.array([tally.observed, tally.expected]) / max(tally.n, 1)
         shift, start = -np.diff(limited_logit(rates)), None
         if tally.risk.size > WARM_START_ABOVE:
@@ -97,5 +97,4 @@ class CalibrationLine:
             slope=_wald(joint, 1, no_slope, level),
             joint_intercept=_wald(joint, 0, no_slope, level),
             covariance=joint.covariance,
-            deviance=float(joint.deviance),
         )

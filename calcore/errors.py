@@ -21,6 +21,10 @@ class InvalidPredictions(DataRefused):
     """Outcomes or risks are not what a statistic needs."""
 
 
+class Unfollowed(InvalidPredictions):
+    """No row has a weight, as when too few patients are followed to the horizon."""
+
+
 class FitError(CalwatchError):
     """A model could not be fitted."""
 

@@ -10,6 +10,7 @@ from calcore.errors import InvalidPredictions, UsageError
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 # Wherever a logarithm is taken, a risk is kept this far from 0 and 1.
 LIMIT = 1e-7
@@ -17,6 +18,9 @@ LIMIT = 1e-7
 WIDEST_STAND_IN = 0.005
 # A risk may pass 0 or 1 by this much, which is what single-precision arithmetic can leave.
 ROUNDING = 1e-6
+LARGEST_AMOUNT = 1e15  # of a time or a weight
+# Leaving out this share of outcomes, if they are censored, moves the intercept by half its tolerance.
+MOST_MISSING, FEWEST_TO_LOOK_CENSORED = 0.1, 10
 
 
 def as_numbers(values: ArrayLike, name: str) -> Floats:
@@ -50,10 +54,22 @@ def _refuse_missing(values: Floats, name: str) -> None:
         )
 
 
+def looks_censored(missing: int, rows: int, most: float = MOST_MISSING) -> str | None:
+    """Why so many missing outcomes must not be left out, if they must not."""
+    if missing < FEWEST_TO_LOOK_CENSORED or missing <= most * rows:
+        return None
+    return (
+        f"The outcome is missing in {missing:,} of {rows:,} rows, which looks like censored follow-up. "
+        "Leaving those rows out would keep the early events, and make the risks look too low."
+    )
+
+
 def check_outcome(outcome: ArrayLike) -> Floats:
     """Return outcomes as floats, each 0 or 1."""
     values = _column(outcome, "outcome")
     if wrong := values.size - np.count_nonzero(values == 0) - np.count_nonzero(values == 1):
+        if why := looks_censored(int(np.count_nonzero(np.isnan(values))), values.size):
+            raise InvalidPredictions(f"{why} Code them 0, and pass `time` and `horizon`.")
         _refuse_missing(values, "outcome")
         if np.isin(values, (1, 2)).all():
             mend = "It seems to be coded 1 and 2: say which is the event, as in `outcome == 2`."
@@ -61,8 +77,39 @@ def check_outcome(outcome: ArrayLike) -> Floats:
             mend = "These look like risks: the outcome comes first, then the risk."
         else:
             mend = "Say which code is the event, as in `outcome == code`."
+            mend += " If 2 is a competing event, pass `time` and `horizon`." * bool(values.max() == 2)
         raise InvalidPredictions(
             f"outcome must be 0 or 1, but {wrong:,} of {values.size:,} values are not. {mend}"
+        )
+    return values
+
+
+def check_status(outcome: ArrayLike) -> Floats:
+    """Return what ended each row's follow-up: 0 for censored, 1 for the event, 2 for a competing event."""
+    values = _column(outcome, "outcome")
+    if wrong := values.size - sum(np.count_nonzero(values == code) for code in range(3)):
+        raise InvalidPredictions(
+            "With time, outcome must be 0 for censored, 1 for the event and 2 for any competing event, but "
+            f"{wrong:,} of {values.size:,} values are not. A patient who left with no event is censored."
+        )
+    return values
+
+
+def check_amounts(amounts: ArrayLike, name: str, size: int) -> Floats:
+    """Return weights or times as floats, one for each row, none below 0."""
+    if np.asarray(amounts).dtype.kind in "mM":
+        raise InvalidPredictions(f"{name} must be plain numbers, as in `(last_seen - first_seen).dt.days`.")
+    try:
+        values = _column(amounts, name)
+    except InvalidPredictions:
+        raise InvalidPredictions(f"{name} must be one column of numbers, with none missing.") from None
+    if values.size != size:
+        raise InvalidPredictions(f"{name} must hold one number for each of the {size:,} rows.")
+    if not 0 <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_AMOUNT:
+        _refuse_missing(values, name)
+        wrong = np.count_nonzero((values < 0) | (values > LARGEST_AMOUNT))
+        raise InvalidPredictions(
+            f"{name} must be 0 or more and finite, but {wrong:,} of {size:,} values are not."
         )
     return values
 
@@ -98,23 +145,31 @@ def check_aligned(*columns: Any) -> None:
             )
 
 
-def check_predictions(outcome: ArrayLike, risk: ArrayLike, *beside: Any) -> tuple[Floats, Floats]:
-    """Return outcomes and risks as float arrays of one length, which may be zero.
+def label_numbers(labels: ArrayLike, size: int, name: str, *, sort: bool = False) -> tuple[Indices, int]:
+    """Number labels from 0, and a missing one -1. Also say how many there are."""
+    import pandas as pd  # slow to load, and a verdict on independent rows can do without
 
-    Any columns that come `beside` them must be in the same order.
+    labels = labels if isinstance(labels, pd.Series) else np.asarray(labels)
+    if labels.shape != (size,):
+        raise InvalidPredictions(f"{name} must hold one label for each of the {size:,} rows.")
+    numbers, known = pd.factorize(labels, sort=sort)
+    return numbers, len(known)
+
+
+def patient_numbers(patient: ArrayLike | None, size: int) -> Indices | None:
+    """Number each row's patient from 0, or give None if nobody has two rows. No label, no other rows.
 
     Examples
     --------
-    >>> check_predictions([True, False], [0.5, 1 + 1e-9])
-    (array([1., 0.]), array([0.5, 1. ]))
+    >>> patient_numbers(["a", None, "a", None], 4)
+    array([0, 1, 0, 2])
     """
-    check_aligned(outcome, risk, *beside)
-    outcome, risk = check_outcome(outcome), check_risk(risk)
-    if outcome.size != risk.size:
-        raise InvalidPredictions(
-            f"There are {outcome.size:,} outcomes but {risk.size:,} risks. Give one of each per patient."
-        )
-    return outcome, risk
+    if patient is None:
+        return None
+    numbers, known = label_numbers(patient, size, "patient")
+    unlabelled = np.flatnonzero(numbers < 0)
+    numbers[unlabelled] = known + np.arange(unlabelled.size)
+    return numbers if known + unlabelled.size < size else None
 
 
 def check_fraction(value: Any, name: str) -> None:

@@ -2,6 +2,7 @@
 
 Every plot takes the result first. `ax` draws into axes of your own, and any other keyword picks the rows
 of stored tables, as in ``site="north", subgroup="sex=F"``. Suppressed rows are left out.
+The calibration and decision plots also take several results by name, as in ``{"Ours": a, "Theirs": b}``.
 """
 
 import io
@@ -12,18 +13,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from calcore.charts.evaluation import Charts, Line
 from calcore.charts.marks import Chart
+from calcore.charts.models import calibration_of, decisions_of, statistics_of
 from calcore.errors import UsageError
 from calcore.evaluation import Evaluation
 from calcore.words import WHOLE, percent
 
 Source = Evaluation | Mapping[str, pd.DataFrame]
+Sources = Source | Mapping[str, Source]
 
+DPI = 300
 LABELS = ("run_id", "site", "model", "cohort", "subgroup")
 # Told apart under the common kinds of colour blindness.
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a8a8a", "#222222"
@@ -35,14 +40,29 @@ STROKES: dict[str, dict[str, Any]] = {
     "rival": {"color": ORANGE, "linestyle": "--"},
     "whisker": {"color": INK, "linewidth": 0.8},
     "dot": {"color": INK, "linestyle": "", "marker": "o", "markersize": 3.5},
+    "everyone": {"color": GREY, "linewidth": 1},
 }
+# Several models differ in their dashes too, for print without colour.
+_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#882255")
+_DASHES = ((), (5, 2), (6, 2, 1, 2), (1, 1), (9, 3), (3, 3), (6, 2, 1, 2, 1, 2), (1, 3))
+for _number, (_colour, _dashes) in enumerate(zip(_COLOURS, _DASHES, strict=True)):
+    STROKES[f"curve {_number}"], FILLS[f"band {_number}"] = (
+        {"color": _colour, "dashes": _dashes},
+        f"{_colour}22",
+    )
 
 
 class Plot(Figure):
-    """A figure that a notebook shows without pyplot."""
+    """A figure that a notebook shows without pyplot, and that is saved as journals ask."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """By default at 300 dpi, and in a PDF with its fonts embedded as TrueType."""
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            options.setdefault("dpi", DPI)
+            super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png")
+        self.savefig(image := io.BytesIO(), format="png", dpi="figure")
         return image.getvalue()
 
 
@@ -52,11 +72,18 @@ def _charts(source: Source, threshold: float | None, where: Mapping[str, str]) -
 
     @cache
     def shown(name: str) -> list[Line]:
+        table: Any
         if isinstance(source, Evaluation):
             group = {WHOLE: source, **source.subgroups}.get(where["subgroup"])
             if group is None:
                 raise UsageError(f"There is no such subgroup. There are: {', '.join(source.subgroups)}.")
-            table = getattr(group, name)
+            table = (
+                group.to_frame().reset_index().assign(**group.look.columns)
+                if name == "metrics"
+                else getattr(group, name)
+            )
+        elif name not in source:
+            return []
         else:
             table = source[name][(source[name][list(where)] == list(where.values())).all(axis=1)]
         if several := [label for label in LABELS if label in table and table[label].nunique() > 1]:
@@ -69,17 +96,30 @@ def _charts(source: Source, threshold: float | None, where: Mapping[str, str]) -
     return Charts(shown, threshold or (float(stored[0]) if len(stored) == 1 else None))
 
 
+def _models(sources: Any, threshold: float | None, where: Mapping[str, str]) -> dict[str, Charts]:
+    """By name. A single result has none."""
+    if isinstance(sources, Evaluation) or any(isinstance(it, pd.DataFrame) for it in sources.values()):
+        sources = {"": sources}
+    if not sources:
+        raise UsageError("There is no result to draw.")
+    return {str(name): _charts(it, threshold, where) for name, it in sources.items()}
+
+
 def _draw(chart: Chart, ax: Axes | None, corner: Any, height: float = 4.4) -> tuple[Figure, Axes]:
     ax = ax or Plot(figsize=(5.6, height), dpi=120, layout="constrained").add_subplot()
+    named: list[tuple[Any, str]] = []
     for style, key, lines in chart.marks:
         if style in FILLS:
-            ax.add_collection(PolyCollection(lines, facecolors=FILLS[style], linewidths=0, label=key))
+            mark: Any = ax.add_collection(
+                PolyCollection(lines, facecolors=FILLS[style], linewidths=0, label=key)
+            )
         else:
             joined = [point for line in lines for point in [(np.nan, np.nan), *line]][1:]
-            ax.plot(*zip(*joined, strict=True), label=key, **STROKES[style])
+            (mark,) = ax.plot(*zip(*joined, strict=True), label=key, **STROKES[style])
+        named += [(mark, key)] * bool(key)
     for at, text, _ in chart.labels:
         ax.annotate(text, at, (0, 2), textcoords="offset points", ha="center", size="x-small")
-    if not any(style in ("curve", "dot", *FILLS) for style, _, _ in chart.marks):
+    if not any(style.startswith(("curve", "dot", *FILLS)) for style, _, _ in chart.marks):
         ax.text(0.5, 0.5, "Too little data to draw", ha="center", transform=ax.transAxes)
     for drawn, axis in ((ax.xaxis, chart.x), (ax.yaxis, chart.y)):
         drawn.set_ticks([value for value, _ in axis.ticks], [text for _, text in axis.ticks])
@@ -88,22 +128,49 @@ def _draw(chart: Chart, ax: Axes | None, corner: Any, height: float = 4.4) -> tu
     ax.set(xlim=(x.low, x.high), ylim=(y.low - margin, y.high + margin), axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#eeeeee")
-    if chart.legend:
-        ax.legend(loc=corner, fontsize="small", framealpha=0.85, edgecolor="none")
+    if named:
+        legend = ax.legend(
+            *zip(*named, strict=True), loc=corner, fontsize="small", framealpha=0.85, edgecolor="none"
+        )
+        for entry in legend.get_texts():
+            entry.set_parse_math(False)  # a model's name is the user's text
     figure = ax.get_figure(root=True)
     assert figure is not None
     return figure, ax
 
 
 def calibration_plot(
-    source: Source, *, threshold: float | None = None, ax: Axes | None = None, **where: str
+    source: Sources,
+    *,
+    threshold: float | None = None,
+    statistics: bool = True,
+    ax: Axes | None = None,
+    **where: str,
 ) -> Figure:
-    """The smooth curve with its band, the groups by decile, and the risks of events and non-events."""
-    charts = _charts(source, threshold, where)
-    figure, ax = _draw(charts.calibration(), ax, "upper left", height=5.6)
-    below = replace(replace(charts, threshold=None).distribution(), x=charts.calibration().x)
-    _draw(below, ax.inset_axes((0, -0.33, 1, 0.3)), "lower right")[1].set_ylabel("")
-    ax.set(xlabel="", xticklabels=[])
+    """The smooth curve with its band, the groups by decile, and the risks of events and non-events.
+
+    Several models have only their curves. `statistics` prints O:E, intercept, slope and AUC on the plot.
+    """
+    models = _models(source, threshold, where)
+    if charts := models.get(""):
+        figure, ax = _draw(charts.calibration(), ax, "upper left", height=5.6)
+        below = replace(replace(charts, threshold=None).distribution(), x=charts.calibration().x)
+        _draw(below, ax.inset_axes((0, -0.33, 1, 0.3)), "lower right")[1].set_ylabel("")
+        ax.set(xlabel="", xticklabels=[])
+    else:
+        figure, ax = _draw(calibration_of(models), ax, "upper left", height=5.2)
+    if statistics:
+        box = {"facecolor": "white", "alpha": 0.85, "edgecolor": "none"}
+        place: dict[str, Any] = {"ha": "right", "va": "bottom", "transform": ax.transAxes, "bbox": box}
+        ax.text(
+            0.98,
+            0.03,
+            "\n".join(statistics_of(models)),
+            size="small",
+            parse_math=False,
+            in_layout=False,
+            **place,
+        )
     return figure
 
 
@@ -128,10 +195,11 @@ def reliability_plot(
 
 
 def decision_plot(
-    source: Source, *, threshold: float | None = None, ax: Axes | None = None, **where: str
+    source: Sources, *, threshold: float | None = None, ax: Axes | None = None, **where: str
 ) -> Figure:
     """Net benefit at each threshold, with its band, beside treating everyone and treating no one."""
-    return _draw(_charts(source, threshold, where).decision(), ax, "upper right")[0]
+    models = _models(source, threshold, where)
+    return _draw(models[""].decision() if "" in models else decisions_of(models), ax, "upper right")[0]
 
 
 def roc_plot(
@@ -148,7 +216,7 @@ def overview_plot(source: Source, *, threshold: float | None = None, **where: st
     first, second, third, fourth = (
         part.add_subplot() for part in figure.subfigures(2, 2, squeeze=False).flat
     )
-    calibration_plot(source, threshold=threshold, ax=first, **where)
+    calibration_plot(source, threshold=threshold, statistics=True, ax=first, **where)
     reliability_plot(source, ax=second, **where)
     decision_plot(source, threshold=threshold, ax=third, **where)
     roc_plot(source, threshold=threshold, ax=fourth, **where)

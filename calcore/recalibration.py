@@ -13,18 +13,19 @@ import json
 import math
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from calcore.calibration_line import SEPARATION, CalibrationLine
+from calcore.cohort import About, Outcomes
+from calcore.cohort_tally import CohortTally
 from calcore.errors import FitError, UsageError
 from calcore.estimate import Estimate
 from calcore.inputs import Floats, StandIns, check_risk, limited_logit
 from calcore.logistic import fit_logistic
-from calcore.tally import Tally
 
 FORMAT = 1
 
@@ -43,14 +44,17 @@ class Recalibrator(ABC):
         _require(0 < self.stand_ins.zero < self.stand_ins.one < 1, "stand-ins between 0 and 1")
 
     @classmethod
-    def fit(cls, outcome: ArrayLike, risk: ArrayLike) -> Self:
-        """Estimate the correction, or raise `FitError` with the reason that there is none."""
-        tally = Tally.of(outcome, risk)
+    def fit(cls, outcome: Outcomes, risk: ArrayLike, **about: Unpack[About]) -> Self:
+        """Estimate the correction, or raise `FitError` with the reason that there is none.
+
+        It takes `patient`, `weights`, `time`, `horizon` and `site`, as `evaluate` does.
+        """
+        tally = CohortTally.of(outcome, risk, **about)
         if tally.one_sided:
             raise FitError(f"No correction can be fitted: there are {tally.one_sided}.")
         stand_ins = StandIns.of(tally.risk).rounded()
         parameters = cls._parameters(replace(tally, stand_ins=stand_ins))
-        return cls(n=tally.n, events=int(tally.observed), stand_ins=stand_ins, **parameters)
+        return cls(n=len(tally.cohort), events=tally.cohort.events, stand_ins=stand_ins, **parameters)
 
     def apply(self, risk: ArrayLike) -> Floats:
         """The corrected risks."""
@@ -72,7 +76,7 @@ class Recalibrator(ABC):
 
     @staticmethod
     @abstractmethod
-    def _parameters(tally: Tally) -> dict[str, Any]: ...
+    def _parameters(tally: CohortTally) -> dict[str, Any]: ...
 
     @abstractmethod
     def _map(self, risk: Floats) -> Floats: ...
@@ -109,7 +113,7 @@ class Intercept(Recalibrator):
         _require(math.isfinite(self.intercept), "a finite intercept")
 
     @staticmethod
-    def _parameters(tally: Tally) -> dict[str, Any]:
+    def _parameters(tally: CohortTally) -> dict[str, Any]:
         return {"intercept": _fitted(CalibrationLine.of(tally).intercept)}
 
     def _map(self, risk: Floats) -> Floats:
@@ -131,7 +135,7 @@ class Platt(Recalibrator):
         )
 
     @staticmethod
-    def _parameters(tally: Tally) -> dict[str, Any]:
+    def _parameters(tally: CohortTally) -> dict[str, Any]:
         line = CalibrationLine.of(tally)
         return {"intercept": _fitted(line.joint_intercept), "slope": _rising(_fitted(line.slope))}
 
@@ -151,7 +155,7 @@ class Temperature(Recalibrator):
         _require(0 < self.temperature < math.inf, "a temperature above 0")
 
     @staticmethod
-    def _parameters(tally: Tally) -> dict[str, Any]:
+    def _parameters(tally: CohortTally) -> dict[str, Any]:
         fit = fit_logistic(tally.logit[:, None], tally.events, tally.trials, start=[1])
         if not fit.converged:
             raise FitError(
@@ -186,7 +190,7 @@ class Isotonic(Recalibrator):
         object.__setattr__(self, "corrected", tuple(corrected.tolist()))
 
     @staticmethod
-    def _parameters(tally: Tally) -> dict[str, Any]:
+    def _parameters(tally: CohortTally) -> dict[str, Any]:
         rates = tally.isotonic_rates()
         steps = np.flatnonzero(np.diff(rates))
         ends = np.unique(np.concatenate(([0, rates.size - 1], steps, steps + 1)))

@@ -1,8 +1,10 @@
 """The verdict on one look at a set of patients. Read nightly it raises false alarms: see `monitor`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import partial
+from typing import Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +12,12 @@ from scipy.special import expit, logit
 
 from calcore.calibration_line import SAME_RISK, SEPARATION, CalibrationLine
 from calcore.chance import level_p, slope_p
+from calcore.cohort import About, Outcomes
+from calcore.cohort_tally import CohortTally
 from calcore.errors import UsageError
 from calcore.estimate import Estimate, normal_estimate, normal_quantile
 from calcore.inputs import Floats, check_fraction
-from calcore.tally import Tally
+from calcore.sizes import Sizes
 
 Verdict = Literal["breach", "warning", "ok", "too_few_events"]
 Moved = Literal["level", "spread", "both"]
@@ -61,18 +65,12 @@ def _furthest(estimate: Estimate, ideal: float) -> float | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
-    """A verdict, with the evidence behind it.
-
-    `n` counts rows, and `observed` and `expected` those with the event. `events` counts patients with it.
-    """
+class Look(Sizes):
+    """A verdict, with the evidence behind it."""
 
     verdict: Verdict
-    n: int
-    patients: int
-    events: int
-    observed: int
-    expected: float
+    expected: float  # rows with the event, by the risks and any sampling weights
+    known: int  # the patients whose outcomes count
     intercept: Estimate
     slope: Estimate
     joint_intercept: Estimate
@@ -97,7 +95,7 @@ class Look:
     @property
     def understates(self) -> bool:
         """Whether the risks are too low on the whole."""
-        return (self.intercept.value or self.observed - self.expected) > 0
+        return (self.intercept.value or (self.weighted_events or self.observed) - self.expected) > 0
 
     @property
     def fault(self) -> Moved:
@@ -140,18 +138,30 @@ class Look:
 
 
 def judge(
-    tally: Tally, line: CalibrationLine, tolerance: Tolerance, alpha: float = ALPHA, among: int = 1
+    tally: CohortTally,
+    line: CalibrationLine,
+    tolerance: Tolerance,
+    alpha: float = ALPHA,
+    among: int = 1,
+    tests: tuple[Callable[[float], float], ...] = (),
 ) -> Look:
-    """The verdict on a line that is already fitted. So many looks share `alpha` `among` them."""
-    rarer, enough = min(tally.by_outcome), tally.patients >= FEWEST_PATIENTS
+    """The verdict on a line that is already fitted. So many looks share `alpha` `among` them.
+
+    Where the line is not this tally's alone, `tests` give the p-values of level and slope at a margin.
+    """
+    cohort, (test_level, test_slope) = (
+        tally.cohort,
+        tests or (partial(it, tally) for it in (level_p, slope_p)),
+    )
+    rarer, enough = cohort.scarcer, min(sum(cohort.effective), cohort.known) >= FEWEST_PATIENTS
     # With no events, or under separation, the estimate is infinite and so outside any tolerance.
     level_off = line.intercept.value is None or abs(line.intercept.value) > tolerance.intercept
     if line.slope.value is None:
         slope_off = line.slope.reason == SEPARATION and rarer >= FEWEST_TO_TRUST_SEPARATION
     else:
         slope_off = abs(line.slope.value - 1) > tolerance.slope
-    of_level = 2 * level_p(tally, tolerance.intercept / 2) if level_off and enough else 1.0
-    of_slope = 2 * slope_p(tally, tolerance.slope / 2) if slope_off and enough else 1.0
+    of_level = 2 * test_level(tolerance.intercept / 2) if level_off and enough else 1.0
+    of_slope = 2 * test_slope(tolerance.slope / 2) if slope_off and enough else 1.0
     p, shared = min(of_level, of_slope, 1.0), alpha / among
     near = (
         rarer >= FEWEST_EVENTS
@@ -167,11 +177,9 @@ def judge(
         verdict = "ok" if near else "too_few_events"
     return Look(
         verdict=verdict,
-        n=tally.n,
-        patients=tally.patients,
-        events=tally.by_outcome[1],
-        observed=int(tally.observed),
-        expected=float(tally.expected),
+        **cohort.sizes.sizes,
+        expected=tally.predicted * cohort.unit,
+        known=cohort.known,
         intercept=line.intercept,
         slope=line.slope,
         joint_intercept=line.joint_intercept,
@@ -186,20 +194,20 @@ def judge(
 
 
 def one_look(
-    outcome: ArrayLike,
+    outcome: Outcomes,
     risk: ArrayLike,
     *,
-    patient: ArrayLike | None = None,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     alpha: float = ALPHA,
     among: int = 1,
+    **about: Unpack[About],
 ) -> Look:
     """Judge intercept and slope once. A breach is outside tolerance, and past half of it beyond chance.
 
     Parameters
     ----------
-    patient : Each row's patient, where some have several rows.
     among : How many looks share `alpha`, such as one for each site. What fails only alone is a warning.
+    patient, weights, time, horizon, site : As for `evaluate`.
 
     Notes
     -----
@@ -215,5 +223,5 @@ def one_look(
     check_fraction(alpha, "alpha")
     if among < 1:
         raise UsageError("among is a number of looks, and must be 1 or more.")
-    tally = Tally.of(outcome, risk, patient)
+    tally = CohortTally.of(outcome, risk, **about)
     return judge(tally, CalibrationLine.of(tally), tolerance, alpha, among)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from calcore.sizes import Sizes
+
 THE_EVENT = "the event"
 WHOLE = "all"  # as a site, every site together; as a subgroup, every patient
 
@@ -41,15 +43,20 @@ class Words:
     def count(self, events: int) -> str:
         return f"{events:,} {self.case if events == 1 else self.cases}"
 
-    def against(self, observed: int, n: int, expected: float, patients: int, events: int) -> str:
+    def against(self, it: Sizes, expected: float) -> str:
         """Observed beside expected, as in "3 events in 90 patients, where 2.5 were predicted"."""
         predicted = f"where {amount(expected)} were predicted"
-        if patients == n:
-            return f"{self.count(observed)} in {plural(n, 'patient')}, {predicted}"
-        return (
-            f"{observed:,} of {n:,} rows were followed by {self.event}, {predicted}. "
-            f"The rows are of {plural(patients, 'patient')}, of whom {events:,} had it"
-        )
+        real, whose = f"{self.count(it.observed)} in {plural(it.n, 'patient')}", ""
+        if it.patients < it.n:
+            real = f"{it.observed:,} of {it.n:,} rows were followed by {self.event}"
+            whose = f". The rows are of {plural(it.patients, 'patient')}, of whom {it.events:,} had it"
+        if it.weighted_n is None or it.weighted_events is None:
+            return f"{real}, {predicted}{whose}"
+        lost = f", with {it.censored:,} censored before the horizon" * bool(it.censored)
+        if not it.weighted_n:
+            return f"{real}{lost}{whose}. Too few were followed to it to stand for the rest"
+        weighted = f"{amount(it.weighted_events)} in {amount(it.weighted_n)}"
+        return f"{real}{lost}{whose}. Weighted, that is {weighted}, {predicted}"
 
 
 NEUTRAL = Words()

@@ -66,6 +66,8 @@ class ExtractSection(Dialect):
     """The column with the day of the presentation."""
     treated: Name | None = None
     """The column that says who was in fact treated. Without it, those at or above the threshold were."""
+    weight: Name | None = None
+    """The column of sampling weights: how many presentations each row stands for."""
     sheet: Name | None = None
     """The sheet of a workbook. By default, the one that holds the plan's columns."""
     encoding: str | None = None
@@ -89,6 +91,12 @@ class Outcome(PlanSection):
     """The codes for an event. By default 1, yes, true and their like."""
     no_event: Codes = ()
     """The codes for no event. By default 0, no, false and their like."""
+    time: Name | None = None
+    """The column with the time to the event or to last contact. No event then means censored."""
+    horizon: float | None = Field(default=None, gt=0)
+    """The time that the risk is for, in the unit of `time`."""
+    competing: Codes = ()
+    """The codes of competing events, after which the event cannot happen."""
     follow_up_days: int = Field(default=0, ge=0, le=36_500)
     """How long after the presentation an event still counts."""
     reporting_lag_days: int = Field(default=0, ge=0, le=36_500)
@@ -100,7 +108,14 @@ class Outcome(PlanSection):
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        _check_distinct(tuple(map(plain, self.event)), tuple(map(plain, self.no_event)))
+        _check_distinct(*(tuple(map(plain, it)) for it in (self.event, self.no_event, self.competing)))
+        if self.time and not self.horizon:
+            raise WrongKey(
+                ("horizon",), f"fill in the time that the risk is for, in the unit of {self.time}."
+            )
+        for key in ("horizon", "competing") if not self.time else ():
+            if getattr(self, key):
+                raise WrongKey((key,), "needs outcome.time, the time to the event or to last contact.")
         return self
 
 
@@ -170,6 +185,8 @@ class SiteColumn(Coding):
     multiply: float = Field(default=1, gt=0)
     """The plan's unit is the site's value times `multiply`, plus `add`."""
     add: float = 0
+    competing: Codes = ()
+    """For the outcome, the site's codes of competing events."""
 
 
 class SiteSection(Dialect):

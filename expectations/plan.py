@@ -100,13 +100,15 @@ class Plan(PlanSection):
         it = self.extract
         roles = {"_site": it.site, "_id": it.id, "_patient": it.patient, "_night": it.date}
         roles |= {"_outcome": self.outcome.column, "_treated": it.treated}
+        roles |= {"_time": self.outcome.time, "_weight": it.weight}
         roles |= {key: it.risk_column for key, it in self.risk_models.items()}
         return {key: name for key, name in roles.items() if name} | {name: name for name in self.columns}
 
     @property
     def values(self) -> tuple[str, ...]:
         """The cleaned rows' columns that describe a presentation, and do not name or date it."""
-        return "_outcome", *["_treated"] * bool(self.extract.treated), *self.risk_models, *self.columns
+        beside = (name for name in ("_treated", "_time", "_weight") if name in self.labels)
+        return "_outcome", *beside, *self.risk_models, *self.columns
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -127,12 +129,17 @@ class Plan(PlanSection):
     def _spell_out_all(cls, given: Any) -> Any:
         """`predictors: all` is every column but the outcome, so that naming the outcome is a single edit."""
         match given:
-            case {"model": {"predictors": "all"} as model, "outcome": {"column": str(outcome)}}:
+            case {"model": {"predictors": "all"} as model, "outcome": {"column": str()} as outcome}:
+                extract = given.get("extract")
+                roles = (
+                    outcome["column"],
+                    outcome.get("time"),
+                    isinstance(extract, dict) and extract.get("weight"),
+                )
+                taken = {header_key(it) for it in roles if isinstance(it, str)}
                 listed = given.get("columns")
                 columns = listed if isinstance(listed, dict) else {}
-                columns = {
-                    name: it for name, it in columns.items() if header_key(name) != header_key(outcome)
-                }
+                columns = {name: it for name, it in columns.items() if header_key(name) not in taken}
                 if not columns:
                     raise WrongKey(("columns",), "must list the columns that the model is to be fitted on.")
                 return given | {"columns": columns, "model": {**model, "predictors": list(columns)}}
@@ -157,6 +164,8 @@ class Plan(PlanSection):
             for name in names:
                 if header_key(name) == header_key(self.outcome.column):
                     raise WrongKey(key, f"{name} is the outcome. Take it out of this list.")
+                if header_key(name) == header_key(self.outcome.time or ""):
+                    raise WrongKey(key, f"{name} is the outcome's time. Take it out of this list.")
                 if name not in self.columns:
                     raise WrongKey(key, f"{name} is not under columns. {nearest(name, self.columns)}")
         for name in self.subgroups:
@@ -188,6 +197,7 @@ class Plan(PlanSection):
             raise WrongKey(key, f"is not a column of the plan. {nearest(name, self.inputs)}")
         kinds = {str(model.risk_column): "number" for model in self.risk_models.values()}
         kinds |= dict.fromkeys((self.outcome.column, str(self.extract.treated)), "flag")
+        kinds |= dict.fromkeys((str(self.outcome.time), str(self.extract.weight)), "number")
         kinds |= {name: it.type for name, it in self.columns.items()}
         stated = {
             "number": own.multiply != 1 or own.add or own.unit,
@@ -197,6 +207,8 @@ class Plan(PlanSection):
         for kind, given in stated.items():
             if given and kinds.get(name) != kind:
                 raise WrongKey(key, f"has settings for a {kind}, which this column is not.")
+        if own.competing and (name != self.outcome.column or not self.outcome.time):
+            raise WrongKey((*key, "competing"), "is for the outcome's column, in a plan with outcome.time.")
         for level in own.levels:
             if level not in (levels := self.columns[name].levels):
                 raise WrongKey((*key, "levels", level), f"is not a level of {name}. {nearest(level, levels)}")

@@ -15,7 +15,7 @@ from great_expectations.expectations.expectation import ColumnMapExpectation, Ex
 from great_expectations.expectations.metrics import ColumnMapMetricProvider, column_condition_partial
 from great_expectations.expectations.row_conditions import Column as Where
 
-from calcore.inputs import ROUNDING
+from calcore.inputs import LARGEST_AMOUNT, ROUNDING
 from expectations.plan import Column, Plan
 
 EITHER_MISSING = "either_value_is_missing"
@@ -81,7 +81,11 @@ def fenced(plan: Plan) -> list[str]:
 def _of_column(plan: Plan, name: str, required: bool) -> Iterator[tuple[str, Expectation]]:
     column = plan.columns.get(name)
     if name in ("_outcome", "_treated") or (column and column.type != "number"):
-        codes = range(len(column.levels) if column and column.levels else 2)
+        codes = range(
+            len(column.levels)
+            if column and column.levels
+            else 2 + (name == "_outcome" and bool(plan.outcome.time))
+        )
         yield "codes", gxe.ExpectColumnValuesToBeInSet(column=name, value_set=list(codes))
     else:
         yield "type", ExpectColumnValuesToBeReadable(column=name)
@@ -89,13 +93,20 @@ def _of_column(plan: Plan, name: str, required: bool) -> Iterator[tuple[str, Exp
         yield "date", gxe.ExpectColumnValuesToBeBetween(column=name, max_value={"$PARAMETER": "as_of"})
     elif bounds := RISK if name in plan.risk_models else column and _bounds(column):
         yield "range", gxe.ExpectColumnValuesToBeBetween(column=name, **bounds)
+    elif name in ("_time", "_weight"):
+        yield (
+            "range",
+            gxe.ExpectColumnValuesToBeBetween(
+                column=name, min_value=0, max_value=LARGEST_AMOUNT, strict_min=name == "_weight"
+            ),
+        )
     elif name == "_id":
         yield "unique", gxe.ExpectColumnValuesToBeUnique(column=name)
     if name in fenced(plan):
         low, high = ({"$PARAMETER": f"{side}_{fenced(plan).index(name)}"} for side in ("low", "high"))
         yield "fences", gxe.ExpectColumnValuesToBeBetween(column=name, min_value=low, max_value=high)
     if required:
-        when = Where("_due") == True if name == "_outcome" else None  # noqa: E712
+        when = Where("_due") == True if name in ("_outcome", "_time") else None  # noqa: E712
         yield "nulls", gxe.ExpectColumnValuesToNotBeNull(column=name, row_condition=when)
 
 

@@ -17,6 +17,10 @@ class Model(PlanSection):
     """The columns to fit a logistic regression on, or `all` for every column but the outcome."""
     coefficients: dict[Name, float] = Field(default_factory=dict)
     """A published model: each term, the intercept among them, with its coefficient."""
+    baseline_survival: float | None = Field(default=None, gt=0, lt=1)
+    """For a published Cox model: its survival to the horizon where the linear predictor is at `centre`."""
+    centre: float = 0
+    """What that model takes off its linear predictor, often its mean."""
     risk_column: Name | None = None
     """The column that holds another system's risk, before any correction by calwatch."""
     risk_scale: Literal["proportion", "percent"] = "proportion"
@@ -33,6 +37,14 @@ class Model(PlanSection):
             raise WrongKey(("predictors",), "lists a column twice.")
         if self.penalty != "none" and not self.predictors:
             raise WrongKey(("penalty",), "is for a model that is fitted here, from predictors.")
+        if self.baseline_survival and not self.coefficients:
+            raise WrongKey(("baseline_survival",), "is for a Cox model, given by its coefficients.")
+        if self.centre and not self.baseline_survival:
+            raise WrongKey(("centre",), "is for a Cox model, which needs baseline_survival too.")
+        if self.baseline_survival and "intercept" in self.coefficients:
+            raise WrongKey(
+                ("coefficients",), "a Cox model has no intercept. Give what it subtracts as centre."
+            )
         if self.risk_scale != "proportion" and not self.risk_column:
             raise WrongKey(("risk_scale",), "is for a model with a risk_column.")
         for pair in self.interactions:
@@ -125,6 +137,8 @@ class Gate(PlanSection):
     """The share of rows that cleaning sets aside."""
     missing_rise: Limits = Limits(warn=0.1, refuse=1)
     """The share of a column's usually recorded values that have gone missing. At 1, all have."""
+    missing_outcomes: Limits = Limits(warn=0.05, refuse=0.1)
+    """The share of rows that are due and lack an outcome, as censored ones do."""
     shift: Limits = Limits(warn=0.8, refuse=0.95)
     """The chance that a new value is above a usual one, or below it. Without a shift it is 0.5."""
     scale: Limits = Limits(warn=3, refuse=6)

@@ -97,6 +97,10 @@ class ExpectValuesToStayRecorded(SitesExpectation):
     check, statistic = "missing_rise", completeness.check_missing
 
 
+class ExpectFewMissingOutcomes(SitesExpectation):
+    check, statistic, can_be_let_in = "missing_outcomes", completeness.check_censored, False
+
+
 class ExpectEventsToKeepArriving(SitesExpectation):
     check, statistic = "lost_events", completeness.check_events
 
@@ -156,6 +160,7 @@ def sites_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
         expect(ExpectEnoughRows, [""], least=gate.min_rows)
         expect(ExpectFewBadValues, judged, gate.bad_values, rivals, outcome=outcome)
         expect(ExpectValuesToStayRecorded, recorded, gate.missing_rise, rivals, **needs)
+        expect(ExpectFewMissingOutcomes, [outcome], gate.missing_outcomes)
         expect(ExpectEventsToKeepArriving, [outcome], gate.lost_events)
         expect(ExpectIdsNotToBeReused, ids, reused, numbers=measured, dated=bool(plan.extract.date))
         expect(ExpectFewExcludedRows, [""], gate.excluded_rows)

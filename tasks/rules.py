@@ -1,12 +1,15 @@
 """A plan's settings, and a site's rows, as calcore takes them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from calcore.inputs import Floats, Indices
+from calcore.cohort import Cohort
+from calcore.inputs import Floats, patient_numbers
 from calcore.monitoring import Rows, Rules
 from calcore.monitoring.evidence import YEAR
-from calcore.repeats import patient_numbers
+from calcore.monitoring.watch import episode_for
 from calcore.verdict import Tolerance
 from expectations.plan import Plan
 
@@ -16,22 +19,40 @@ def tolerance_of(plan: Plan) -> Tolerance:
 
 
 def monitoring_rules(plan: Plan) -> Rules:
+    days = plan.outcome.follow_up_days
     return Rules(
         tolerance_of(plan),
         plan.monitoring.false_alarm,
-        can_refit=not plan.model.risk_column,
+        can_refit=not (plan.model.risk_column or plan.model.baseline_survival),
         threshold=plan.threshold,
         affects_outcome=plan.decision.affects_outcome,
-        episode=max(YEAR, plan.outcome.follow_up_days),
+        episode=episode_for(max(YEAR, days) if days else None, plan.outcome.horizon),
     )
 
 
-def patients_of(rows: pd.DataFrame, plan: Plan) -> Indices | None:
-    """A number for each of one site's patients, where the plan says who they are."""
-    if not plan.extract.patient:
-        return None
-    numbers = patient_numbers(rows["_patient"], len(rows))
-    return np.arange(len(rows)) if numbers is None else numbers
+def cohort_of(rows: pd.DataFrame, plan: Plan) -> Cohort:
+    """Counted rows, of one site or with their `_site`. Those stored before the plan had weights weigh 1."""
+    site = pd.factorize(rows["_site"], sort=True)[0] if "_site" in rows else None
+    cohort = Cohort(rows["_outcome"].to_numpy(np.float64))
+    if plan.extract.patient:
+        numbers = patient_numbers(rows["_patient"], len(rows))
+        numbers = np.arange(len(rows)) if numbers is None else numbers
+        cohort = replace(cohort, patient=numbers if site is None else numbers + (site << 40))
+    if plan.extract.weight:
+        cohort = replace(
+            cohort, weight=rows.reindex(columns=["_weight"])["_weight"].fillna(1).to_numpy(np.float64)
+        )
+    if plan.outcome.time:
+        time, censored = rows["_time"].to_numpy(np.float64), rows["_censored"].to_numpy(bool)
+        cohort = replace(cohort, time=time, censored=censored, site=site, horizon=plan.outcome.horizon)
+    return cohort
+
+
+def cohort_columns(rows: pd.DataFrame) -> list[str]:
+    """Those of these rows that `cohort_of` may read."""
+    return [
+        name for name in ("_site", "_outcome", "_patient", "_weight", "_time", "_censored") if name in rows
+    ]
 
 
 def monitored(rows: pd.DataFrame, design: Floats, plan: Plan, by_threshold: Floats | None = None) -> Rows:
@@ -40,6 +61,4 @@ def monitored(rows: pd.DataFrame, design: Floats, plan: Plan, by_threshold: Floa
     if plan.extract.treated:
         stated = rows["_treated"].to_numpy(np.float64)
         treated = stated if by_threshold is None else np.where(np.isnan(stated), by_threshold, stated)
-    return Rows(
-        rows["_outcome"], rows["_night"], design, np.arange(len(rows)), patients_of(rows, plan), treated
-    )
+    return Rows(cohort_of(rows, plan), rows["_night"], design, np.arange(len(rows)), treated=treated)

@@ -13,6 +13,13 @@ Line = dict[str, Any]
 SHOWN = 0.97
 
 
+def weighted(line: Line, count: str) -> Any:
+    """What one of a row's counts stands for: itself, where there are no weights."""
+    if count == "non_events":
+        return weighted(line, "n") - weighted(line, "events")
+    return line[count] if line.get(f"weighted_{count}") is None else line[f"weighted_{count}"]
+
+
 def points(lines: Sequence[Line], x: str, y: str, scale: float = 1) -> list[Point]:
     return [(line[x], scale * line[y]) for line in lines if line[x] is not None and line[y] is not None]
 
@@ -47,7 +54,7 @@ class Charts:
         chart = _against_perfect("Reliability", _share_axis(top, "Mean predicted risk"), top, self.words)
         chart.line(points(bins, "mean_risk", "observed"), "curve")
         if binning == "count":
-            size = self._total("n") / max(len(bins), 1)
+            size = sum(it["n"] for it in bins) / max(len(bins), 1)
             return _with_bins(chart, bins, f"Bins of about {size:,.0f} {self.words.unit}s")
         chart.labels += [((it["mean_risk"], it["high"]), f"{it['n']:,.0f}", "count") for it in bins]
         return _with_bins(chart, bins, f"Bins of equal width, with their {self.words.unit}s")
@@ -57,7 +64,10 @@ class Charts:
         x, bands = self._risk_axis(), self.shown("distribution")
         totals = {"events": self._total("events"), "non_events": -self._total("non_events")}
         heights = {
-            name: [line[name] / total / max(line["risk_to"] - line["risk_from"], 1e-9) for line in bands]
+            name: [
+                weighted(line, name) / total / max(line["risk_to"] - line["risk_from"], 1e-9)
+                for line in bands
+            ]
             for name, total in totals.items()
             if total
         }
@@ -80,12 +90,15 @@ class Charts:
         events, others = self._total("events"), self._total("non_events")
         for it in self.shown("decision_curve"):
             if it["threshold"] == self.threshold and events and others:
-                point = (it["admitted"] - it["caught"]) / others, it["caught"] / events
+                point = (
+                    (weighted(it, "admitted") - weighted(it, "caught")) / others,
+                    weighted(it, "caught") / events,
+                )
                 chart.dots([point], key="At the threshold")
         return chart
 
     def decision(self) -> Chart:
-        rate, lines = self._total("events") / max(self._total("n"), 1), self.shown("decision_curve")
+        rate, lines = self._total("events") / (self._total("n") or 1), self.shown("decision_curve")
         reach = 4 * self.threshold if self.threshold else self._risk_axis().high
         # Treating everyone falls without bound, and would flatten the part that matters.
         y = round_axis(0, 1050 * max(rate, 1e-4), "Net benefit, in events per 1,000")
@@ -99,16 +112,21 @@ class Charts:
         return self._marked(chart)
 
     def _bins(self, binning: str) -> list[Line]:
-        return [line for line in self.shown("bins") if line["binning"] == binning]
+        return [
+            line for line in self.shown("bins") if line["binning"] == binning and line["observed"] is not None
+        ]
 
     def _total(self, count: str) -> float:
-        return float(sum(line[count] for line in self.shown("distribution")))
+        return float(sum(weighted(line, count) for line in self.shown("distribution")))
 
     def _risk_axis(self) -> Axis:
         reach, left = 0.0, SHOWN * self._total("n")
         for line in self.shown("distribution"):
             # The last band runs to 1, wherever its patients are.
-            reach, left = line["risk_to"] if line["risk_to"] < 1 else line["risk_from"], left - line["n"]
+            reach, left = (
+                line["risk_to"] if line["risk_to"] < 1 else line["risk_from"],
+                left - weighted(line, "n"),
+            )
             if left <= 0:
                 break
         means = [1.05 * line["mean_risk"] for line in self._bins("count")]
@@ -134,7 +152,7 @@ def _with_bins(chart: Chart, bins: list[Line], key: str) -> Chart:
 
 def comparison_chart(bins: Mapping[str, Sequence[Line]], words: Words) -> Chart:
     """Two versions' groups of patients, the one in use first."""
-    shares = (it[key] for lines in bins.values() for it in lines for key in ("mean_risk", "observed"))
+    shares = (it[key] or 0 for lines in bins.values() for it in lines for key in ("mean_risk", "observed"))
     top = 1.05 * max(shares, default=1)
     chart = _against_perfect("Both versions", _share_axis(top, "Predicted risk"), top, words)
     for (name, lines), style in zip(bins.items(), ("", "rival"), strict=True):

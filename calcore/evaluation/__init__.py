@@ -13,6 +13,7 @@ from calcore.evaluation.curves import (
     risk_distribution as risk_distribution,
     risk_strata as risk_strata,
     roc_curve as roc_curve,
+    threshold_table as threshold_table,
 )
 from calcore.evaluation.findings import Finding as Finding
 from calcore.evaluation.metrics import (

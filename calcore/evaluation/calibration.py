@@ -15,8 +15,8 @@ from calcore.tally import Tally
 GAP_QUANTILES = {"e50": 0.5, "e90": 0.9, "emax": 1.0}
 
 
-def _observed_expected(n: int, events: float, expected: float, level: float, effect: float) -> Estimate:
-    if expected == 0:
+def _observed_expected(n: float, events: float, expected: float, level: float, effect: float) -> Estimate:
+    if expected < 1e-100:
         return Estimate(value=None, level=level, reason="every risk is 0")
     if events in (0, n):
         # The log-scale variance is infinite or 0 here, so the event rate's own interval is scaled.
@@ -38,19 +38,29 @@ def mean_estimate(values: Floats, weights: Floats, level: float, effect: float =
 
 
 def in_the_large(sample: Sample) -> Estimates:
-    tally, level = sample.tally, sample.level
-    events, expected = float(tally.observed), float(tally.expected)
-    of_rate = of_risk = of_ratio = sample.rows_each
-    if tally.repeats:
-        gap = tally.risk - expected / tally.n
-        of_risk = max(tally.covariance(gap, gap).item() / (float(tally.trials @ gap**2) or math.inf), 1)
-        if expected and not tally.one_sided:
-            of_rate = tally.design_effect(np.full(gap.size, events / tally.n))
-            of_ratio = tally.design_effect(tally.risk * events / expected)
+    """Every patient's risk is known, so the mean risk takes no censoring weights."""
+    tally, level, n = sample.tally, sample.level, sample.tally.n
+    events, expected = float(tally.observed), tally.predicted
+    of_rate = of_ratio = tally.unseen_effect(int(events == 0))
+    if (sampling := tally.sampling) is None:
+        mean = mean_estimate(tally.risk, tally.trials, level)
+    else:
+        rows, weight = tally.rows, sampling.censoring.weight if sampling.censoring else sampling.weight
+        weight, gap = rows.trials if weight is None else weight, rows.risk - expected / n
+        of_risk, of_event = weight * gap, sampling.influence(rows.events - events / n)
+        both = sampling.covariance_of(of_event, of_risk)
+        mean = mean_estimate(rows.risk, weight, level, max(both[1, 1] / (of_risk @ gap or math.inf), 1))
+        if expected >= 1e-100 and not tally.one_sided:
+            plain, lean = events * (1 - events / n), np.array([1, -events / expected])
+            of_rate = max(both[0, 0] / plain, 1)
+            if sample.cohort.weighted:
+                of_ratio = lean @ both @ lean / plain
+            else:  # the usual variance, which takes the expected events as fixed
+                of_ratio = tally.design_effect(tally.risk * events / expected)
     return {
-        "observed_rate": proportion(events, tally.n, level, "", of_rate),
-        "mean_risk": within(mean_estimate(tally.risk, tally.trials, level, of_risk), 0.0, 1.0),
-        "oe_ratio": _observed_expected(tally.n, events, expected, level, of_ratio),
+        "observed_rate": proportion(events, n, level, "", of_rate),
+        "mean_risk": within(mean, 0.0, 1.0),
+        "oe_ratio": _observed_expected(n, events, expected, level, of_ratio),
     }
 
 
@@ -66,7 +76,11 @@ def straddling(values: Floats, weights: Floats, shares: Floats) -> tuple[Indices
     ranked = Tally(np.arange(values.shape[-1], dtype=np.float64), weights, weights)
     rank = (ranked.n - 1) * shares
     under, over = (np.take_along_axis(order, ranked.position(at), -1) for at in (rank // 1, np.ceil(rank)))
-    return under, over, rank % 1
+    # A row can weigh less than one rank, and the largest value must not be passed over for that.
+    last = np.take_along_axis(
+        order, ranked.risk.size - 1 - (weights[..., ::-1] > 0).argmax(-1, keepdims=True), -1
+    )
+    return np.where(shares == 1, last, under), np.where(shares == 1, last, over), rank % 1
 
 
 def along_the_curve(sample: Sample) -> Estimates:
@@ -117,7 +131,7 @@ def in_bins(sample: Sample) -> Estimates:
         return found
 
     found, level = sample.bootstrap(errors, sample.cells), sample.level
-    effect = sample.tally.design_effect(sample.tally.risk)
+    effect = sample.tally.level_effect
     for binning, starts in bin_starts(sample.cells, sample.options.bins).items():
         freedom = np.count_nonzero(sample.cells.sums(starts)[0]) - (2 if sample.options.training else 0)
         found[f"hl_{binning}_p"] = (

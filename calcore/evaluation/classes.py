@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calcore.cohort_tally import CohortTally
 from calcore.errors import InvalidPredictions, UsageError
 from calcore.evaluation.calibration import in_bins
 from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Sample, Seed
 from calcore.inputs import Floats, as_numbers, check_risk
-from calcore.tally import Tally
 
 # Probabilities saved to two decimals can each be out by this much.
 ROUNDED = 0.005
@@ -73,5 +73,5 @@ def top_class_errors(
     0.35
     """
     options = Options(bins=bins, level=level, resamples=resamples)
-    found = in_bins(Sample(Tally.of(*top_class(labels, probabilities)), options, rng))
+    found = in_bins(Sample(CohortTally.of(*top_class(labels, probabilities)), options, rng))
     return {name: found[plain] for name, plain in TOP_CLASS.items()}

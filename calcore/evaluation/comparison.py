@@ -1,30 +1,26 @@
 """Two models on the same patients."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from calcore.errors import InvalidPredictions
+from calcore.cohort import Cohort, Outcomes, check_predictions
+from calcore.errors import Unfollowed
 from calcore.estimate import Estimate, brief
+from calcore.evaluation import imputations
 from calcore.evaluation.calibration import mean_estimate
 from calcore.evaluation.intervals import NO_INTERVAL, percentile_estimate, ratio, within
 from calcore.evaluation.printing import Printed, PrintedPage, estimates_frame, metric_rows
-from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Seed, generator
+from calcore.evaluation.sample import EVENTS_FOR_A_CURVE, RESAMPLES, Estimates, Options, Seed, generator
 from calcore.evaluation.scores import delong, placements
 from calcore.evaluation.subgroups import Subgroups, subgroup_columns, subgroup_rows
-from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
-from calcore.inputs import Floats, Indices, check_predictions, log_losses
-from calcore.repeats import (
-    Repeats,
-    covariance_over,
-    design_effect,
-    patient_numbers,
-    resampled,
-    sizes,
-)
+from calcore.inputs import Floats, Indices, log_losses
+from calcore.sampling import design_effect, resampled
+from calcore.sizes import Sizes
 from calcore.tally import Tally, lowest_treated
 from calcore.words import NEUTRAL, Words
 
@@ -32,12 +28,10 @@ PRICE = "admissions_per_extra_event"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Comparison(Printed):
+class Comparison(Printed, Sizes):
     """Model B less model A. B is better where AUC and net benefit rise and the two scores fall."""
 
-    n: int  # rows
-    patients: int
-    events: int  # patients with one
+    imprecise: bool
     threshold: float | None
     level: float
     words: Words
@@ -48,10 +42,6 @@ class Comparison(Printed):
     def cost_ratio(self) -> float | None:
         """How many needless treatments one event caught is worth, as the threshold implies."""
         return None if self.threshold is None else (1 - self.threshold) / self.threshold
-
-    @property
-    def imprecise(self) -> bool:
-        return min(self.events, self.patients - self.events) < EVENTS_FOR_A_CURVE
 
     def __getitem__(self, metric: str) -> Estimate:
         return self.metrics[metric]
@@ -68,7 +58,8 @@ class Comparison(Printed):
         if self.cost_ratio is not None:
             treated, caught = (self[name].value or 0 for name in ("extra_admissions", "extra_caught"))
             trade = (
-                f"B changes the {self.words.unit}s {self.words.treated} by {treated:+,.0f}, "
+                f"{'B' if self.weighted_n is None else 'Weighted, B'} changes the {self.words.unit}s "
+                f"{self.words.treated} by {treated:+,.0f}, "
                 f"and the {self.words.cases} caught by {caught:+,.0f}"
             )
             if (price := self[PRICE].value) is not None:
@@ -83,39 +74,35 @@ class Comparison(Printed):
         return PrintedPage(lines, [metric_rows({name: metrics}) for name, metrics in columns.items()])
 
 
-def _placed(outcome: Floats, risk: Floats) -> Floats:
+def _placed(cohort: Cohort, risk: Floats) -> Floats:
     """Each patient's DeLong placement."""
-    tally = Tally.of(outcome, risk)
-    of_event, of_other = placements(tally)
-    at = np.empty(risk.size, dtype=np.intp)
-    at[risk.argsort()] = np.arange(tally.risk.size).repeat(tally.trials.astype(np.intp))
-    return np.where(outcome == 1, of_event[at], of_other[at])
-
-
-def _auc_difference(
-    outcome: Floats, risk_a: Floats, risk_b: Floats, patient: Indices | None, level: float
-) -> Estimate:
-    if outcome.min() == outcome.max():
-        return Estimate(value=None, level=level, reason="no non-events" if outcome[0] else "no events")
-    change = _placed(outcome, risk_b) - _placed(outcome, risk_a)
-    over_patients = (
-        None if patient is None else lambda a, b: covariance_over(patient, outcome * a + (1 - outcome) * b)
+    risks, at = np.unique(risk, return_inverse=True)
+    events, trials = (
+        np.bincount(at, it).astype(np.float64) for it in (cohort.weights * cohort.outcome, cohort.weights)
     )
-    return within(delong(change, outcome, change, 1 - outcome, level, over_patients), -1.0, 1.0)
+    of_event, of_other = placements(Tally(risks, events, trials))
+    return np.where(cohort.outcome == 1, of_event[at], of_other[at])
 
 
-def _trade(
-    outcome: Floats, change: Floats, patient: Indices | None, threshold: float, options: Options, rng: Seed
-) -> Estimates:
+def _auc_difference(cohort: Cohort, risk_a: Floats, risk_b: Floats, level: float) -> Estimate:
+    if not cohort.scarcer:
+        return Estimate(
+            value=None, level=level, reason="no non-events" if cohort.effective[1] else "no events"
+        )
+    change, sampling = _placed(cohort, risk_b) - _placed(cohort, risk_a), cohort.sampling
+    outcome, events = cohort.outcome, cohort.weights * cohort.outcome
+    over_patients = (lambda a, b: sampling.covariance(outcome * a + (1 - outcome) * b)) if sampling else None
+    return within(delong(change, events, change, cohort.weights - events, level, over_patients), -1.0, 1.0)
+
+
+def _trade(cohort: Cohort, change: Floats, threshold: float, options: Options, rng: Seed) -> Estimates:
     """The effect of the patients whose treatment changes: by -1, 0 or 1."""
-    kind = (3 * outcome + change + 1).astype(np.intp)
-    totals = (
-        np.bincount(kind, minlength=6) if patient is None else Repeats(patient, kind).totals(np.arange(6), 6)
-    )
-    drawn = resampled(totals.astype(float), options.resamples, generator(rng))
+    kind, sampling = (3 * cohort.outcome + change + 1).astype(np.intp), cohort.sampling
+    totals = sampling.grouped(kind).totals(kind, 6) if sampling else np.bincount(kind, minlength=6)
+    drawn = resampled(totals.astype(float), options.resamples, generator(rng)) * cohort.unit
     needless, caught = drawn[:, 2] - drawn[:, 0], drawn[:, 5] - drawn[:, 3]
     values = {
-        "net_benefit_difference": (caught - needless * threshold / (1 - threshold)) / outcome.size,
+        "net_benefit_difference": (caught - needless * threshold / (1 - threshold)) / drawn[0].sum(),
         "extra_admissions": needless + caught,
         "extra_caught": caught,
         PRICE: ratio(needless + caught, caught),
@@ -135,42 +122,45 @@ def _trade(
     return found
 
 
-def _compare(columns: Floats, patient: Indices | None, options: Options, rng: Seed) -> Comparison:
-    """`columns` are the outcome, the two risks, and the change in log loss."""
-    (outcome, risk_a, risk_b, losses), patient = columns, patient_numbers(patient, columns.shape[1])
+def _compare(cohort: Cohort, columns: Floats, options: Options, rng: Seed) -> Comparison:
+    """`columns` are the two risks, and the change in log loss."""
+    (risk_a, risk_b, losses), outcome, weights = columns, cohort.outcome, cohort.weights
+    if not cohort.known:
+        raise Unfollowed(cohort.unfollowed or "There are no patients to compare the models on.")
 
     def mean(changes: Floats) -> Estimate:
-        effect = design_effect(patient, changes - changes.mean())
-        return mean_estimate(changes, np.ones(changes.size), options.level, effect)
+        effect = design_effect(cohort.sampling, changes - weights @ changes / weights.sum())
+        return mean_estimate(changes, weights, options.level, effect)
 
     metrics = {
-        "auc_difference": _auc_difference(outcome, risk_a, risk_b, patient, options.level),
+        "auc_difference": _auc_difference(cohort, risk_a, risk_b, options.level),
         "brier_difference": within(mean((outcome - risk_b) ** 2 - (outcome - risk_a) ** 2), -1.0, 1.0),
         "log_loss_difference": mean(losses),
     }
     if options.threshold is not None:
         cut = lowest_treated(options.threshold)
-        metrics |= _trade(
-            outcome, (risk_b >= cut) * 1.0 - (risk_a >= cut), patient, options.threshold, options, rng
-        )
-    n, patients, events = sizes(outcome, patient)
+        metrics |= _trade(cohort, (risk_b >= cut) * 1.0 - (risk_a >= cut), options.threshold, options, rng)
     return Comparison(
-        n=n,
-        patients=patients,
-        events=events,
+        **cohort.sizes.sizes,
+        imprecise=cohort.scarcer < EVENTS_FOR_A_CURVE,
         threshold=options.threshold,
         level=options.level,
-        words=options.words if patient is None else replace(options.words, unit="row"),
+        words=options.about(cohort).words,
         metrics=metrics,
     )
 
 
 def compare(
-    outcome: ArrayLike,
+    outcome: Outcomes,
     risk_a: ArrayLike,
     risk_b: ArrayLike,
     *,
     patient: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    time: ArrayLike | None = None,
+    horizon: float | None = None,
+    site: ArrayLike | None = None,
+    imputation: ArrayLike | None = None,
     threshold: float | None = None,
     level: float = 0.95,
     resamples: int = RESAMPLES,
@@ -183,7 +173,7 @@ def compare(
     Notes
     -----
     The intervals are DeLong's for AUC, normal for the two scores, and a paired bootstrap for the rest.
-    With `patient`, each allows for rows that share one.
+    `patient`, `weights`, `time`, `horizon`, `site` and `imputation` are as for `evaluate`.
 
     Examples
     --------
@@ -193,17 +183,40 @@ def compare(
     """
     options, rng = Options(threshold=threshold, level=level, resamples=resamples, words=words), generator(rng)
     labels = subgroup_columns(subgroups)
-    (outcome, risk_a), (_, risk_b) = (
-        check_predictions(outcome, risk, risk_a, risk_b, patient, *labels.values())
-        for risk in (risk_a, risk_b)
+    cohort, first = check_predictions(
+        outcome,
+        risk_a,
+        risk_b,
+        imputation,
+        *labels.values(),
+        patient=patient,
+        weights=weights,
+        time=time,
+        horizon=horizon,
+        site=site,
     )
-    if not outcome.size:
-        raise InvalidPredictions("There are no patients to compare the models on.")
-    columns = np.stack((outcome, risk_a, risk_b, log_losses(outcome, risk_b) - log_losses(outcome, risk_a)))
-    numbers = patient_numbers(patient, outcome.size)
-    whole = _compare(columns, numbers, options, rng)
-    groups = {
-        name: _compare(columns[:, at], None if numbers is None else numbers[at], options, rng)
-        for name, at in subgroup_rows(labels, outcome.size).items()
-    }
+    second, numbers = (
+        check_predictions(cohort, risk_b)[1],
+        imputations.imputation_numbers(imputation, len(cohort)),
+    )
+    columns = np.stack(
+        (first, second, log_losses(cohort.outcome, second) - log_losses(cohort.outcome, first))
+    )
+
+    def on(at: Indices) -> Comparison:
+        if numbers is None:
+            return _compare(cohort.take(at), columns[:, at], options, rng)
+        each = [
+            _compare(cohort.take(it), columns[:, it], options, rng) for it in imputations.copies(at, numbers)
+        ]
+        metrics = imputations.pooled_metrics([it.metrics for it in each])
+        return replace(each[0], metrics=metrics, **imputations.mean_counts([it.sizes for it in each]))
+
+    whole, groups = (
+        _compare(cohort, columns, options, rng) if numbers is None else on(np.arange(len(cohort))),
+        {},
+    )
+    for name, at in subgroup_rows(labels, len(cohort)).items():
+        with suppress(Unfollowed):
+            groups[name] = on(at)
     return replace(whole, subgroups=groups)

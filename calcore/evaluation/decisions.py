@@ -1,17 +1,18 @@
 """What happens when everyone at or above a threshold is treated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from calcore.cohort_tally import CohortTally
 from calcore.errors import UsageError
-from calcore.estimate import Estimate, normal_quantile
+from calcore.estimate import normal_quantile
 from calcore.evaluation.intervals import proportion, ratio
 from calcore.evaluation.sample import Estimates, Sample
 from calcore.inputs import Floats
-from calcore.tally import Tally
+from calcore.tally import Tally, lowest_treated
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,15 @@ class Confusion:
         return cls(np.asarray(threshold), events[1], n[1] - events[1], events[0], n[0] - events[0])
 
     @classmethod
-    def along(cls, sample: Sample, thresholds: Floats) -> Self:
-        below, missed = sample.counts(thresholds)
-        caught = sample.tally.observed - missed
-        return cls(thresholds, caught, sample.tally.n - below - caught, missed, below - missed)
+    def along(cls, tally: Tally, thresholds: Floats) -> Self:
+        below, missed = tally.below(lowest_treated(thresholds))
+        caught = tally.observed - missed
+        return cls(thresholds, caught, tally.n - below - caught, missed, below - missed)
 
     @classmethod
     def of_groups(cls, sample: Sample, thresholds: Floats) -> Self | None:
-        """With repeats, the counts in each group of patients, along a leading axis."""
-        if (counts := sample.group_counts(thresholds)) is None:
+        """With repeats or weights, the counts in each group of patients, along a leading axis."""
+        if (counts := sample.group_counts(sample.tally.first_treated(thresholds))) is None:
             return None
         (below, n), (missed, events) = (np.hsplit(it, [-1]) for it in counts)
         return cls(thresholds, events - missed, n - below - (events - missed), missed, below - missed)
@@ -72,7 +73,7 @@ class Confusion:
         """Half the width of the normal interval, which is what the bootstrap tends to."""
         variance = (self.caught + self.false_alarms * self.harm**2) / self.n - self.net_benefit**2
         if groups:
-            gaps = groups.n * (groups.net_benefit - self.net_benefit)
+            gaps = groups.caught - groups.false_alarms * groups.harm - groups.n * self.net_benefit
             variance = np.maximum(variance, (gaps**2).sum(axis=0) / self.n)
         return np.asarray(normal_quantile(level) * np.sqrt(np.maximum(variance, 0) / self.n))
 
@@ -85,6 +86,54 @@ class Confusion:
     def treating_the_rest(self) -> "Confusion":
         """The opposite decisions. Their net benefit is what treating everyone gains over the model."""
         return Confusion(self.threshold, self.missed, self.cleared, self.caught, self.false_alarms)
+
+
+def decided(tally: CohortTally, thresholds: Floats) -> dict[str, Floats]:
+    """The rows that are treated, caught and missed at each threshold, and any weighted counts of them."""
+    real, names = Confusion.along(tally.rows, thresholds), ("admitted", "caught", "missed", "n")
+    counts = {name: getattr(real, name) for name in names}
+    if not tally.cohort.weighted:
+        return counts
+    weighted = Confusion.along(tally, thresholds)
+    return counts | {f"weighted_{name}": getattr(weighted, name) * tally.cohort.unit for name in names}
+
+
+class Share(NamedTuple):
+    """At each threshold: a count, its total and its design effect."""
+
+    part: Any
+    total: Any
+    effect: Any
+    why_none: str
+
+
+# A share's count and total; the outcome of the rows that a share of 0 lacks, and one of 1; why there is none.
+_SHARES: Mapping[str, tuple[Callable[[Confusion], tuple[Floats, Floats]], tuple[int, int], str]] = {
+    "sensitivity": (lambda it: (it.caught, it.caught + it.missed), (1, 1), "no events"),
+    "specificity": (lambda it: (it.cleared, it.cleared + it.false_alarms), (0, 0), "no non-events"),
+    "ppv": (lambda it: (it.caught, it.admitted), (1, 0), "no risk reaches the threshold"),
+    "npv": (lambda it: (it.cleared, it.cleared + it.missed), (0, 1), "every risk reaches the threshold"),
+}
+
+
+def shares(sample: Sample, thresholds: Floats) -> dict[str, Share]:
+    counts, groups = Confusion.along(sample.tally, thresholds), Confusion.of_groups(sample, thresholds)
+    found = {
+        name: Share(*parts(counts), sample.effect(*parts(groups), unseen) if groups else 1, why_none)
+        for name, (parts, unseen, why_none) in _SHARES.items()
+    }
+    for name, (risk, weight) in sample.highest_risks.items():
+        flagged, total = risk >= lowest_treated(thresholds)[:, None], weight.sum()
+        count, squares = flagged @ weight, flagged @ weight**2
+        share, rest = ratio(count, total), weight @ weight - squares
+        effect = ratio(squares * (1 - share) ** 2 + rest * share**2, count * (1 - share))
+        found[name] = Share(
+            count,
+            total,
+            np.where((share > 0) & (share < 1), effect, ratio(weight @ weight, total)),
+            "no events",
+        )
+    return found
 
 
 def at_the_threshold(sample: Sample) -> Estimates:
@@ -102,18 +151,12 @@ def at_the_threshold(sample: Sample) -> Estimates:
             "net_benefit_all": counts.treating_all().net_benefit,
         }
 
-    def share(parts: Callable[[Confusion], tuple[Floats, Floats]], why_none: str) -> Estimate:
-        effect = sample.effect(*parts(groups)).item() if groups else 1
-        return proportion(*parts(counts), level, why_none, effect)
-
-    counts, groups = Confusion.of(sample.cells, threshold), Confusion.of_groups(sample, np.array([threshold]))
+    counts = Confusion.of(sample.cells, threshold)
     found = {
-        "sensitivity": share(lambda it: (it.caught, it.caught + it.missed), "no events"),
-        "specificity": share(lambda it: (it.cleared, it.cleared + it.false_alarms), "no non-events"),
-        "ppv": share(lambda it: (it.caught, it.admitted), "no risk reaches the threshold"),
-        "npv": share(lambda it: (it.cleared, it.n - it.admitted), "every risk reaches the threshold"),
-        **sample.bootstrap(resampled, sample.cells, "no non-event reaches the threshold"),
+        name: proportion(np.squeeze(count), np.squeeze(total), level, why_none, float(np.squeeze(effect)))
+        for name, (count, total, effect, why_none) in shares(sample, np.array([threshold])).items()
     }
+    found |= sample.bootstrap(resampled, sample.cells, "no non-event reaches the threshold")
     if counts.cleared == 0 and not sample.tally.one_sided:
         found["lr_negative"] = replace(found["lr_negative"], reason="every non-event reaches the threshold")
     return found

@@ -23,7 +23,7 @@ def round_above(value: float) -> float:
     return float(next(step * decade for step in (1, 2, 5, 10) if step * decade >= value))
 
 
-def roomy(below: Floats, n: int, smallest: int, fixed: float | None = None) -> NDArray[np.bool_]:
+def roomy(below: Floats, n: float, smallest: int, fixed: float | None = None) -> NDArray[np.bool_]:
     """Which of these rising cuts to keep, so that no two enclose a group of under `smallest` patients.
 
     `below` counts the patients under each cut, and `fixed` those under a cut that is kept regardless.

@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from calcore.estimate import normal_quantile
-from calcore.inputs import Floats, Indices
+from calcore.inputs import Floats
 from calcore.tally import Tally
 
 SPAN = 0.5
 KNOTS = 256
 BENDS = 8
+KNOTS_FOR_EFFECTS = 48
 # A tie with the first share of a span all but fills it. For the risks beside it, it counts as the second.
 HEAVY_TIE, COUNTS_AS = 0.8, 0.5
 
@@ -23,12 +24,18 @@ def _tricube(distance: Floats, reach: Floats) -> Floats:
 
 
 class _Spans:
-    """Every run of `window` rows, in order of risk."""
+    """The runs of rows, in order of risk, that weigh as much as `window`."""
 
-    def __init__(self, risk: Floats, trials: Floats, window: int) -> None:
-        ordered = risk if trials.max() == 1 else risk.repeat(trials.astype(np.intp))
-        window = min(window, ordered.size)
-        self.first, self.last = ordered[: ordered.size - window + 1], ordered[window - 1 :]
+    def __init__(self, risk: Floats, trials: Floats, window: float) -> None:
+        if trials.min() == trials.max() == 1:
+            self.last = risk[int(window) - 1 :]
+        else:
+            running = trials.cumsum()
+            needed = running - trials + window
+            self.last = risk[
+                running.searchsorted(needed[: max(needed.searchsorted(running[-1], "right"), 1)])
+            ]
+        self.first = risk[: self.last.size]
         self.middles = (self.first + self.last) / 2
 
     def reach(self, at: Floats) -> Floats:
@@ -40,8 +47,8 @@ class _Spans:
 class Lowess:
     """The smoother of one group of patients. Resamples keep its windows, which makes each one linear."""
 
-    def __init__(self, tally: Tally, cells: Tally, starts: Indices) -> None:
-        self.tally, self.cells, self.starts = tally, cells, starts
+    def __init__(self, tally: Tally, cells: Tally) -> None:
+        self.tally, self.cells = tally, cells
         self.window = min(max(int(SPAN * tally.n), 2), tally.n)
 
     @cached_property
@@ -49,8 +56,10 @@ class Lowess:
         """Over all the rows; over the rows with any heavy ties cut down; and the risks of those ties."""
         tally, window = self.tally, self.window
         heavy = tally.trials > max(HEAVY_TIE * window, 1)
-        cut = np.where(heavy, max(int(COUNTS_AS * window), 1), tally.trials)
-        lighter = _Spans(tally.risk, cut, window) if heavy.any() else None
+        lighter = None
+        if heavy.any():
+            cut = np.where(heavy, max(int(COUNTS_AS * window), 1), tally.trials)
+            lighter = _Spans(tally.risk, cut, min(window, cut.sum()))
         return _Spans(tally.risk, tally.trials, window), lighter, tally.risk[heavy]
 
     def _reach(self, at: Floats) -> Floats:
@@ -77,9 +86,9 @@ class Lowess:
         weight, moment, a, b = self._local_lines(tally, at)
         return np.asarray(a * (tally.events @ weight.T) + b * (tally.events @ moment.T))
 
-    def _influence(self, at: Floats) -> Floats:
+    def _influence(self, at: Floats, cells: Tally | None = None) -> Floats:
         """The weight of one patient of each cell, in the fit at each point."""
-        weight, moment, a, b = self._local_lines(self.cells, at)
+        weight, moment, a, b = self._local_lines(cells or self.cells, at)
         return a[:, None] * weight + b[:, None] * moment
 
     @cached_property
@@ -104,24 +113,26 @@ class Lowess:
             return np.asarray(np.interp(tally.risk, knots, fit)).clip(0, 1)
         return self._fit(tally, tally.risk).clip(0, 1)
 
-    @cached_property
-    def _effect(self) -> Floats | float:
-        """The design effect of the fit at each knot."""
-        if (sums := self.tally.group_sums(self.starts[1:])) is None:
-            return 1.0
-        influence, cells, fitted = self._at_knots[2], self.cells, self.fitted(self.cells)
-        of_groups = (((sums[1] - sums[0] * fitted) @ influence.T) ** 2).sum(axis=0)
+    def design_effect(self, cells: Tally, trials: Floats, events: Floats, unknown: float) -> Floats:
+        """That of the fit at each knot, from each group of patients' rows and events in coarser cells."""
+        knots, fit, _ = self._at_knots
+        at, fitted = (
+            cells.risk[cells.cell_starts(KNOTS_FOR_EFFECTS)],
+            np.interp(cells.risk, knots, fit).clip(0, 1),
+        )
+        influence = self._influence(at, cells)
+        of_groups = (((events - trials * fitted) @ influence.T) ** 2).sum(axis=0)
         of_rows = influence**2 @ (cells.events * (1 - 2 * fitted) + cells.trials * fitted**2)
-        unknown = np.full(of_rows.size, self.tally.n / self.tally.patients)
-        return np.asarray(np.divide(of_groups, of_rows, out=unknown, where=of_rows > 1e-18).clip(min=1))
+        effect = np.divide(of_groups, of_rows, out=np.full(at.size, float(unknown)), where=of_rows > 1e-18)
+        return np.asarray(np.interp(knots, at, effect.clip(min=1)))
 
-    def band(self, at: Floats, level: float) -> tuple[Floats, Floats, Floats]:
-        """The curve at these risks, and its pointwise normal interval."""
+    def band(self, at: Floats, level: float, effect: Floats | float) -> tuple[Floats, Floats, Floats]:
+        """The curve at these risks and its pointwise normal interval, given each knot's design effect."""
         knots, fit, influence = self._at_knots
         z, squares = normal_quantile(level), influence**2 * self.cells.trials
         # As for an Agresti-Coull interval, z^2 patients are added, so that 0 events still leave a band.
-        patients = np.interp(self.cells.risk, knots, 1 / np.maximum(squares.sum(axis=1), 1e-300))
+        patients = np.interp(self.cells.risk, knots, 1 / np.maximum(squares.sum(axis=1) * effect, 1e-300))
         rate = (self.fitted(self.cells) * patients + z**2 / 2) / (patients + z**2)
         centre = np.interp(at, knots, fit).clip(0, 1)
-        reach = z * np.interp(at, knots, np.sqrt(squares @ (rate * (1 - rate)) * self._effect))
+        reach = z * np.interp(at, knots, np.sqrt(squares @ (rate * (1 - rate)) * effect))
         return centre, (centre - reach).clip(0, 1), (centre + reach).clip(0, 1)

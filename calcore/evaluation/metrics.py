@@ -1,10 +1,12 @@
 """Each metric as a function of its own. All have one signature, and equal what `evaluate` gives."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, Unpack
 
 from numpy.typing import ArrayLike
 
+from calcore.cohort import About, Outcomes
+from calcore.cohort_tally import CohortTally
 from calcore.estimate import Estimate
 from calcore.evaluation.calibration import (
     along_the_curve,
@@ -17,7 +19,6 @@ from calcore.evaluation.calibration import (
 from calcore.evaluation.decisions import at_the_threshold
 from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Sample, Seed
 from calcore.evaluation.scores import brier_parts, discrimination, overall
-from calcore.tally import Tally
 
 # The other functions are named as their metrics are.
 FUNCTION_NAMES = {
@@ -31,34 +32,34 @@ FUNCTION_NAMES = {
 class Metric(Protocol):
     def __call__(
         self,
-        outcome: ArrayLike,
+        outcome: Outcomes,
         risk: ArrayLike,
         *,
-        patient: ArrayLike | None = None,
         threshold: float | None = None,
         level: float = 0.95,
         resamples: int = RESAMPLES,
         rng: Seed = None,
         bins: int = 10,
         training: bool = False,
+        **about: Unpack[About],
     ) -> Estimate: ...
 
 
 def _metric(name: str, family: Callable[[Sample], Estimates], meaning: str) -> Metric:
     def metric(
-        outcome: ArrayLike,
+        outcome: Outcomes,
         risk: ArrayLike,
         *,
-        patient: ArrayLike | None = None,
         threshold: float | None = None,
         level: float = 0.95,
         resamples: int = RESAMPLES,
         rng: Seed = None,
         bins: int = 10,
         training: bool = False,
+        **about: Unpack[About],
     ) -> Estimate:
         options = Options(threshold=threshold, level=level, resamples=resamples, bins=bins, training=training)
-        return family(Sample(Tally.of(outcome, risk, patient), options, rng))[name]
+        return family(Sample(CohortTally.of(outcome, risk, **about), options, rng))[name]
 
     metric.__name__ = metric.__qualname__ = FUNCTION_NAMES.get(name, name)
     metric.__doc__ = (

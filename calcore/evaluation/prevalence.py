@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calcore.cohort import Outcomes
 from calcore.errors import FitError
 from calcore.evaluation.findings import fault_in_words
 from calcore.evaluation.printing import Printed, PrintedPage, metric_rows
@@ -49,14 +50,14 @@ class PrevalenceAdjustment(Printed):
     def page(self) -> PrintedPage:
         rates = (
             f"The risks suit an event rate of {percent(self.model_prevalence)}, and here it is "
-            f"{percent(self.before.look.observed / self.before.n)}: log-odds are moved by {self.shift:+.2f}."
+            f"{percent(self.before.look.rate)}: log-odds are moved by {self.shift:+.2f}."
         )
         table = metric_rows({"before": self.before.metrics, "after": self.after.metrics})
         return PrintedPage([self.conclusion(), rates], [table])
 
 
 def adjust_prevalence(
-    outcome: ArrayLike, risk: ArrayLike, *, model_prevalence: float | None = None, **options: Any
+    outcome: Outcomes, risk: ArrayLike, *, model_prevalence: float | None = None, **options: Any
 ) -> PrevalenceAdjustment:
     """Evaluate risks as they are, and moved to this sample's event rate. `options` go to `evaluate`.
 
@@ -71,7 +72,7 @@ def adjust_prevalence(
     0.5
     """
     before = evaluate(outcome, risk, **options)
-    rate, shift = before.look.observed / before.n, before["intercept"].value
+    rate, shift = before.look.rate, before["intercept"].value
     if shift is None:
         raise FitError(f"The prevalence cannot be adjusted: {before['intercept'].reason}.")
     if model_prevalence is None:

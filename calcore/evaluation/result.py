@@ -9,10 +9,18 @@ from calcore.errors import UsageError
 from calcore.estimate import Estimate
 from calcore.evaluation.findings import Finding, fault_in_words
 from calcore.evaluation.printing import Printed, PrintedPage, estimates_frame, metric_rows
-from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
+from calcore.evaluation.sample import EVENTS_FOR_A_CURVE
 from calcore.inputs import StandIns
 from calcore.verdict import Look, Tolerance, Verdict
-from calcore.words import Words, capital, percent
+from calcore.words import Words, amount, capital, percent, subgroup_in_words
+
+TABLES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata", "thresholds")
+
+
+def not_followed(subgroup: str) -> str:
+    return (
+        f"Where {subgroup_in_words(subgroup)}, too few are followed to the horizon, so there are no figures."
+    )
 
 
 def verdict_in_words(look: Look) -> str:
@@ -40,7 +48,9 @@ class Evaluation(Printed):
     imprecise
         Under 200 events or non-events: judge on intercept and slope, and not on the curve.
     counts
-        `admitted`, `caught` and `missed` at the threshold.
+        `admitted`, `caught` and `missed` at the threshold. With weights, also `weighted_admitted` and so on.
+    unfollowed
+        The subgroups that are left out, because too few of their patients are followed to the horizon.
     identifying
         The metrics and counts that rest on fewer patients than `smallest_group`.
     """
@@ -48,13 +58,14 @@ class Evaluation(Printed):
     look: Look
     tolerance: Tolerance
     threshold: float | None
+    horizon: float | None
     level: float
     words: Words
     limited: int
     stand_ins: StandIns
     imprecise: bool
     metrics: Mapping[str, Estimate]
-    counts: Mapping[str, int]
+    counts: Mapping[str, float]
     identifying: frozenset[str]
     findings: tuple[Finding, ...]
     curve: pd.DataFrame
@@ -63,6 +74,9 @@ class Evaluation(Printed):
     decision_curve: pd.DataFrame
     distribution: pd.DataFrame
     strata: pd.DataFrame
+    thresholds: pd.DataFrame
+    imputations: int = 1
+    unfollowed: tuple[str, ...] = ()
     subgroups: Mapping[str, "Evaluation"] = field(default_factory=dict)
 
     @property
@@ -96,17 +110,30 @@ class Evaluation(Printed):
     def summary(self) -> list[str]:
         """The verdict, the counts, the findings and any cautions, as sentences."""
         look, in_rows = self.look, "" if self.patients == self.n else ", in rows"
-        counts = self.words.against(look.observed, look.n, look.expected, look.patients, look.events)
+        counts = self.words.against(look, look.expected)
         lines = [
             f"Verdict: {self.verdict}: {verdict_in_words(self.look)}",
             f"{capital(counts)}.",
         ]
-        if self.threshold is not None:
-            treated, caught, missed = (self.counts[name] for name in ("admitted", "caught", "missed"))
+        if self.horizon is not None:
+            lines.append(f"Risks and events are those by a horizon of {self.horizon:.12g}.")
+        if self.imputations > 1:
             lines.append(
+                f"{self.imputations:,} imputations are pooled by Rubin's rules. Counts are their means."
+            )
+        if self.threshold is not None:
+            names = ("admitted", "caught", "missed")
+            treated, caught, missed = (int(self.counts[name]) for name in names)
+            text = (
                 f"At a threshold of {percent(self.threshold)}{in_rows}: {treated:,} {self.words.treated}, "
                 f"{self.words.count(caught)} caught, {missed:,} missed."
             )
+            if look.weighted_n is not None:
+                text += " Weighted: {}, {} and {}.".format(
+                    *(amount(self.counts[f"weighted_{it}"]) for it in names)
+                )
+            lines.append(text)
+        lines += map(not_followed, self.unfollowed)
         lines += [f"Finding: {finding.text}" for finding in self.findings]
         if self.imprecise:
             lines.append(f"The curve is imprecise under {EVENTS_FOR_A_CURVE} events or non-events.")
@@ -131,3 +158,22 @@ class Evaluation(Printed):
             ]
             tables.append([["subgroup", "patients", "events", *shown, "verdict"], *rows])
         return PrintedPage(self.summary(), tables)
+
+    def thresholds_page(self) -> PrintedPage:
+        """The table across thresholds, with its intervals."""
+        names = [it.removesuffix("_low") for it in map(str, self.thresholds) if it.endswith("_low")]
+        rows = [
+            [
+                percent(line["threshold"]),
+                *(f"{line[it]:,}" for it in ("admitted", "caught", "missed")),
+                *(
+                    ""
+                    if pd.isna(line[it])
+                    else Estimate(value=line[it], low=line[f"{it}_low"], high=line[f"{it}_high"]).text()
+                    for it in names
+                ),
+            ]
+            for line in self.thresholds.to_dict("records")
+        ]
+        header = ["threshold", self.words.treated, "caught", "missed", *names]
+        return PrintedPage(["Across thresholds:"], [[list(it) for it in zip(header, *rows, strict=True)]])

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 
 import numpy as np
 
 from calcore.calibration_line import CalibrationLine
-from calcore.errors import InvalidPredictions, UsageError
+from calcore.cohort import Cohort
+from calcore.cohort_tally import CohortTally
+from calcore.errors import Unfollowed, UsageError
 from calcore.estimate import Estimate
 from calcore.evaluation.grids import RISK_GRID, roomy
 from calcore.evaluation.intervals import percentile_estimate, ratio
 from calcore.evaluation.lowess import Lowess
-from calcore.inputs import Floats, Indices, check_fraction
-from calcore.repeats import resampled
-from calcore.tally import Tally
+from calcore.inputs import Floats, Indices, Mask, check_fraction
+from calcore.sampling import resampled
+from calcore.tally import Tally, lowest_treated
 from calcore.words import NEUTRAL, Words
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -28,6 +30,9 @@ MOST_RESAMPLES = 20_000
 MOST_BINS = 200
 FINE_CELLS = 1024
 RESAMPLED_CELLS = 128
+NO_CUTS = np.empty(0)
+# A curve needs about this many events, and as many non-events.
+EVENTS_FOR_A_CURVE = 200
 
 
 def generator(rng: Seed) -> np.random.Generator:
@@ -58,6 +63,10 @@ class Options:
             if not (isinstance(value, Integral) and least <= value <= most):
                 raise UsageError(f"{name} must be a whole number from {least} to {most:,}.")
 
+    def about(self, cohort: Cohort) -> "Options":
+        """With words that call rows patients only if they are."""
+        return self if cohort.repeats is None else replace(self, words=replace(self.words, unit="row"))
+
 
 class Sample:
     """Patients at three resolutions.
@@ -67,19 +76,33 @@ class Sample:
     or the edge of a bin, so counts by either are exact at every resolution.
     """
 
-    def __init__(self, tally: Tally, options: Options, rng: Seed = None) -> None:
+    def __init__(self, tally: CohortTally, options: Options, rng: Seed = None) -> None:
         if tally.n == 0:
-            raise InvalidPredictions("There are no patients to evaluate: outcome and risk are empty.")
-        self.tally, self.options, self.level, self._rng = tally, options, options.level, rng
-        self.rows_each = tally.n / tally.patients
+            raise Unfollowed(
+                tally.cohort.unfollowed or "There are no patients to evaluate: outcome and risk are empty."
+            )
+        self.tally, self.cohort, self.options, self.level = tally, tally.cohort, options, options.level
+        self._rng, self._passed = rng, (np.empty(0, np.intp), np.empty(0))
+
+    @property
+    def imprecise(self) -> bool:
+        return self.cohort.scarcer < EVENTS_FOR_A_CURVE
 
     @cached_property
     def smallest(self) -> int:
         """The fewest rows that are sure to be of `smallest_group` patients, whoever has the most."""
-        patients, repeats = self.options.smallest_group, self.tally.repeats
+        patients, repeats = self.options.smallest_group, self.cohort.repeats
         if repeats is None or patients == 1:
             return patients
-        return int(np.sort(np.bincount(repeats.patient))[1 - patients :].sum()) + 1
+        return int(np.sort(np.bincount(repeats))[1 - patients :].sum()) + 1
+
+    def roomy(self, cuts: Floats, fixed: Floats = NO_CUTS) -> Mask:
+        """Which rising cuts to keep, so that no two enclose few rows, or few whose outcomes count."""
+        keep = np.ones(cuts.size, dtype=bool)
+        for rows in dict.fromkeys((self.tally.known, self.tally.rows)) if self.smallest > 1 else ():
+            kept = next(iter(rows.below(fixed)[0]), None)
+            keep[keep] = roomy(rows.below(cuts[keep])[0], rows.n, self.smallest, kept)
+        return keep
 
     def _starts(self, cells: int) -> Indices:
         tally, threshold = self.tally, self.options.threshold
@@ -96,10 +119,15 @@ class Sample:
         return self.tally.pooled(self.cell_starts)
 
     @cached_property
+    def _coarse(self) -> tuple[Indices, Tally]:
+        starts = self._starts(RESAMPLED_CELLS)
+        return starts, self.tally.pooled(starts)
+
+    @cached_property
     def draws(self) -> Tally:
         """The patients themselves, pooled, and then each resample of them."""
-        pooled = self.tally.pooled(starts := self._starts(RESAMPLED_CELLS))
-        trials, events = self.tally.group_sums(starts[1:]) or (pooled.trials, pooled.events)
+        starts, pooled = self._coarse
+        trials, events = self.group_sums(starts[1:]) or (pooled.trials, pooled.events)
         totals = np.concatenate((events, trials - events), axis=-1)
         events, others = np.hsplit(resampled(totals, self.options.resamples, generator(self._rng)), 2)
         return Tally(pooled.risk, events.copy(), events + others, pooled.stand_ins)
@@ -110,45 +138,79 @@ class Sample:
 
     @cached_property
     def lowess(self) -> Lowess:
-        return Lowess(self.tally, self.cells, self.cell_starts)
+        return Lowess(self.tally, self.cells)
 
-    def counts(self, thresholds: Floats) -> tuple[Floats, Floats]:
-        """Rows, and events, below each threshold."""
-        starts = self.tally.first_treated(thresholds)
-        return self.tally.running[starts - 1] * (starts > 0), self._running_events[starts - 1] * (starts > 0)
+    @cached_property
+    def _curve_effect(self) -> Floats | float:
+        starts, pooled = self._coarse
+        sums = self.group_sums(starts[1:])
+        return self.lowess.design_effect(pooled, *sums, self.tally.unseen_effect(1)) if sums else 1.0
 
-    def group_counts(self, thresholds: Floats) -> tuple[Floats, Floats] | None:
-        """With repeats, the same for each group of patients, and then in a last column their totals."""
-        starts = np.append(self.tally.first_treated(thresholds), self.tally.risk.size)
-        sums = self.tally.group_sums(rising := np.unique(starts))
-        if sums is None:
+    def band(self, at: Floats, level: float) -> tuple[Floats, Floats, Floats]:
+        """The curve at these risks, and its pointwise interval."""
+        return self.lowess.band(at, level, self._curve_effect)
+
+    def group_counts(self, starts: Indices) -> tuple[Floats, Floats] | None:
+        """Each group of patients' rows and events before each start, and then in all. None for plain rows."""
+        if self.tally.sampling is None:
             return None
-        at = rising.searchsorted(starts)
-        return sums[0].cumsum(axis=1)[:, at], sums[1].cumsum(axis=1)[:, at]
+        wanted, (edges, running) = np.append(starts, self.tally.risk.size), self._passed
+        if not np.isin(wanted, edges).all():
+            # One pass over the rows serves every table of an evaluation.
+            edges = np.unique(np.concatenate((wanted, self._coarse[0], self.tally.first_treated(RISK_GRID))))
+            running = self.tally.group_totals(edges).cumsum(axis=1)
+            self._passed = edges, running
+        others, events = running[:, edges.searchsorted(wanted)].transpose(2, 0, 1)
+        return others + events, events
 
-    def effect(self, counts: Floats, totals: Floats) -> Floats:
-        """The design effect of a share, from its count and total in each group of patients."""
+    def group_sums(self, starts: Indices) -> tuple[Floats, Floats] | None:
+        """The same within each of the runs that `starts` cuts the tally into."""
+        counts = self.group_counts(starts)
+        return counts and (np.diff(counts[0], prepend=0), np.diff(counts[1], prepend=0))
+
+    def effect(self, counts: Floats, totals: Floats, unseen: tuple[int, int] = (1, 0)) -> Floats:
+        """The design effect of a share, from its count and total in each group of patients.
+
+        A share of 0 or 1 cannot show it. `unseen` is the outcome of the rows that each of those lacks.
+        """
         share = ratio(counts.sum(axis=0), total := totals.sum(axis=0))
         effect = ratio(((counts - share * totals) ** 2).sum(axis=0), total * share * (1 - share))
-        # A share of 0 or 1 cannot show how alike a patient's rows are, so they are taken to be the same.
-        return np.maximum(np.where((share > 0) & (share < 1), effect, self.rows_each), 1)
+        at_0, at_1 = map(self.tally.unseen_effect, unseen)
+        return np.select([share < 1e-9, share > 1 - 1e-9], [at_0, at_1], np.fmax(effect, 1))
 
     def rate_effect(self, starts: Indices) -> Floats | float:
         """That of the event rate, in each of the runs that `starts` cuts the tally into."""
-        sums = self.tally.group_sums(starts)
+        sums = self.group_sums(starts)
         return 1.0 if sums is None else self.effect(sums[1], sums[0])
 
     @cached_property
-    def _running_events(self) -> Floats:
-        return self.tally.events.cumsum()
+    def highest_risks(self) -> dict[str, tuple[Floats, Floats]]:
+        """Where patients return: each one's highest risk and weight, over all rows and over events.
+
+        A patient's weight is the least of those rows', since they are seen if any of them is.
+        """
+        rows, sampling = self.tally.rows, self.tally.sampling
+        if self.options.words.unit == "patient":
+            return {}
+        patient = np.arange(rows.risk.size) if not sampling or sampling.patient is None else sampling.patient
+        weight = rows.trials if not sampling or sampling.weight is None else sampling.weight
+        sampled = sampling.censoring.weight if sampling and sampling.censoring else weight
+        found = {}
+        for name, each in (("patients_flagged", sampled), ("events_flagged", weight * rows.events)):
+            at = slice(None) if each.all() else np.flatnonzero(each)
+            highest, least = np.full(self.cohort.patients, -1.0), np.ones(self.cohort.patients)
+            np.maximum.at(highest, patient[at], rows.risk[at])
+            if self.cohort.weighted:
+                least[:] = np.inf
+                np.minimum.at(least, patient[at], each[at])
+            found[name] = highest[highest >= 0], least[highest >= 0]
+        return found
 
     @cached_property
     def cuts(self) -> Floats:
         """The round thresholds that tables are given at, and the decision threshold."""
         stated = np.array([] if self.options.threshold is None else [self.options.threshold])
-        fixed = next(iter(self.counts(stated)[0]), None)
-        keep = roomy(self.counts(RISK_GRID)[0], self.tally.n, self.smallest, fixed)
-        return np.union1d(RISK_GRID[keep], stated)
+        return np.union1d(RISK_GRID[self.roomy(lowest_treated(RISK_GRID), lowest_treated(stated))], stated)
 
     def bootstrap(self, statistic: Statistic, exact: Tally, why_undefined: str = "") -> Estimates:
         """Each value that `statistic` takes on `exact`, with its percentile interval."""

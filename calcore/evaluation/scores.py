@@ -12,6 +12,8 @@ from calcore.evaluation.sample import Estimates, Sample
 from calcore.inputs import Floats
 from calcore.tally import Tally
 
+Variance = Callable[[Floats, Floats], Floats]
+
 
 def placements(tally: Tally) -> tuple[Floats, Floats]:
     """At each risk: the share of non-events below an event, and of events above a non-event."""
@@ -26,11 +28,11 @@ def delong(
     of_others: Floats,
     others: Floats,
     level: float,
-    over_patients: Callable[[Floats, Floats], Floats] | None = None,
+    over_patients: Variance | None = None,
 ) -> Estimate:
     """The mean placement with DeLong's interval. Differences of placements give a paired difference.
 
-    With repeats, `over_patients` gives the variance of a sum of terms for events and for non-events.
+    Unless rows are plain, `over_patients` gives the variance of a sum of terms for events and non-events.
     """
     value = float(events @ of_events / events.sum())
     variance = sum(
@@ -45,17 +47,19 @@ def delong(
     return normal_estimate(value, math.sqrt(variance), level)
 
 
-def auc_of(tally: Tally, level: float = 0.95) -> Estimate:
+def auc_of(tally: Tally, level: float = 0.95, over_patients: Variance | None = None) -> Estimate:
     if tally.one_sided:
         return Estimate(value=None, level=level, reason=tally.one_sided)
-    (of_event, of_other), over_patients = placements(tally), tally.covariance if tally.repeats else None
+    of_event, of_other = placements(tally)
     return within(
         delong(of_event, tally.events, of_other, tally.trials - tally.events, level, over_patients), 0.0, 1.0
     )
 
 
 def discrimination(sample: Sample) -> Estimates:
-    return {"auc": auc_of(sample.tally, sample.level)}
+    tally, sampling = sample.tally, sample.tally.sampling
+    over_patients = (lambda a, b: sampling.covariance(tally.terms(a, b))) if sampling else None
+    return {"auc": auc_of(tally, sample.level, over_patients)}
 
 
 def _brier(tally: Tally, risk: Floats) -> Floats:

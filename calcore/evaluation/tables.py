@@ -1,20 +1,21 @@
-"""Curves and grouped counts, as tidy tables with the same columns whatever the data."""
+"""Curves and grouped counts, as tidy tables. Counts are real, and weighted ones stand beside them."""
+
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from calcore.estimate import normal_quantile
-from calcore.evaluation.decisions import Confusion
-from calcore.evaluation.grids import RISK_GRID, roomy, round_above, snapped
+from calcore.evaluation.decisions import Confusion, decided, shares
+from calcore.evaluation.disclosure import few_flagged
 from calcore.evaluation.intervals import ratio, wilson
-from calcore.evaluation.sample import Sample, bin_starts
+from calcore.evaluation.sample import Sample
 from calcore.inputs import Floats
+from calcore.tally import Tally, lowest_treated
 
 Columns = dict[str, ArrayLike]
 
-# A curve needs about this many events, and as many non-events.
-EVENTS_FOR_A_CURVE = 200
 # A band is too thin to judge with so few patients in this wide a range of risk around it. With more, the
 # curve's own band says how precise it is.
 THIN, FEWEST_NEAR = 0.1, 10
@@ -26,148 +27,141 @@ def _frame(columns: Columns) -> pd.DataFrame:
     return pd.DataFrame(typed, copy=False)
 
 
-def is_imprecise(sample: Sample) -> bool:
-    return min(sample.tally.by_outcome) < EVENTS_FOR_A_CURVE
-
-
-def curve_table(sample: Sample, grid: Floats | None = None) -> pd.DataFrame:
-    tally, smallest = sample.tally, sample.smallest
-    if grid is None:
-        ranks = np.array([smallest - 1, tally.n - smallest]).clip(0, tally.n - 1)
-        lowest, highest = tally.risk[tally.position(ranks)]
-        grid = RISK_GRID[(lowest <= RISK_GRID) & (highest >= RISK_GRID) & (tally.n >= 2 * smallest)]
-        if smallest == 1:
-            grid = np.union1d(grid, np.linspace(lowest, highest, 50))
-    observed, low, high = sample.lowess.band(grid, sample.level)
+def curve_table(sample: Sample, grid: Floats) -> pd.DataFrame:
+    observed, low, high = sample.band(grid, sample.level)
     return _frame(
         {
             "risk": grid,
             "observed": observed,
             "low": low,
             "high": high,
-            "imprecise": np.full(grid.size, is_imprecise(sample)),
-            "n": np.full(grid.size, tally.n),
+            "imprecise": np.full(grid.size, sample.imprecise),
+            "n": np.full(grid.size, len(sample.cohort)),
         }
     )
 
 
-def _groups(edges: Floats, n: Floats, events: Floats) -> Columns:
-    return {"risk_from": np.append(0.0, edges), "risk_to": np.append(edges, 1.0), "n": n, "events": events}
+def _between(tally: Tally, cuts: Floats) -> tuple[Floats, Floats]:
+    """The rows and events under the first cut, and from each up to the next."""
+    below, missed = tally.below(cuts)
+    return np.diff(below, prepend=0, append=tally.n), np.diff(missed, prepend=0, append=tally.observed)
 
 
-def bins_table(sample: Sample) -> pd.DataFrame:
-    tally, cells, bins = sample.tally, sample.cells, sample.options.bins
-    rank = (tally.n - 1) * np.arange(1, bins) / bins
-    under, over = (tally.risk[tally.position(at)] for at in (np.floor(rank), np.ceil(rank)))
-    quantiles = under + rank % 1 * (over - under)
-    if sample.smallest > 1:
-        # A quantile can be one patient's own risk.
-        quantiles = np.array([float(f"{edge:.2g}") for edge in quantiles])
-    edges = {"width": np.arange(1, bins) / bins, "count": quantiles}
-    parts = []
-    for binning, starts in bin_starts(cells, bins).items():
-        keep = roomy(np.append(0, cells.running)[starts], cells.n, sample.smallest)
-        n, events, expected = cells.sums(starts[keep])
-        effect = sample.rate_effect(np.append(sample.cell_starts, tally.risk.size)[starts[keep]])
-        observed, low, high = wilson(events, n, sample.level, effect)
-        part = {
-            "binning": np.full(n.size, binning),
-            "bin": np.cumsum(n > 0),
-            **_groups(edges[binning][keep], n, events),
-            "mean_risk": ratio(expected, n),
-            "observed": observed,
-            "low": low,
-            "high": high,
+def _groups(sample: Sample, edges: Floats, cuts: Floats) -> Columns:
+    n, events = _between(sample.tally.rows, cuts)
+    columns: Columns = {"risk_from": np.append(0.0, edges), "risk_to": np.append(edges, 1.0)}
+    columns |= {"n": n, "events": events}
+    if sample.cohort.weighted:
+        n, events = _between(sample.tally, cuts)
+        columns |= {"weighted_n": n * sample.cohort.unit, "weighted_events": events * sample.cohort.unit}
+    return columns
+
+
+def _rates(sample: Sample, cuts: Floats) -> Columns:
+    n, events = _between(sample.tally, cuts)
+    found = wilson(events, n, sample.level, sample.rate_effect(sample.tally.risk.searchsorted(cuts)))
+    return dict(zip(("observed", "low", "high"), found, strict=True))
+
+
+def bins_table(sample: Sample, edges_by_binning: dict[str, Floats]) -> pd.DataFrame:
+    tally, parts = sample.tally, []
+    for binning, edges in edges_by_binning.items():
+        cuts = np.nextafter(edges, 2)
+        starts = np.concatenate(([0], tally.risk.searchsorted(cuts), [tally.risk.size]))
+        expected = [tally.trials[a:b] @ tally.risk[a:b] for a, b in pairwise(starts)]
+        if binning == "count" and sample.smallest > 1:
+            # A quantile can be one patient's own risk.
+            edges = np.array([float(f"{edge:.2g}") for edge in edges])
+        part: Columns = {
+            "binning": np.full(edges.size + 1, binning),
+            "bin": np.zeros(edges.size + 1, np.int64),
         }
-        parts.append({name: np.asarray(values)[n > 0] for name, values in part.items()})
+        part |= _groups(sample, edges, cuts) | {"mean_risk": ratio(expected, _between(tally, cuts)[0])}
+        parts.append(part | _rates(sample, cuts))
     return _frame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
-def roc_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFrame:
-    if thresholds is None:
-        own = sample.smallest == 1
-        thresholds = sample.tally.risk[sample.cell_starts] if own else sample.cuts
-    counts = Confusion.along(sample, np.union1d(thresholds, [0, np.inf]))
+def filled_bins(table: pd.DataFrame) -> pd.DataFrame:
+    """Those that have patients, numbered from 1 in each binning."""
+    filled = table["n"].to_numpy() > 0
+    columns: Columns = {str(name): column.to_numpy()[filled] for name, column in table.items()}
+    by_width = np.asarray(columns["binning"]) == "width"
+    return _frame(columns | {"bin": np.where(by_width, by_width.cumsum(), (~by_width).cumsum())})
+
+
+def roc_table(sample: Sample, thresholds: Floats) -> pd.DataFrame:
+    counts = Confusion.along(sample.tally, np.union1d(thresholds, [0, np.inf]))
     return _frame(
         {
             "threshold": counts.threshold,
             "sensitivity": counts.sensitivity,
             "specificity": counts.specificity,
-            "n": counts.n,
+            "n": np.full(counts.threshold.size, len(sample.cohort)),
         }
     )
 
 
-def decision_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFrame:
-    model = Confusion.along(sample, sample.cuts if thresholds is None else thresholds)
-    columns: Columns = {"threshold": model.threshold}
-    groups = Confusion.of_groups(sample, model.threshold)
-    for suffix, counts, parts in (
-        ("", model, groups),
-        ("_all", model.treating_all(), groups and groups.treating_all()),
-    ):
-        benefit, reach = counts.net_benefit, counts.net_benefit_reach(sample.level, parts)
-        columns |= {
-            f"net_benefit{suffix}": benefit,
-            f"low{suffix}": np.maximum(benefit - reach, -counts.harm),
-            f"high{suffix}": np.minimum(benefit + reach, 1),
-        }
+def _benefit(counts: Confusion, groups: Confusion | None, level: float) -> tuple[Floats, Floats, Floats]:
+    benefit, reach = counts.net_benefit, counts.net_benefit_reach(level, groups)
+    return benefit, np.maximum(benefit - reach, -counts.harm), np.minimum(benefit + reach, 1)
+
+
+def decision_table(sample: Sample, thresholds: Floats) -> pd.DataFrame:
+    model, groups = Confusion.along(sample.tally, thresholds), Confusion.of_groups(sample, thresholds)
+    everyone = _benefit(model.treating_all(), groups and groups.treating_all(), sample.level)
+    columns: Columns = {"threshold": thresholds}
+    columns |= zip(("net_benefit", "low", "high"), _benefit(model, groups, sample.level), strict=True)
+    columns |= zip(("net_benefit_all", "low_all", "high_all"), everyone, strict=True)
     return _frame(
-        columns
-        | {
-            "net_benefit_none": np.zeros(model.threshold.size),
-            "admitted": model.admitted,
-            "caught": model.caught,
-            "missed": model.missed,
-            "n": model.n,
-        }
+        columns | {"net_benefit_none": np.zeros(thresholds.size)} | decided(sample.tally, thresholds)
     )
 
 
-def _between(sample: Sample, edges: Floats) -> tuple[Floats, Floats, Floats]:
-    """The edges that leave no group too small, and the patients and events from each up to the next."""
-    tally, (below, missed) = sample.tally, sample.counts(edges)
-    keep = roomy(below, tally.n, sample.smallest)
-    n = np.diff(below[keep], prepend=0, append=tally.n)
-    return edges[keep], n, np.diff(missed[keep], prepend=0, append=tally.observed)
+def thresholds_table(sample: Sample, thresholds: Floats) -> pd.DataFrame:
+    figures = {
+        name: wilson(it.part, it.total, sample.level, it.effect)
+        for name, it in shares(sample, thresholds).items()
+    }
+    model, groups = Confusion.along(sample.tally, thresholds), Confusion.of_groups(sample, thresholds)
+    figures["net_benefit"] = _benefit(model, groups, sample.level)
+    for figure in figures.get("patients_flagged", ()):
+        figure[few_flagged(sample, thresholds)] = np.nan
+    columns: Columns = {"threshold": thresholds, **decided(sample.tally, thresholds)}
+    for name, figure_and_ends in figures.items():
+        columns |= zip((name, f"{name}_low", f"{name}_high"), figure_and_ends, strict=True)
+    return _frame(columns)
 
 
-def distribution_table(sample: Sample) -> pd.DataFrame:
-    tally = sample.tally
-    most = max(float(tally.risk[tally.position(0.99 * (tally.n - 1))]), 1e-4)
-    step = round_above(most / 40)
-    wanted = np.append(np.arange(step, most + step, step), np.arange(np.ceil(10 * (most + step)), 10) / 10)
-    edges, n, events = _between(sample, snapped(wanted[wanted < 0.999], sample.cuts))
+def distribution_table(sample: Sample, edges: Floats) -> pd.DataFrame:
+    groups, known = _groups(sample, edges, lowest_treated(edges)), sample.tally.known
     middle = (np.append(0, edges) + np.append(edges, 1)) / 2
-    near = sample.counts(middle + THIN / 2)[0] - sample.counts(middle - THIN / 2)[0]
-    thin = near < FEWEST_NEAR * sample.rows_each
-    return _frame(_groups(edges, n, events) | {"non_events": n - events, "thin": thin})
+    near = np.subtract(*(known.below(lowest_treated(middle + side * THIN / 2))[0] for side in (1, -1)))
+    thin = near < FEWEST_NEAR * known.n / sample.cohort.known
+    return _frame(groups | {"non_events": np.subtract(groups["n"], groups["events"]), "thin": thin})
 
 
-def strata_table(sample: Sample, thresholds: Floats | None = None) -> pd.DataFrame:
-    tally = sample.tally
-    if thresholds is None:
-        centre = sample.options.threshold or float(tally.expected) / tally.n
-        odds_factor = np.array([0.5, 1, 2, 4])
-        thresholds = snapped(odds_factor * centre / (1 + (odds_factor - 1) * centre), sample.cuts)
-    edges, n, events = _between(sample, np.unique(thresholds))
+def strata_table(sample: Sample, edges: Floats) -> pd.DataFrame:
+    tally, cuts = sample.tally, lowest_treated(edges)
+    n, events = _between(tally, cuts)
     others, all_others = n - events, tally.n - tally.observed
-    effect = sample.rate_effect(tally.first_treated(edges))
-    observed, low, high = wilson(events, n, sample.level, effect)
     likelihood_ratio = ratio(events * all_others, others * tally.observed)
     likelihood_ratio[others == 0] = np.nan
     # A stratum with no events has no interval on the log scale.
     some_events, some_others = (np.where(count > 0, count, np.nan) for count in (events, others))
     variance = 1 / some_events - ratio(1, tally.observed) + 1 / some_others - ratio(1, all_others)
-    if sums := tally.group_sums(tally.first_treated(edges)):
+    if sums := sample.group_sums(tally.first_treated(edges)):
         of_events, of_others = (
-            ratio(it, it.sum(0)) - ratio(it.sum(1, keepdims=True), it.sum())
-            for it in (sums[1], sums[0] - sums[1])
+            it / within - ratio(it.sum(1, keepdims=True), total)
+            for it, within, total in (
+                (sums[1], some_events, tally.observed),
+                (sums[0] - sums[1], some_others, all_others),
+            )
         )
         variance = np.maximum(variance, ((of_events - of_others) ** 2).sum(axis=0))
     factor = np.exp(normal_quantile(sample.level) * np.sqrt(np.abs(variance)))
     return _frame(
-        _groups(edges, n, events)
-        | {"observed": observed, "low": low, "high": high, "likelihood_ratio": likelihood_ratio}
+        _groups(sample, edges, cuts)
+        | _rates(sample, cuts)
+        | {"likelihood_ratio": likelihood_ratio}
         | {"lr_low": likelihood_ratio / factor, "lr_high": likelihood_ratio * factor}
     )

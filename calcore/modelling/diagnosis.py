@@ -7,6 +7,7 @@ import numpy as np
 from calcore.errors import DataRefused, FitError
 from calcore.inputs import Floats
 from calcore.logistic import LogisticFit
+from calcore.modelling.training import Weighted
 
 FEWEST_EVENTS = 10
 FEWEST_EVENTS_PER_TERM = 2
@@ -23,15 +24,15 @@ class Separation(FitError):
     """Some terms tell events from non-events without error, or very nearly."""
 
 
-def check_size(outcome: Floats, terms: int) -> None:
+def check_size(effective: tuple[int, int], terms: int) -> None:
     """Refuse data that is far too small for so many terms, the intercept apart."""
     if terms > MOST_TERMS:
         raise DataRefused(
             f"The model has {terms:,} terms, and up to {MOST_TERMS} can be fitted. Merge levels."
         )
-    events, needed = int(outcome.sum()), max(FEWEST_EVENTS, FEWEST_EVENTS_PER_TERM * terms)
-    if min(events, outcome.size - events) < needed:
-        kind = "events" if 2 * events <= outcome.size else "non-events"
+    (others, events), needed = effective, max(FEWEST_EVENTS, FEWEST_EVENTS_PER_TERM * terms)
+    if min(events, others) < needed:
+        kind = "events" if events <= others else "non-events"
         raise DataRefused(
             f"The training rows have fewer than {needed} {kind}, far too few to fit {terms} "
             f"term{'s' * (terms != 1)}. Supply more rows, use fewer predictors, or validate a published "
@@ -58,10 +59,10 @@ def check_rank(matrix: Floats, terms: Sequence[str], *, shrunk: bool) -> None:
         )
 
 
-def check_fit(fit: LogisticFit, matrix: Floats, outcome: Floats, terms: Sequence[str]) -> None:
+def check_fit(fit: LogisticFit, rows: Weighted, terms: Sequence[str]) -> None:
     """Stop on an unpenalised fit, to a standardised matrix, that did not converge or nearly separates."""
-    rate = outcome.mean()
-    null_deviance = -2 * outcome.size * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
+    matrix, outcome, rate = rows.matrix, rows.outcome, rows.rate
+    null_deviance = -2 * rows.each.sum() * (rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
     almost_perfect = fit.deviance < NEAR_SEPARATION * null_deviance
     if fit.converged and not almost_perfect:
         return
@@ -73,7 +74,7 @@ def check_fit(fit: LogisticFit, matrix: Floats, outcome: Floats, terms: Sequence
         )
     if almost_perfect:
         # Each term's part in the gap between the log-odds of events and of non-events.
-        parts = fit.coefficients * ((outcome - rate) @ matrix)
+        parts = fit.coefficients * ((outcome - rate) * rows.each @ matrix)
         chief = _named(terms, np.flatnonzero(parts >= parts.max() / 5))
         kind = "Near separation" if fit.converged else "Separation"
         raise Separation(f"{kind} by {chief}: the outcome follows with hardly an error. {SEPARATION_MEND}")

@@ -1,6 +1,7 @@
 """A finished model: a design and its coefficients."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,19 @@ from scipy.special import expit
 
 from calcore.errors import UsageError
 from calcore.inputs import Floats, StandIns
+from calcore.modelling.cox import Cox
 from calcore.modelling.design import Design
 from calcore.modelling.variables import Risk, Variable, plain_number, signed
 
-FORMAT = 1
+FORMAT, COX_FORMAT = 1, 2
+RECALIBRATION = ("intercept", "logit(risk)")
 
 
 @dataclass(frozen=True, eq=False)
 class Equation:
     """A logistic model that holds all it needs to score a patient.
+
+    With `cox`, the layout is that model's, and the two coefficients recalibrate the log-odds of its risk.
 
     Examples
     --------
@@ -34,14 +39,18 @@ class Equation:
 
     layout: Design
     coefficients: Floats
+    cox: Cox | None
 
-    def __init__(self, layout: Design, coefficients: ArrayLike) -> None:
+    def __init__(self, layout: Design, coefficients: ArrayLike, cox: Cox | None = None) -> None:
         vector = np.array(coefficients, dtype=np.float64)
-        if vector.shape != (len(layout.terms),) or not np.isfinite(vector).all():
-            raise UsageError(f"The model needs {len(layout.terms)} finite coefficients, one for each term.")
         vector.flags.writeable = False
-        object.__setattr__(self, "layout", layout)
-        object.__setattr__(self, "coefficients", vector)
+        vars(self).update(layout=layout, coefficients=vector, cox=cox)
+        if vector.shape != (len(self.terms),) or not np.isfinite(vector).all():
+            raise UsageError(f"The model needs {len(self.terms)} finite coefficients, one for each term.")
+        if cox and len(cox.coefficients) != len(layout.terms) - 1:
+            raise UsageError(
+                f"The Cox model needs {len(layout.terms) - 1} coefficients. It has no intercept."
+            )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Equation) and self.to_dict() == other.to_dict()
@@ -54,9 +63,24 @@ class Equation:
         """The model that hands back a column of risks, until it is recalibrated."""
         return cls(Design((Risk(column=column, stand_ins=stand_ins),)), [0, 1])
 
+    @classmethod
+    def of_cox(
+        cls, layout: Design, coefficients: Sequence[float], baseline_survival: float, centre: float = 0
+    ) -> "Equation":
+        """A Cox model at the horizon of its baseline survival. `centre` is taken off the linear predictor.
+
+        Examples
+        --------
+        >>> from calcore.modelling import Number
+        >>> cox = Equation.of_cox(Design((Number(column="age"),)), [0.05], baseline_survival=0.9, centre=3)
+        >>> cox.risk(pd.DataFrame({"age": [60, 70]})).round(3)
+        array([0.1  , 0.159])
+        """
+        return cls(layout, [0, 1], Cox(tuple(coefficients), baseline_survival, centre))
+
     @property
     def terms(self) -> tuple[str, ...]:
-        return self.layout.terms
+        return RECALIBRATION if self.cox else self.layout.terms
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -64,8 +88,8 @@ class Equation:
 
     @property
     def can_refit(self) -> bool:
-        """Whether the model's own terms are known; those behind a risk column are not."""
-        return not isinstance(self.layout.variables[0], Risk)
+        """Whether the coefficients are of the model's own terms, and not of the log-odds of its risk."""
+        return not (self.cox or self.stand_ins)
 
     @property
     def stand_ins(self) -> StandIns | None:
@@ -74,15 +98,18 @@ class Equation:
         return StandIns(*first.stand_ins or ()) if isinstance(first, Risk) else None
 
     def with_coefficients(self, coefficients: ArrayLike) -> "Equation":
-        return Equation(self.layout, coefficients)
+        return Equation(self.layout, coefficients, self.cox)
 
     def design(self, rows: pd.DataFrame) -> Floats:
         """One row per patient and one column per term, the constant first."""
-        return self.layout.matrix(self.layout.read(rows))
+        return self._terms(self.layout.matrix(self.layout.read(rows)))
+
+    def _terms(self, matrix: Floats) -> Floats:
+        return self.cox.design(matrix) if self.cox else matrix
 
     def risk(self, rows: pd.DataFrame) -> Floats:
         values = self.layout.read(rows)
-        if not self.can_refit and self.coefficients.tolist() == [0, 1]:
+        if self.stand_ins and self.coefficients.tolist() == [0, 1]:
             return self.layout.variables[0].filled(values[0])
         risk: Floats = expit(self.log_odds(values))
         return risk
@@ -92,7 +119,7 @@ class Equation:
         log_odds = np.empty(len(values[0]))
         for part, chunk in self.layout.chunks(values):
             # Unlike BLAS, einsum rounds a row alike wherever it stands, so equal patients stay tied.
-            log_odds[part] = np.einsum("np,p->n", chunk, self.coefficients)
+            log_odds[part] = np.einsum("np,p->n", self._terms(chunk), self.coefficients)
         return log_odds
 
     def imputed(self, rows: pd.DataFrame) -> dict[str, int]:
@@ -106,24 +133,29 @@ class Equation:
             "variables": [variable.to_dict() for variable in self.layout.variables],
             "interactions": [list(pair) for pair in self.layout.interactions],
             "coefficients": dict(zip(self.terms, self.coefficients.tolist(), strict=True)),
-        }
+        } | ({"format": COX_FORMAT, "cox": asdict(self.cox)} if self.cox else {})
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Equation":
-        if stored.get("format") != FORMAT:
+        if stored.get("format") not in (FORMAT, COX_FORMAT):
             raise UsageError(
-                f"This model is stored in format {stored.get('format')}, and this calwatch reads format "
-                f"{FORMAT}. Upgrade calwatch."
+                f"This model is stored in format {stored.get('format')}, and this calwatch reads up to "
+                f"{COX_FORMAT}. Upgrade calwatch."
             )
         variables = tuple(Variable.from_dict(variable) for variable in stored["variables"])
         layout = Design(variables, stored["interactions"])
-        return cls(layout, [stored["coefficients"][term] for term in layout.terms])
+        cox = Cox(**stored["cox"]) if "cox" in stored else None
+        return cls(
+            layout, [stored["coefficients"][term] for term in (RECALIBRATION if cox else layout.terms)], cox
+        )
 
     def to_text(self) -> str:
         """The whole model as a person would type it into another system."""
         formulas = self.layout.formulas()
         lines = ["risk = 1 / (1 + exp(-log_odds))", f"log_odds = {plain_number(self.coefficients[0])}"]
-        lines += [f"    {signed(b)} * {x}" for b, x in zip(self.coefficients[1:], formulas, strict=True)]
+        terms = ["ln(cox_risk / (1 - cox_risk))"] if self.cox else formulas
+        lines += [f"    {signed(b)} * {x}" for b, x in zip(self.coefficients[1:], terms, strict=True)]
+        lines += self.cox.lines(formulas) if self.cox else []
         if any(" is " in formula for formula in formulas):
             lines.append("A statement in brackets counts 1 when it is true, and 0 otherwise.")
         if stand_ins := self.stand_ins:

@@ -10,17 +10,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from calcore.errors import FitError, UsageError
+from calcore.cohort import Cohort, Outcomes
+from calcore.errors import FitError, Unfollowed, UsageError
 from calcore.estimate import normal_estimate
 from calcore.evaluation.sample import Seed, generator
 from calcore.inputs import Floats
-from calcore.logistic import LogisticFit, fit_logistic
+from calcore.logistic import LogisticFit
 from calcore.modelling.design import Design
 from calcore.modelling.diagnosis import check_fit, check_rank, check_size
 from calcore.modelling.equation import Equation
-from calcore.modelling.penalties import firth, null_coefficients, shrunk, tuned_strength
-from calcore.modelling.training import Scale, Training
-from calcore.repeats import covariance_over
+from calcore.modelling.penalties import firth, shrunk, tuned_strength
+from calcore.modelling.training import Scale, Training, Weighted
 
 Penalty = Literal["none", "ridge", "lasso", "firth"]
 
@@ -73,11 +73,15 @@ def coefficient_table(equation: Equation, standard_errors: Floats | None = None)
 def fit_model(
     design: Design,
     rows: pd.DataFrame,
-    outcome: ArrayLike,
+    outcome: Outcomes,
     *,
     penalty: Penalty = "none",
     strength: float | None = None,
     patients: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    time: ArrayLike | None = None,
+    horizon: float | None = None,
+    site: ArrayLike | None = None,
     rng: Seed = None,
 ) -> Fit:
     """Learn fill values and knots from these rows, then fit a logistic regression.
@@ -89,6 +93,8 @@ def fit_model(
     patients
         Each row's patient, where some present more than once. Folds and resamples keep them whole, and
         standard errors allow for them.
+    weights, time, horizon, site
+        As for `evaluate`. With `time`, the model is of the risk by the horizon.
 
     Raises
     ------
@@ -109,7 +115,8 @@ def fit_model(
         raise UsageError(f"penalty must be one of {', '.join(get_args(Penalty))}.")
     if strength is not None and (penalty not in ("ridge", "lasso") or not strength > 0):
         raise UsageError("strength is for ridge and lasso, and must be above 0.")
-    training = Training.of(design, rows, outcome, patients)
+    cohort = Cohort.of(outcome, weights=weights, time=time, horizon=horizon, site=site)
+    training = Training.of(design, rows, cohort, patients)
     return _fit(design, training, penalty, strength, generator(rng), published=True)
 
 
@@ -122,24 +129,30 @@ def _fit(
     *,
     published: bool,
 ) -> Fit:
-    outcome, covariance = training.outcome, None
-    check_size(outcome, declared.value_terms if published else 1)
+    cohort, outcome, covariance = training.cohort, training.outcome, None
+    if cohort.unfollowed:
+        raise Unfollowed(cohort.unfollowed)
+    check_size(cohort.effective, declared.value_terms if published else 1)
     design = declared.learn(training.values)
     matrix = design.matrix(training.values)
     scale = Scale.standardise(matrix)
     check_rank(matrix, design.terms, shrunk=penalty in ("ridge", "lasso"))
     tuned = strength is None
+    rows = Weighted(matrix, outcome, training.weights).counted()
     if penalty == "ridge" or penalty == "lasso":
-        strength = strength or tuned_strength(penalty, matrix, outcome, training.patients, rng) / outcome.size
-        start = null_coefficients(matrix, outcome)
-        beta = shrunk(penalty, matrix, outcome, np.ones((1, outcome.size)), strength * outcome.size, start)[0]
+        total = float(rows.each.sum())
+        patients = pd.factorize(training.patients[cohort.weights > 0])[0]
+        strength = strength or tuned_strength(penalty, rows, patients, rng) / total
+        beta = shrunk(penalty, rows.matrix, rows.outcome, rows.each[None], strength * total, rows.null)[0]
     else:
         maximum = _by_statsmodels if published else _maximum
-        fit = firth(matrix, outcome) if penalty == "firth" else maximum(matrix, outcome, design.terms)
+        fit = firth(rows) if penalty == "firth" else maximum(rows, design.terms)
         beta, covariance = fit.coefficients, fit.covariance
-        if published and training.patients.max() + 1 < outcome.size:
-            terms = matrix.T * (outcome - expit(matrix @ beta))
-            covariance = covariance @ covariance_over(training.patients, terms) @ covariance
+        if published and cohort.sampling:
+            bread = covariance * (rows.each.sum() / cohort.weights.sum())
+            covariance = (
+                bread @ cohort.sampling.covariance(*(matrix.T * (outcome - expit(matrix @ beta)))) @ bread
+            )
     change = scale.to_original
     return Fit(
         equation=Equation(design, change @ beta),
@@ -152,30 +165,40 @@ def _fit(
     )
 
 
-def _maximum(matrix: Floats, outcome: Floats, terms: tuple[str, ...]) -> LogisticFit:
-    start = null_coefficients(matrix, outcome)
-    if (stride := outcome.size // WARM_START_ROWS) > 2:
-        rough = fit_logistic(np.ascontiguousarray(matrix[::stride]), outcome[::stride], start=start)
+def _maximum(rows: Weighted, terms: tuple[str, ...]) -> LogisticFit:
+    start = rows.null
+    if (stride := rows.outcome.size // WARM_START_ROWS) > 2:
+        rough = rows.take(np.arange(0, rows.outcome.size, stride)).fit(start)
         start = rough.coefficients if rough.converged else start
-    fit = fit_logistic(matrix, outcome, start=start)
-    check_fit(fit, matrix, outcome, terms)
+    fit = rows.fit(start)
+    check_fit(fit, rows, terms)
     return fit
 
 
-def _by_statsmodels(matrix: Floats, outcome: Floats, terms: tuple[str, ...]) -> LogisticFit:
+def _by_statsmodels(rows: Weighted, terms: tuple[str, ...]) -> LogisticFit:
     """The published fit, from statsmodels' own start. Where it finds no maximum, ours names the cause."""
-    from statsmodels.discrete.discrete_model import Logit  # slow to load, and only a first run fits
-
     with warnings.catch_warnings(action="ignore"), suppress(np.linalg.LinAlgError):
-        result = Logit(outcome, matrix, hasconst=True, check_rank=False).fit(disp=False)
-        if result.mle_retvals["converged"] and result.normalized_cov_params is not None:
+        if rows.weights is None:
+            from statsmodels.discrete.discrete_model import Logit  # slow to load, and only a first run fits
+
+            result = Logit(rows.outcome, rows.matrix, hasconst=True, check_rank=False).fit(disp=False)
+            converged, deviance = result.mle_retvals["converged"], -2 * result.llf
+        else:
+            from statsmodels.genmod import families, generalized_linear_model as glm
+
+            model = glm.GLM(
+                rows.outcome, rows.matrix, families.Binomial(), freq_weights=rows.weights, hasconst=True
+            )
+            result = model.fit(method="newton", max_start_irls=0, start_params=rows.null, disp=False)
+            converged, deviance = result.mle_retvals["converged"], result.deviance
+        if converged and result.normalized_cov_params is not None:
             fit = LogisticFit(
                 coefficients=result.params,
                 covariance=result.normalized_cov_params,
-                deviance=-2 * result.llf,
+                deviance=deviance,
                 converged=np.array(True),
             )
-            check_fit(fit, matrix, outcome, terms)
+            check_fit(fit, rows, terms)
             return fit
-    _maximum(matrix, outcome, terms)
+    _maximum(rows, terms)
     raise FitError("statsmodels did not converge. Cap or transform predictors with extreme values.")

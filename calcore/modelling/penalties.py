@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from calcore.errors import FitError
 from calcore.inputs import Floats, Indices
 from calcore.logistic import LogisticFit, fit_logistic, raised
 from calcore.modelling.splitting import stratified_folds
+from calcore.modelling.training import Weighted
 
 Shrinkage = Literal["ridge", "lasso"]
 
@@ -23,27 +24,22 @@ MOST_TUNING_ROWS = 20_000
 MOST_STEPS = 500
 
 
-def null_coefficients(matrix: Floats, outcome: Floats) -> Floats:
-    """The model that gives everyone the event rate."""
-    return np.concatenate(([logit(outcome.mean())], np.zeros(matrix.shape[1] - 1)))
-
-
-def firth(matrix: Floats, outcome: Floats) -> LogisticFit:
+def firth(rows: Weighted) -> LogisticFit:
     """Maximise the likelihood under Jeffreys' prior, which keeps estimates finite under separation.
 
     That is the plain fit once each row has gained half its leverage as an event and half as a
     non-event. Leverages depend on the fit, so the two are iterated. The prior also pulls every risk towards a
     half, so the intercept is then refitted, until the risks add up to the events.
     """
-    beta = null_coefficients(matrix, outcome)
+    matrix, events, trials, beta = rows.matrix, rows.outcome * rows.each, rows.each, rows.null
     for _ in range(MOST_STEPS):
         risk = expit(matrix @ beta)
-        variance = risk * (1 - risk)
+        variance = trials * risk * (1 - risk)
         covariance = np.linalg.inv((matrix.T * variance) @ matrix).astype(np.float64)
         leverage = variance * np.vecdot(matrix @ covariance, matrix)
-        fit = fit_logistic(matrix, outcome + leverage / 2, 1 + leverage, start=beta)
+        fit = fit_logistic(matrix, events + leverage / 2, trials + leverage, start=beta)
         if np.abs(fit.coefficients - beta).max() < 1e-8:
-            level = fit_logistic(matrix[:, :1], outcome, offset=matrix @ fit.coefficients).coefficients
+            level = fit_logistic(matrix[:, :1], events, trials, offset=matrix @ fit.coefficients).coefficients
             return replace(fit, coefficients=raised(fit.coefficients, level.item()), covariance=covariance)
         beta = fit.coefficients
     raise FitError("Firth's fit did not converge. Drop or merge the rarest terms, or use penalty: ridge.")
@@ -104,25 +100,25 @@ def _lasso_of_quadratic(information: Floats, target: Floats, penalty: Floats, st
     return beta
 
 
-def tuned_strength(
-    kind: Shrinkage, matrix: Floats, outcome: Floats, patients: Indices, rng: np.random.Generator
-) -> float:
+def tuned_strength(kind: Shrinkage, rows: Weighted, patients: Indices, rng: np.random.Generator) -> float:
     """The strength whose ten-fold cross-validated deviance is least. A patient stays in one fold."""
+    outcome = rows.outcome
     fold = stratified_folds(outcome, FOLDS, patients=patients, rng=rng)
     if outcome.size > 2 * MOST_TUNING_ROWS:
         # Sampling by outcome moves only the intercept, and the best penalty on the summed
         # likelihood is a statement about the coefficients' sizes, whatever the number of rows.
         strata = (rng.permutation(np.flatnonzero(outcome == value)) for value in (0, 1))
         kept = np.sort(np.concatenate([stratum[:MOST_TUNING_ROWS] for stratum in strata]))
-        matrix, outcome, fold = matrix[kept], outcome[kept], fold[kept]
-    training = (fold != np.arange(FOLDS)[:, None]).astype(np.float64)
-    residual = outcome - outcome.mean()
-    strength = float(np.abs(residual @ matrix).max() if kind == "lasso" else 20 * residual @ residual)
-    beta = null_coefficients(matrix, outcome)
+        rows, fold = rows.take(kept), fold[kept]
+    matrix, outcome, beta = rows.matrix, rows.outcome, rows.null
+    training, residual = (fold != np.arange(FOLDS)[:, None]) * rows.each, (outcome - rows.rate) * rows.each
+    strength = float(
+        np.abs(residual @ matrix).max() if kind == "lasso" else 20 * residual @ (outcome - rows.rate)
+    )
     losses: dict[float, float] = {}
     while not losses or (strength > WEAKEST and len(losses) - np.argmin([*losses.values()]) <= PATIENCE):
         beta = shrunk(kind, matrix, outcome, training, strength * (1 - 1 / FOLDS), beta)
         log_odds = np.vecdot(matrix, beta[fold])
-        losses[strength] = float(np.logaddexp(0, log_odds).sum() - outcome @ log_odds)
+        losses[strength] = float((np.logaddexp(0, log_odds) - outcome * log_odds) @ rows.each)
         strength *= STRIDE[kind]
     return min(losses, key=losses.__getitem__)

@@ -1,44 +1,92 @@
 """Training rows as arrays, and the scale on which they are fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import logit
 
+from calcore.cohort import Cohort
 from calcore.errors import UsageError
-from calcore.inputs import Floats, Indices, check_outcome
+from calcore.inputs import Floats, Indices
+from calcore.logistic import LogisticFit, fit_logistic
 from calcore.modelling.design import Design
 
 
 @dataclass(frozen=True)
 class Training:
-    """Each variable's values, the outcome, and each row's patient, numbered from 0."""
+    """Each variable's values, and the outcomes."""
 
     values: list[Floats]
-    outcome: Floats
-    patients: Indices
+    cohort: Cohort
 
     @classmethod
-    def of(
-        cls, design: Design, rows: pd.DataFrame, outcome: ArrayLike, patients: ArrayLike | None
-    ) -> "Training":
-        checked = check_outcome(outcome)
-        if checked.size != len(rows):
-            raise UsageError(f"There are {checked.size:,} outcomes but {len(rows):,} rows. Give one per row.")
-        numbers = (
-            np.arange(checked.size) if patients is None else numbered(patients, checked.size, "patients")
-        )
-        return cls(design.read(rows), checked, numbers)
-
-    def take(self, rows: Indices) -> "Training":
-        patients = pd.factorize(self.patients[rows])[0]
-        return Training([column[rows] for column in self.values], self.outcome[rows], patients)
+    def of(cls, design: Design, rows: pd.DataFrame, cohort: Cohort, patients: ArrayLike | None) -> "Training":
+        if len(cohort) != len(rows):
+            raise UsageError(f"There are {len(cohort):,} outcomes but {len(rows):,} rows. Give one per row.")
+        if patients is not None:
+            cohort = replace(cohort, patient=numbered(patients, len(rows), "patients"))
+        return cls(design.read(rows), cohort)
 
     @property
-    def rarer(self) -> int:
-        """The number of events, or of non-events if those are fewer."""
-        return int(min(self.outcome.sum(), self.outcome.size - self.outcome.sum()))
+    def outcome(self) -> Floats:
+        return self.cohort.outcome
+
+    @cached_property
+    def patients(self) -> Indices:
+        """Each row's patient, numbered from 0."""
+        return np.arange(len(self.cohort)) if self.cohort.repeats is None else self.cohort.repeats
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """Scaled so that the scarcer outcome weighs its effective count: a penalty is set against that."""
+        cohort = self.cohort
+        if not cohort.weighted:
+            return None
+        scarcer = cohort.outcome == int(cohort.effective[1] <= cohort.effective[0])
+        return cohort.weights * (cohort.scarcer / float(cohort.weights @ scarcer))
+
+    def take(self, rows: Indices) -> "Training":
+        """These rows keep their weights. Copies of a row stay one patient's, and so in one fold."""
+        weight = None if self.weights is None else self.weights[rows]
+        cohort = Cohort(self.outcome[rows], self.patients[rows], weight)
+        return Training([column[rows] for column in self.values], cohort)
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """A standardised matrix whose first column is the constant, with its outcomes and any weights."""
+
+    matrix: Floats
+    outcome: Floats
+    weights: Floats | None
+
+    @cached_property
+    def each(self) -> Floats:
+        return np.ones(self.outcome.size) if self.weights is None else self.weights
+
+    @cached_property
+    def rate(self) -> float:
+        return float(self.each @ self.outcome / self.each.sum())
+
+    @property
+    def null(self) -> Floats:
+        """The coefficients that give everyone the event rate."""
+        return np.concatenate(([logit(self.rate)], np.zeros(self.matrix.shape[1] - 1)))
+
+    def take(self, rows: Indices) -> "Weighted":
+        return Weighted(
+            self.matrix[rows], self.outcome[rows], None if self.weights is None else self.weights[rows]
+        )
+
+    def counted(self) -> "Weighted":
+        """Without the rows of weight 0, which could hide a separation."""
+        return self if self.each.all() else self.take(np.flatnonzero(self.each))
+
+    def fit(self, start: Floats) -> LogisticFit:
+        return fit_logistic(self.matrix, self.outcome * self.each, self.weights, start=start)
 
 
 def numbered(labels: ArrayLike, size: int, name: str) -> Indices:

@@ -9,17 +9,18 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from calcore.calibration_line import fit_joint
+from calcore.cohort import Cohort
+from calcore.cohort_tally import CohortTally
 from calcore.errors import DataRefused, FitError, UsageError
 from calcore.evaluation.calibration import along_the_line, in_the_large
 from calcore.evaluation.decisions import at_the_threshold
 from calcore.evaluation.sample import Estimates, Options, Sample, Seed, generator
-from calcore.evaluation.scores import discrimination, overall
+from calcore.evaluation.scores import auc_of, discrimination, overall
 from calcore.inputs import Floats, Indices
 from calcore.logistic import fit_logistic
 from calcore.modelling.design import Design
 from calcore.modelling.fitting import Fit
 from calcore.modelling.training import Scale, numbered
-from calcore.tally import Tally
 
 CORRECTED = ("slope", "auc", "brier")
 NO_SLOPE = "the model gives everyone the same risk, or separates the outcomes"
@@ -57,22 +58,20 @@ class InternalValidation:
         return table
 
 
-def performance(
-    outcome: Floats, risk: Floats, threshold: float | None = None, patient: Indices | None = None
-) -> Estimates:
+def performance(cohort: Cohort, risk: Floats, threshold: float | None = None) -> Estimates:
     """The measures that need no bootstrap: O:E, intercept, slope, AUC, Brier, and those at a threshold."""
-    sample = Sample(Tally.of(outcome, risk, patient), Options(threshold=threshold, resamples=0))
+    sample = Sample(CohortTally.of(cohort, risk), Options(threshold=threshold, resamples=0))
     found = in_the_large(sample) | along_the_line(sample) | discrimination(sample) | overall(sample)
     return found if threshold is None else found | at_the_threshold(sample)
 
 
-def _scores(outcome: Floats, log_odds: Floats, *, slope_is_one: bool) -> list[float]:
-    sample = Sample(Tally.of(outcome, expit(log_odds)), Options(resamples=0))
+def _scores(cohort: Cohort, log_odds: Floats, *, slope_is_one: bool) -> list[float]:
+    sample = Sample(CohortTally.of(cohort, expit(log_odds)), Options(resamples=0))
     slope = 1.0
     if not slope_is_one:
         line = fit_joint(sample.tally, [0, 1])
         slope = line.coefficients[1] if line.converged else np.nan
-    values = (discrimination(sample)["auc"].value, overall(sample)["brier"].value)
+    values = (auc_of(sample.tally).value, overall(sample)["brier"].value)
     return [slope, *(np.nan if value is None else value for value in values)]
 
 
@@ -97,11 +96,13 @@ def correct_optimism(fit: Fit, *, resamples: int = 200, rng: Seed = None) -> Int
     """
     if resamples < 0:
         raise UsageError("resamples must be 0 or more.")
-    rng, outcome, plain = generator(rng), fit.training.outcome, fit.penalty == "none"
+    rng, whole, plain = generator(rng), fit.training.cohort, fit.penalty == "none"
+    # Only the estimates are wanted, so the rows' weights are all that matters of them. Resamples keep those.
+    outcome = Cohort(whole.outcome, weight=fit.training.weights)
     refits = _plain_refits if plain else _penalised_refits
     gaps = [
         np.subtract(
-            _scores(outcome[rows], log_odds[rows], slope_is_one=plain),
+            _scores(outcome.take(rows), log_odds[rows], slope_is_one=plain),
             _scores(outcome, log_odds, slope_is_one=False),
         )
         for rows, log_odds in refits(fit, _resampled_rows(fit.training.patients, resamples, rng), rng)
@@ -116,8 +117,8 @@ def correct_optimism(fit: Fit, *, resamples: int = 200, rng: Seed = None) -> Int
         optimism = pd.DataFrame(gaps).mean().to_numpy()
     apparent = _scores(outcome, fit.equation.log_odds(fit.training.values), slope_is_one=plain)
     return InternalValidation(
-        n=outcome.size,
-        events=int(outcome.sum()),
+        n=len(whole),
+        events=whole.sizes.observed,
         apparent=dict(zip(CORRECTED, map(float, apparent), strict=True)),
         optimism=dict(zip(CORRECTED, map(float, optimism), strict=True)),
         resamples=len(gaps),
@@ -167,6 +168,7 @@ def _plain_refits(
             Scale.standardise(matrix)
             start = np.linalg.lstsq(matrix.T @ matrix, original @ matrix)[0]
             weights = np.array([np.bincount(rows, minlength=outcome.size) for rows in members], dtype=float)
+            weights *= 1 if fit.training.weights is None else fit.training.weights
             refit = fit_logistic(matrix, weights * outcome, weights, start=start)
             for rows, beta, converged in zip(members, refit.coefficients, refit.converged, strict=True):
                 if converged:

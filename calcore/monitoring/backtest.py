@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from calcore.cohort import Cohort
+from calcore.cohort_tally import CohortTally
 from calcore.evaluation import compare
-from calcore.evaluation.decisions import Confusion
+from calcore.evaluation.decisions import Confusion, decided
 from calcore.inputs import Floats, log_losses
 from calcore.monitoring.network import NetworkState, step_network
 from calcore.monitoring.nightly import Monitoring
@@ -16,7 +18,6 @@ from calcore.monitoring.rows import Rows
 from calcore.monitoring.site import Decision, SiteState
 from calcore.monitoring.updates import Update
 from calcore.monitoring.watch import Rules, Watch
-from calcore.tally import Tally
 from calcore.verdict import one_look
 from calcore.words import WHOLE
 
@@ -30,16 +31,15 @@ Record = dict[str, Any]
 class Replay:
     """What happened to some patients, and the risk that each policy gave them on arrival."""
 
-    outcome: Floats
+    cohort: Cohort
     night: np.ndarray
-    patient: np.ndarray
     risks: dict[str, Floats]
     timeline: list[Record]
     ending: Record
 
     @property
     def size(self) -> Record:
-        return {"n": len(self.outcome), "events": np.unique(self.patient[self.outcome == 1]).size}
+        return {"n": len(self.cohort), "events": self.cohort.events}
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,7 @@ class _Diary:
         for name, events in (("first_warning", ("warning", "breach")), ("first_breach", ("breach",))):
             ending[name] = next((entry["date"] for entry in self.timeline if entry["event"] in events), None)
         rows, risks = self.rows, {"updated": self.updated, "never_updated": risk}
-        patient = np.arange(len(rows)) if rows.repeats is None else rows.repeats
-        return Replay(rows.outcome, rows.night, patient, risks, self.timeline, ending)
+        return Replay(rows.cohort, rows.night, risks, self.timeline, ending)
 
 
 def _replayed(
@@ -160,9 +159,8 @@ def _made(update: Update) -> Record:
 
 def _together(replays: list[Replay]) -> Replay:
     return Replay(
-        np.concatenate([replay.outcome for replay in replays]),
+        Cohort.joined([replay.cohort.at_site(at) for at, replay in enumerate(replays)]),
         np.concatenate([replay.night for replay in replays]),
-        np.concatenate([replay.patient * len(replays) + at for at, replay in enumerate(replays)]),
         {policy: np.concatenate([replay.risks[policy] for replay in replays]) for policy in replays[0].risks},
         [],
         {"updates": sum(replay.ending["updates"] for replay in replays)},
@@ -173,7 +171,7 @@ def _calibration(replay: Replay) -> list[Record]:
     """Intercept and slope in runs of whole months, with about equal numbers of patients."""
     month = replay.night.astype("datetime64[D]").astype("datetime64[M]")
     months, which, sizes = np.unique(month, return_inverse=True, return_counts=True)
-    periods = np.clip(replay.outcome.sum() // EVENTS_PER_PERIOD, 1, MOST_PERIODS)
+    periods = np.clip(replay.cohort.outcome.sum() // EVENTS_PER_PERIOD, 1, MOST_PERIODS)
     period = (sizes.cumsum() - sizes / 2) * periods // len(month)
     records = []
     for number in np.unique(period):
@@ -184,7 +182,7 @@ def _calibration(replay: Replay) -> list[Record]:
         }
         members = (period == number)[which]
         for policy, risk in replay.risks.items():
-            look = one_look(replay.outcome[members], risk[members], patient=replay.patient[members])
+            look = one_look(replay.cohort.take(members), risk[members])
             for metric, it in (("intercept", look.intercept), ("slope", look.slope)):
                 figures = {"estimate": it.value, "low": it.low, "high": it.high, "reason": it.reason}
                 records.append(
@@ -194,21 +192,22 @@ def _calibration(replay: Replay) -> list[Record]:
 
 
 def _benefit(replay: Replay, threshold: float) -> list[Record]:
-    records = []
-    for policy, risk in replay.risks.items():
-        counts = Confusion.of(Tally.of(replay.outcome, risk), threshold)
-        figures = {
-            name: float(getattr(counts, name)) for name in ("net_benefit", "admitted", "caught", "missed")
-        }
-        records.append(
-            {"policy": policy, "log_loss": log_losses(replay.outcome, risk).mean()} | figures | replay.size
-        )
+    records, cohort = [], replay.cohort
+    for policy, risk in replay.risks.items() if cohort.known else ():
+        tally = CohortTally.of(cohort, risk)
+        figures = {name: count.item() for name, count in decided(tally, np.array([threshold])).items()}
+        figures["net_benefit"] = float(Confusion.of(tally, threshold).net_benefit)
+        figures["log_loss"] = np.average(log_losses(cohort.outcome, risk), weights=cohort.weights)
+        records.append({"policy": policy} | figures | replay.size)
     return records
 
 
 def _gain(replay: Replay, threshold: float, seed: int) -> Record:
-    risks = replay.risks["never_updated"], replay.risks["updated"]
-    compared = compare(replay.outcome, *risks, patient=replay.patient, threshold=threshold, rng=seed)
+    if not replay.cohort.known:
+        return {"effect": "none"} | replay.size
+    compared = compare(
+        replay.cohort, replay.risks["never_updated"], replay.risks["updated"], threshold=threshold, rng=seed
+    )
     gain = compared["net_benefit_difference"]
     effect = {1: "helped", -1: "harmed", 0: "unclear"}[gain.side] if replay.ending["updates"] else "none"
     record = {"effect": effect} | replay.size

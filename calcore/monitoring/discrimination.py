@@ -9,7 +9,8 @@ from scipy.special import expit, ndtri
 from calcore.estimate import Estimate
 from calcore.evaluation.scores import auc_of
 from calcore.inputs import Floats
-from calcore.monitoring.rows import Rows, episode_weights
+from calcore.monitoring.counting import counted
+from calcore.monitoring.rows import Rows
 from calcore.monitoring.watch import Rules
 from calcore.tally import Tally
 
@@ -68,10 +69,10 @@ def lost_discrimination(
     if rows.scarcer < FEWEST_EVENTS:
         return None
     months, month = np.unique((rows.night - rows.night.min()) // _MONTH, return_inverse=True)
-    weight, (first, in_use) = episode_weights(rows, rules.episode), rows.design.T
+    (weight, offset), (first, in_use) = counted(rows, rules.episode, rules.period), rows.design.T
     # The least that the first version promises: its risks, with the flattest slope that is tolerated.
     pivot = np.average(first, weights=expit(first) * expit(-first) + 1e-300)
-    flatter = expit(first - min(rules.tolerance.slope, 1) * (first - pivot))
+    flatter = expit(first - min(rules.tolerance.slope, 1) * (first - pivot) + offset)
     then = _by_month(month, first, weight, weight * rows.outcome, weight * flatter)
     now = _by_month(month, in_use, weight, weight * rows.outcome)
     then_left, now = then[-1] - then, now[-1] - now

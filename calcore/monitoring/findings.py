@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from calcore.calibration_line import CalibrationLine
 from calcore.chance import difference_p
+from calcore.cohort import About, Outcomes
 from calcore.errors import InvalidPredictions
 from calcore.evaluation.findings import Finding
 from calcore.evaluation.subgroups import Subgroups, subgroup_columns
 from calcore.inputs import check_aligned, limited_logit
-from calcore.monitoring.evidence import YEAR, Sought
+from calcore.monitoring.evidence import Sought
 from calcore.monitoring.nightly import Monitoring, given_rows
 from calcore.monitoring.rows import Rows
-from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
+from calcore.monitoring.watch import AS_GIVEN, Rules, Watch, episode_for
 from calcore.verdict import ALPHA, DEFAULT_TOLERANCE, Look, Tolerance
 from calcore.words import NEUTRAL, WHOLE, Words, percent, subgroup_in_words
 
@@ -75,15 +76,15 @@ def _subgroups(
 
 
 def monitor_subgroups(
-    outcome: ArrayLike,
+    outcome: Outcomes,
     risk: ArrayLike,
     night: ArrayLike,
     groups: Subgroups,
     *,
-    patient: ArrayLike | None = None,
-    episode: int = YEAR,
+    episode: int | None = None,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     false_alarm: float = 0.05,
+    **about: Unpack[About],
 ) -> list[SubgroupFinding]:
     """Monitor each level of each grouping, and return those in breach that differ from the other patients.
 
@@ -101,8 +102,9 @@ def monitor_subgroups(
     """
     labels = subgroup_columns(groups)
     check_aligned(outcome, risk, *labels.values())
-    whole = Watch(AS_GIVEN, Rules(tolerance, false_alarm, episode=episode))
-    return _subgroups(whole, given_rows(outcome, risk, night, patient), labels)
+    rows = given_rows(outcome, risk, night, about)
+    rules = Rules(tolerance, false_alarm, episode=episode_for(episode, rows.cohort.horizon))
+    return _subgroups(Watch(AS_GIVEN, rules), rows, labels)
 
 
 def site_findings(

@@ -1,15 +1,16 @@
 """What releasing a new version would do to patients, shown to the person who decides."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from calcore.cohort import About, Cohort, Outcomes, check_predictions
 from calcore.estimate import Estimate, normal_quantile
 from calcore.evaluation import observed_expected
-from calcore.inputs import Indices, check_fraction, check_predictions
-from calcore.repeats import design_effect, patient_numbers
+from calcore.inputs import Mask, check_fraction
+from calcore.sampling import design_effect
 from calcore.tally import lowest_treated
 
 _NO_PATIENTS = Estimate(value=None, reason="no patients")
@@ -53,12 +54,12 @@ class ReleaseImpact:
 
 
 def release_impact(
-    outcome: ArrayLike,
+    outcome: Outcomes,
     risk_in_use: ArrayLike,
     risk_new: ArrayLike,
     *,
     threshold: float,
-    patient: ArrayLike | None = None,
+    **about: Unpack[About],
 ) -> ReleaseImpact:
     """Count who would go untreated under the new version, and how many of them had the event.
 
@@ -76,38 +77,33 @@ def release_impact(
     (500.0, 250.0)
     """
     check_fraction(threshold, "threshold")
-    outcome, in_use = check_predictions(outcome, risk_in_use, risk_new, patient)
-    outcome, new = check_predictions(outcome, risk_new)
-    numbers = patient_numbers(patient, outcome.size)
-    was, now, event = in_use >= lowest_treated(threshold), new >= lowest_treated(threshold), outcome == 1
+    cohort, in_use = check_predictions(outcome, risk_in_use, risk_new, **about)
+    new, event = check_predictions(cohort, risk_new)[1], cohort.outcome == 1
+    was, now = in_use >= lowest_treated(threshold), new >= lowest_treated(threshold)
 
-    def side(members: NDArray[np.bool_]) -> Side:
+    def side(members: Mask) -> Side:
+        own = cohort.take(members)
         before, after = (
-            observed_expected(
-                outcome[members], risk[members], patient=None if numbers is None else numbers[members]
-            )
-            if members.any()
-            else _NO_PATIENTS
-            for risk in (in_use, new)
+            observed_expected(own, it[members]) if own.known else _NO_PATIENTS for it in (in_use, new)
         )
-        return Side(n=int(members.sum()), events=int(event[members].sum()), in_use=before, new=after)
+        return Side(n=len(own), events=own.sizes.observed, in_use=before, new=after)
 
     return ReleaseImpact(
-        n=len(outcome),
-        events=int(event.sum()),
-        extra_discharges=_net_per_1000(was & ~now, now & ~was, numbers),
-        extra_missed=_net_per_1000(was & ~now & event, now & ~was & event, numbers),
+        n=len(cohort),
+        events=cohort.sizes.observed,
+        extra_discharges=_net_per_1000(was & ~now, now & ~was, cohort),
+        extra_missed=_net_per_1000(was & ~now & event, now & ~was & event, cohort),
         above=side(was),
         below=side(~was),
     )
 
 
-def _net_per_1000(gained: NDArray[np.bool_], lost: NDArray[np.bool_], patient: Indices | None) -> Estimate:
-    n, more, fewer = len(gained), int(gained.sum()), int(lost.sum())
-    if not n:
+def _net_per_1000(gained: Mask, lost: Mask, cohort: Cohort) -> Estimate:
+    if not cohort.known:
         return _NO_PATIENTS
+    n, more, fewer = float(cohort.weights.sum()), float(cohort.weights @ gained), float(cohort.weights @ lost)
     centre = (more - fewer) / (n + 2)
-    effect = design_effect(patient, gained * 1.0 - lost - centre)
+    effect = design_effect(cohort.sampling, gained * 1.0 - lost - centre)
     reach = normal_quantile(0.95) * (effect * ((more + fewer + 2) / (n + 2) - centre**2) / (n + 2)) ** 0.5
     low, high = max(centre - reach, -1), min(centre + reach, 1)
     return Estimate(value=1000 * (more - fewer) / n, low=1000 * low, high=1000 * high)

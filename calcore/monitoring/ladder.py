@@ -6,13 +6,14 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtrc, entr, expit
 
+from calcore.chance import line_effect
+from calcore.cohort_tally import CohortTally
 from calcore.inputs import Floats
 from calcore.logistic import fit_logistic
 from calcore.modelling.diagnosis import NEAR_SEPARATION
 from calcore.modelling.splitting import stratified_folds
 from calcore.monitoring.evidence import Integers
 from calcore.monitoring.rows import Rows
-from calcore.repeats import design_effect
 
 Kind = Literal["intercept", "intercept_and_slope", "refit"]
 
@@ -77,18 +78,18 @@ def fit_ladder(rows: Rows, coefficients: Floats, *, can_refit: bool) -> Ladder:
         free = _free_terms(rows)
         if len(free) > 2 and rows.scarcer >= EVENTS_PER_TERM * (len(free) - 1):
             bases["refit"] = terms[:, free]
-    rungs, rate = {}, rows.outcome.mean()
-    null_deviance = 2 * len(rows) * (entr(rate) + entr(1 - rate))
+    rungs, weights = {}, rows.cohort.weights
+    rate = np.average(rows.outcome, weights=weights)
+    null_deviance = 2 * weights.sum() * (entr(rate) + entr(1 - rate))
     for kind, basis in bases.items():
-        fit = fit_logistic(rows.design @ basis, rows.outcome, offset=logit)
+        fit = fit_logistic(rows.design @ basis, *rows.cohort.counts(), offset=logit)
         sound = fit.converged and (kind == "intercept" or fit.deviance > NEAR_SEPARATION * null_deviance)
         rungs[kind] = Rung(basis, fit.coefficients, float(fit.deviance), bool(sound))
-    effect = (
-        1
-        if rows.repeats is None
-        else design_effect(rows.repeats, rows.outcome - expit(logit + rungs["intercept"].change))
-    )
-    return Ladder(2 * float(np.logaddexp(0, logit * (1 - 2 * rows.outcome)).sum()), rungs, effect)
+    effect = 1.0
+    if rows.cohort.sampling:
+        tally = CohortTally.of(rows.cohort, expit(logit + rungs["intercept"].change))
+        effect = line_effect(tally, tally.risk)
+    return Ladder(2 * float(np.logaddexp(0, logit * (1 - 2 * rows.outcome)) @ weights), rungs, effect)
 
 
 def _free_terms(rows: Rows) -> list[int]:
@@ -114,7 +115,7 @@ def cross_validated_risk(rows: Rows, coefficients: Floats, rung: Rung, rng: np.r
     held_out = np.empty(len(rows))
     for number in range(folds):
         out = fold == number
-        fit = fit_logistic(design[~out], rows.outcome[~out], offset=logit[~out], start=rung.change)
+        fit = fit_logistic(design[~out], *rows.cohort.counts(~out), offset=logit[~out], start=rung.change)
         held_out[out] = logit[out] + design[out] @ fit.coefficients
     return expit(held_out)
 
@@ -126,7 +127,7 @@ def _folds(rows: Rows, logit: Floats, folds: int, rng: np.random.Generator) -> I
     fold[order] = stratified_folds(
         rows.outcome[order],
         folds,
-        patients=rows.take(order).repeats if rows.repeats is not None else None,
+        patients=None if rows.cohort.repeats is None else rows.cohort.take(order).repeats,
         rng=rng,
     )
     return fold

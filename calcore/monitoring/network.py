@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calcore.monitoring.pooled import gains, pooled_rows, shares_a_fault, watch_network
+from calcore.monitoring.pooled import pooled_rows, shares_a_fault, watch_network
 from calcore.monitoring.proposal import Borrowed, Proposal
 from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.seasons import SHORTEST_SEASON
@@ -44,8 +44,10 @@ def _together(network: Watch, sites: Sequence[SiteState], proposals: Mapping[int
 def _holds_here(proposal: Proposal, in_use: Watch) -> bool:
     """Whether a site's own rows still allow a borrowed proposal."""
     rows = proposal.rows
-    gain = gains(rows.outcome, rows.design @ in_use.coefficients, rows.design @ proposal.watch.coefficients)
-    return not proposal.in_breach and bool(-gain @ in_use.weights(rows) < _TAKES_BACK)
+    old, new = rows.design @ in_use.coefficients, rows.design @ proposal.watch.coefficients
+    return not proposal.in_breach and bool(
+        -in_use.counted(rows).gains(rows.outcome, old, new).sum() < _TAKES_BACK
+    )
 
 
 def _stands_alone(site: SiteState) -> bool:
@@ -90,7 +92,7 @@ def borrow(network: Watch, sites: Sequence[SiteState], *, rng: np.random.Generat
                     continue
                 if not (made := site.proposal_of(update, site.watch.rows_since(since))).in_breach:
                     proposals[number], updates[number] = made, update
-            elif site.watch.rows_since(since).patients < FEWEST_PATIENTS:
+            elif site.watch.rows_since(since).cohort.known < FEWEST_PATIENTS:
                 found[number] = Borrowed(waiting_for=_TOO_FEW)
             elif waiting_for and not corrections:
                 found[number] = Borrowed(waiting_for=waiting_for)
@@ -130,7 +132,7 @@ def step_network(
     network, borrowed, decisions = state.watch, {}, {}
     if rows and len(sites) > 1:
         tonight = joined([pooled_rows(it, at, sites[at].watch.coefficients) for at, it in rows.items()])
-        network = network.extended(tonight, replace(rules, can_refit=False))
+        network = network.extended(tonight, replace(rules, can_refit=False, period=network.rules.period))
         borrowed = borrow(network, sites, rng=rng)
     for at, site in enumerate(sites):
         if at in rows or at in borrowed or (site.proposal and site.proposal.borrowed):

@@ -1,21 +1,21 @@
 """The nightly verdict as a user reads it, and `monitor`, which gives it for any outcomes and risks."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calcore.cohort import About, Outcomes, check_predictions
 from calcore.estimate import Estimate
-from calcore.inputs import StandIns, check_predictions, limited_logit
+from calcore.inputs import StandIns, limited_logit
 from calcore.monitoring.evidence import (
     BREACH,
     WARNING,
-    YEAR,
     signal_level,
 )
 from calcore.monitoring.rows import Rows
-from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
-from calcore.repeats import patient_numbers
+from calcore.monitoring.watch import AS_GIVEN, Rules, Watch, episode_for
 from calcore.verdict import DEFAULT_TOLERANCE, Look, Moved, Tolerance, Verdict
 
 
@@ -41,7 +41,7 @@ class Monitoring:
 
     @property
     def patients(self) -> int:
-        return self._watch.rows_since(None).patients
+        return self._watch.rows_since(None).cohort.patients
 
     @property
     def events(self) -> int:
@@ -104,22 +104,22 @@ class Monitoring:
         return self.look.fault if self.verdict in ("warning", "breach") else None
 
 
-def given_rows(outcome: ArrayLike, risk: ArrayLike, night: ArrayLike, patient: ArrayLike | None) -> Rows:
+def given_rows(outcome: Outcomes, risk: ArrayLike, night: ArrayLike, about: About) -> Rows:
     """A user's columns as rows that the coefficients `AS_GIVEN` score."""
-    outcome, risk = check_predictions(outcome, risk, night, patient)
+    cohort, risk = check_predictions(outcome, risk, night, **about)
     design = np.column_stack([np.ones(risk.size), limited_logit(risk, StandIns.of(risk))])
-    return Rows(outcome, night, design, np.arange(risk.size), patient_numbers(patient, risk.size))
+    return Rows(cohort, night, design, np.arange(risk.size))
 
 
 def monitor(
-    outcome: ArrayLike,
+    outcome: Outcomes,
     risk: ArrayLike,
     night: ArrayLike,
     *,
-    patient: ArrayLike | None = None,
-    episode: int = YEAR,
+    episode: int | None = None,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     false_alarm: float = 0.05,
+    **about: Unpack[About],
 ) -> Monitoring:
     """Watch a fixed model night by night, with a bounded chance of a false signal.
 
@@ -129,8 +129,9 @@ def monitor(
     Parameters
     ----------
     night : Each row's day as a whole number. Rows may be in any order, and nights may have gaps.
-    patient : Each row's patient, where some have several rows.
+    patient, weights, time, horizon, site : As for `evaluate`.
     episode : The evidence counts a patient once in so many nights. Make it no shorter than follow-up.
+        By default it is a year or, with `time`, for ever.
     false_alarm : The most that the chance of a false signal may be in a year of nightly looks.
 
     Notes
@@ -148,5 +149,6 @@ def monitor(
     >>> result.verdict, result.moved, 200 < result.first_warning <= result.first_breach < 240
     ('breach', 'level', True)
     """
-    rules = Rules(tolerance, false_alarm, episode=episode)
-    return Monitoring(Watch(AS_GIVEN, rules).extended(given_rows(outcome, risk, night, patient), rules))
+    rows = given_rows(outcome, risk, night, about)
+    rules = Rules(tolerance, false_alarm, episode=episode_for(episode, rows.cohort.horizon))
+    return Monitoring(Watch(AS_GIVEN, rules).extended(rows, rules))

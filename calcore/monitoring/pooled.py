@@ -6,28 +6,29 @@ from dataclasses import replace
 import numpy as np
 
 from calcore.inputs import Floats
+from calcore.monitoring.counting import PERIOD, gains
 from calcore.monitoring.evidence import YEAR
-from calcore.monitoring.rows import Rows, joined
+from calcore.monitoring.rows import Rows, joined, newest_night
 from calcore.monitoring.seasons import SHORTEST_SEASON
 from calcore.monitoring.watch import AS_GIVEN, Rules, Watch
-from calcore.repeats import across_sites
 
 # The evidence is of the last year. The year before that tells a season from a change.
 NIGHTS_NEEDED = 2 * YEAR + SHORTEST_SEASON
+# So that most sites have censoring weights of their own in each of the network's periods.
+PERIOD_FOR_A_SITE = 20
 
 
 def pooled_rows(rows: Rows, site: int, coefficients: Floats, change: Floats | None = None) -> Rows:
     """A site's rows as the network holds them. The design is 1, or else `change`, and the log-odds."""
     design = np.column_stack([np.ones(len(rows)) if change is None else change, rows.design @ coefficients])
-    patient = None if rows.patient is None else across_sites(rows.patient, site)
-    return Rows(rows.outcome, rows.night, design, np.full(len(rows), site), patient, rows.treated)
+    return Rows(rows.cohort.at_site(site), rows.night, design, np.full(len(rows), site), None, rows.treated)
 
 
 def watch_network(
     sites: Sequence[Watch], rules: Rules, *, once: bool = False, breached_once: bool = False
 ) -> Watch:
     """Every site's rows together, each under the version in use there. A row's `index` is its site's."""
-    newest = max((int(part.night.max()) for it in sites for part in it.parts if len(part)), default=0)
+    newest = newest_night([part for it in sites for part in it.parts])
     start, met, past = newest - YEAR + 1, [], []
     for number, site in enumerate(sites):
         rows = pooled_rows(
@@ -39,15 +40,9 @@ def watch_network(
             past += [
                 pooled_rows(it.since(newest - NIGHTS_NEEDED), number, site.coefficients) for it in site.past
             ]
-    rules = replace(rules, can_refit=False)
+    rules = replace(rules, can_refit=False, period=max(PERIOD, PERIOD_FOR_A_SITE * len(sites)))
     blank = Watch(AS_GIVEN, rules, once, breached_once, past=(joined(past),) if past else ())
     return blank.extended(joined(met), rules)
-
-
-def gains(outcome: Floats, old: Floats, new: Floats) -> Floats:
-    """How much likelier each outcome is under the new log-odds, as a log."""
-    sign = 1 - 2 * outcome
-    return np.asarray(np.logaddexp(0, sign * old) - np.logaddexp(0, sign * new))
 
 
 def shares_a_fault(network: Watch) -> bool:
@@ -59,7 +54,9 @@ def shares_a_fault(network: Watch) -> bool:
         [look.joint_intercept.value, look.slope.value] if look.fault != "level" else [look.intercept.value, 1]
     )
     fitted = rows.design @ np.nan_to_num(np.array(line, dtype=float), nan=1 if look.understates else -1)
-    worst = np.bincount(rows.index, gains(rows.outcome, rows.design[:, 1], fitted)).argsort()[-2:]
+    worst = np.bincount(
+        rows.index, gains(rows.outcome, rows.design[:, 1], fitted) * rows.cohort.weights
+    ).argsort()[-2:]
     rest = network.look(rows.take(~np.isin(rows.index, worst)))
     level = rest.intercept_breached and rest.understates == look.understates
     return level or (rest.slope_breached and look.slope_outside)

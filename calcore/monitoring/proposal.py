@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from calcore.inputs import Floats, log_losses
-from calcore.monitoring.rows import Rows, episode_weights, joined
+from calcore.inputs import Floats, StandIns, limited_logit, log_losses
+from calcore.monitoring.counting import Counted, counted
+from calcore.monitoring.rows import Rows, joined
 from calcore.monitoring.seasons import explains
 from calcore.monitoring.updates import Update
 from calcore.monitoring.watch import Rules, Watch
@@ -103,9 +104,11 @@ class Proposal:
         """
         risk, rules = expit(self.rows.design @ in_use), self.watch.rules
         checks = {"not_in_breach": not self.in_breach, "predicts_better": self._predicts_better(risk)}
-        treated, treats = Watch(in_use, rules).treats(self.rows), self.watch.treats(self.rows).sum()
-        if rules.affects_outcome and treats < treated.sum():
-            takes_back = replaced is not None and treats > Watch(replaced, rules).treats(self.rows).sum()
+        treated, each = Watch(in_use, rules).treats(self.rows), self.rows.cohort.sampled
+        if rules.affects_outcome and (treats := float(self.watch.treats(self.rows) @ each)) < treated @ each:
+            takes_back = replaced is not None and treats > float(
+                Watch(replaced, rules).treats(self.rows) @ each
+            )
             agree = "untreated_agree" in self.passed or self._untreated_agree(risk, treated, takes_back)
             checks["untreated_agree"] = agree
         return checks
@@ -116,23 +119,31 @@ class Proposal:
 
     def lowers_risks(self, in_use: Floats) -> bool:
         """Whether it gives a lower risk to a tenth of the patients or more."""
-        return bool(10 * (self.risk < expit(self.rows.design @ in_use)).sum() >= len(self.rows))
+        each = self.rows.cohort.sampled
+        return bool(10 * ((self.risk < expit(self.rows.design @ in_use)) @ each) >= each.sum())
 
     @cached_property
-    def _weights(self) -> Floats:
-        return episode_weights(self.rows, self.watch.rules.episode)
+    def _counted(self) -> Counted:
+        return counted(self.rows, self.watch.rules.episode, self.watch.rules.period)
+
+    def _evidence(self, old: Floats, new: Floats) -> Floats:
+        """Each row's, for the new risks."""
+        return self._counted.gains(
+            self.rows.outcome, *(limited_logit(it, StandIns.of(it)) for it in (old, new))
+        )
 
     def _predicts_better(self, risk_in_use: Floats) -> bool:
         """A lower log loss over all the rows, and no run of newest nights that clearly says otherwise."""
         rows = self.rows
         gain = log_losses(rows.outcome, risk_in_use) - log_losses(rows.outcome, self.risk)
-        if gain.sum() <= 0 and "predicts_better" not in self.passed:
+        if gain @ rows.cohort.weights <= 0 and "predicts_better" not in self.passed:
             return False
         # The newer rows come after those that fitted it, even where they bear the same date.
         newer = slice(len(self.fitted), None)
         age = rows.night.max(initial=0) - rows.night[newer]
         return bool(
-            np.bincount(age, (gain * self._weights)[newer], minlength=1).cumsum().min() > -_TURN_AGAINST
+            np.bincount(age, self._evidence(risk_in_use, self.risk)[newer], minlength=1).cumsum().min()
+            > -_TURN_AGAINST
         )
 
     def _untreated_agree(self, risk_in_use: Floats, treated: NDArray[np.bool_], takes_back: bool) -> bool:
@@ -141,8 +152,7 @@ class Proposal:
         If it only `takes_back` part of a rise that overshot, it is enough that they do so at all. Made on
         these rows in the first place, that smaller rise would have needed no such check.
         """
-        rows, lowered = self.rows, np.minimum(self.risk, risk_in_use)
-        gain = (log_losses(rows.outcome, risk_in_use) - log_losses(rows.outcome, lowered)) * self._weights
+        rows, gain = self.rows, self._evidence(risk_in_use, np.minimum(self.risk, risk_in_use))
         so_far = np.bincount(rows.night - rows.night.min(), gain * rows.untreated(treated)).cumsum()
         if takes_back:
             so_far = so_far[self.fitted.night.max(initial=rows.night.min()) - rows.night.min() :]

@@ -8,9 +8,10 @@ from scipy.special import expit
 
 from calcore.estimate import Estimate, normal_estimate
 from calcore.inputs import Floats
+from calcore.monitoring.counting import evened
 from calcore.monitoring.evidence import YEAR, Integers
 from calcore.monitoring.rows import Rows, joined
-from calcore.repeats import design_effect
+from calcore.sampling import Sampling
 from calcore.verdict import FEWEST_EVENTS, Look, Tolerance
 
 SHORTEST_SEASON = 90
@@ -39,16 +40,21 @@ def seasonal_swing(history: Sequence[Rows], coefficients: Floats, rows: Rows, lo
         return None
     start = first - YEAR * max((first - began) // YEAR, 1)
     before = joined([part.take((part.night >= start) & (part.night < first)) for part in history])
-    risk, events = expit(before.design @ coefficients), before.outcome
+    share, offset = evened(before)
+    risk, events = expit(before.design @ coefficients + offset) * share, before.outcome * share
     shapes, wanted = (_same_dates if start >= began else _yearly_wave)(before.night, risk, first, last)
-    if before.events < 2 * FEWEST_EVENTS or np.linalg.matrix_rank(shapes.T @ shapes) < len(wanted):
+    if min(before.events, events.sum()) < 2 * FEWEST_EVENTS or np.linalg.matrix_rank(
+        shapes.T * share @ shapes
+    ) < len(wanted):
         return None
     risk *= events.sum() / risk.sum()
     # The share of more events on those dates is a weighted least-squares fit, and so a sum over the rows.
     terms = shapes @ np.linalg.solve(shapes.T * risk @ shapes, wanted)
-    to_odds = 1 / max(1 - events @ risk / events.sum(), 0.1)  # by the risk of a typical event
+    to_odds = 1 / max(1 - before.outcome @ risk / events.sum(), 0.1)  # by the risk of a typical event
     swing = math.log(max(1 + float(terms @ (events - risk)), 0.1)) * to_odds
-    se = math.sqrt(design_effect(before.repeats, terms * (events - risk)) * (terms**2 @ risk) * to_odds)
+    repeats = before.cohort.repeats
+    effect = 1 if repeats is None else Sampling(repeats, None, None).design_effect(terms * (events - risk))
+    se = math.sqrt(effect * (terms**2 @ risk) * to_odds)
     shown = swing * (1 if look.understates else -1) > SHOWN * se and se < VAGUEST
     return normal_estimate(swing, se) if shown else None
 

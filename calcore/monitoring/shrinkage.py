@@ -8,15 +8,16 @@ from scipy.special import expit
 
 from calcore.inputs import Floats, limited_logit, log_losses
 from calcore.logistic import raised
+from calcore.monitoring.counting import gains
 from calcore.monitoring.evidence import YEAR
-from calcore.monitoring.pooled import gains, pooled_rows
-from calcore.monitoring.rows import Rows, joined
+from calcore.monitoring.pooled import pooled_rows
+from calcore.monitoring.rows import Rows, joined, newest_night
 from calcore.monitoring.seasons import spans_a_year
 from calcore.monitoring.site import SiteState
 from calcore.monitoring.updates import EVENTS_FOR_FINAL, Occasion, Update, propose_update
 from calcore.monitoring.watch import AS_GIVEN, Watch
 from calcore.pooling import pool
-from calcore.repeats import design_effect
+from calcore.sampling import Sampling, design_effect
 from calcore.verdict import FEWEST_PATIENTS
 
 # A site's own rows say otherwise when they favour its version in use by this likelihood ratio.
@@ -31,18 +32,23 @@ def _own_levels(rows: Rows, logit: Floats) -> tuple[Floats, Floats]:
     Also each row's, from a fit without its patient. This is a random-intercept model, by penalised
     quasi-likelihood.
     """
-    site = rows.index
-    level, effect = np.zeros(int(site.max()) + 1), design_effect(rows.repeats, rows.outcome - expit(logit))
+    site, repeats, weights = rows.index, rows.cohort.repeats, rows.cohort.weights
+    level, residual = np.zeros(int(site.max()) + 1), rows.outcome - expit(logit)
+    # A site that sends one row in ten knows no more than its rows do, whatever their weights.
+    least = np.full(level.size, np.inf)
+    np.minimum.at(least, site, np.where(weights > 0, weights, np.inf))
+    weights = weights / least[site]
+    worth = weights / design_effect(rows.cohort.sampling and Sampling(repeats, weights, None), residual)
     for _ in range(_ROUNDS):
         risk = expit(logit + level[site])
-        information = np.bincount(site, risk * (1 - risk)) / effect + 1e-12
-        own = level + (np.bincount(site, rows.outcome - risk) / effect / information).clip(-3, 3)
+        information = np.bincount(site, worth * risk * (1 - risk)) + 1e-12
+        own = level + (np.bincount(site, worth * (rows.outcome - risk)) / information).clip(-3, 3)
         together = pool(own, np.where(information > 1e-9, information**-0.5, np.nan))
         mean, between = together.estimate.value or 0, together.tau2 or 0
         level = mean + (own - mean) * between / (between + 1 / information)
-    residual = (rows.outcome - expit(logit + level[site])) / effect
-    if rows.repeats is not None:
-        residual = np.bincount(rows.repeats, residual).astype(float)[rows.repeats]
+    residual = worth * (rows.outcome - expit(logit + level[site]))
+    if repeats is not None:
+        residual = np.bincount(repeats, residual).astype(float)[repeats]
     return level, level[site] - residual * (between / (between * information + 1))[site]
 
 
@@ -88,19 +94,19 @@ def shrunk_corrections(
     if fit is None:
         return {}, waiting_for
     rows, old = fit.rows, fit.rows.design[:, 1]
-    fault, weights = fit.logit - old, expit(old) * expit(-old)
+    fault, weights = fit.logit - old, expit(old) * expit(-old) * rows.cohort.sampled
     if np.ptp(in_use, axis=0).any():
         # Some sites may have been corrected already, and must not be again. Then it is the truth that the
         # sites share, and not the fault: one version for all predicts better than one change to each.
-        worst = np.bincount(rows.index, gains(rows.outcome, old, fit.logit)).argmax()
+        worst = np.bincount(rows.index, gains(rows.outcome, old, fit.logit) * rows.cohort.weights).argmax()
         other, _ = _fit(network, own, [in_use[worst]] * len(sites), rng)
-        fit = min(fit, other or fit, key=lambda it: log_losses(rows.outcome, it.risk).sum())
+        fit = min(fit, other or fit, key=lambda it: log_losses(rows.outcome, it.risk) @ rows.cohort.weights)
     shared, ends, updates = fit.logit, np.cumsum([len(it) for it in own]), {}
     for number, (site, it) in enumerate(zip(sites, own, strict=True)):
-        if it.patients < FEWEST_PATIENTS:
+        if it.cohort.known < FEWEST_PATIENTS:
             continue
         at = slice(ends[number] - len(it), ends[number])
-        against = -gains(it.outcome, old[at], shared[at] + fit.whole.season) @ site.watch.weights(it)
+        against = -site.watch.counted(it).gains(it.outcome, old[at], shared[at] + fit.whole.season).sum()
         # The site's own correction, in the direction of the network's.
         change, along = shared[at] + fit.level[number] - old[at], weights[at] * fault[at]
         size = along @ change / np.sqrt(weights[at].sum() * (along @ fault[at]))
@@ -127,7 +133,7 @@ def shrunk_refinements(network: Watch, sites: Sequence[SiteState]) -> dict[int, 
         number: (site.provisional, rows)
         for number, site in enumerate(sites)
         if site.provisional and site.provisional.borrowed and (rows := site.rows_to_refine)
-        if np.ptp(rows.night) < NIGHTS_TO_REFINE
+        if newest_night([rows]) - rows.night.min() < NIGHTS_TO_REFINE
     }
     due = [number for number, (it, own) in group.items() if own.scarcer >= 2 * it.rows.scarcer]
     if len(group) < FEWEST_TO_POOL or not due:

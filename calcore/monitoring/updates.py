@@ -122,4 +122,5 @@ def _obstacle(ladder: Ladder, kind: Kind) -> str | None:
 
 def _more_events(rows: Rows, needed: int, purpose: str) -> str:
     # No count so far: in a small group it would say too much, and the text would change every night.
-    return f"{needed} {'events' if rows.scarcer == rows.events else 'non-events'}, which {purpose} needs"
+    kind = "events" if rows.scarcer == rows.cohort.effective[1] else "non-events"
+    return f"{needed} {kind}, which {purpose} needs"

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from calcore.calibration_line import CalibrationLine
+from calcore.cohort_tally import CohortTally
 from calcore.errors import InvalidPredictions, UsageError
 from calcore.estimate import Estimate, normal_quantile
 from calcore.inputs import Floats, StandIns, check_fraction, limited_logit
+from calcore.monitoring.counting import PERIOD, Counted, counted, period_ends
 from calcore.monitoring.evidence import (
     BREACH,
     WARNING,
@@ -20,21 +22,26 @@ from calcore.monitoring.evidence import (
     accumulate,
     signal_level,
 )
-from calcore.monitoring.rows import Rows, appended, episode_weights, joined
+from calcore.monitoring.rows import Rows, appended, joined
 from calcore.monitoring.seasons import explains, seasonal_swing
-from calcore.tally import Tally, lowest_treated
+from calcore.tally import lowest_treated
 from calcore.verdict import DEFAULT_TOLERANCE, Look, Tolerance, Verdict, judge
 
 # While a breach waits only for its estimate, that is refitted as its span of nights grows by this share.
 # Refitting each night would make one pass over a long history quadratic.
 _GROWTH_BETWEEN_LOOKS = 0.02
-# The evidence passes over a patient's later rows. So every so many nights, one look at all the rows can
-# show a breach too, at a p-value that adds little to the yearly chance of a false one.
+# The evidence passes over a patient's later rows, and makes little of light ones. So every so many nights,
+# one look at all the rows can show a breach too, at a p-value that adds little to the chance of a false one.
 _BETWEEN_LOOKS_AT_ALL_ROWS, _PLAIN_IN_ALL_ROWS = 30, 2e-4
 # Choosing the date and the moment to look adds up to about this over z, in standard errors, to an estimate.
 _OVERSTATED = 7.0
 _LOGIT_LIMIT = float(limited_logit(np.ones(1))[0])
 AS_GIVEN = np.array([0.0, 1.0])  # the coefficients of a constant and a model's own log-odds
+
+
+def episode_for(stated: int | None, horizon: float | None) -> int:
+    """A horizon's unit is not known, so no number of nights is sure to outlast it."""
+    return stated if stated is not None else YEAR if horizon is None else 100 * YEAR
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Rules:
     threshold : The risk from which a patient is treated.
     affects_outcome : Whether that treatment may prevent events.
     episode : The nights within which a patient counts once.
+    period : With follow-up times, the non-events that end a period with censoring weights of its own.
     sought : The faults that the evidence follows.
     fall_to_clear : A signal stands until its evidence has fallen by this factor, so that it does not flicker.
     """
@@ -60,6 +68,7 @@ class Rules:
     episode: int = YEAR
     sought: Sought = "any"
     fall_to_clear: float = 10
+    period: int = PERIOD
 
     def __post_init__(self) -> None:
         check_fraction(self.false_alarm, "false_alarm")
@@ -79,7 +88,7 @@ class Watch:
     past : The site's other rows, which this model may not be judged on. They can still show a season.
     start : The first night of the evidence, where an earlier fault has ended.
     peak : The most evidence that the standing warning has had, and its night.
-    all_rows_span, all_rows_breach : With repeats, the nights of the last look at all rows, and what it found.
+    all_rows_span, all_rows_breach : The nights of the last look at all rows, and what it found.
     """
 
     coefficients: Floats
@@ -112,16 +121,29 @@ class Watch:
         grown = replace(self, rules=rules, parts=appended(self.parts, rows))
         if self.once:
             return grown
-        grown = grown._signalled(rows)
-        while grown.evidence is None:  # a fault has ended
-            grown = grown._signalled(grown.rows_since(grown.start))
+        if rows.cohort.time is not None:  # earlier ones may have been waiting for their period to end
+            rows = grown.rows_since(self.start if self.evidence is None else self.evidence.night + 1)
+        while len(ready := grown._ready(rows)):
+            grown = grown._signalled(ready)
+            if grown.evidence:
+                break
+            rows = grown.rows_since(grown.start)  # a fault has ended
+        if grown.evidence is None:
+            return grown
         span = grown.start, grown.evidence.night - grown.evidence.night % _BETWEEN_LOOKS_AT_ALL_ROWS
-        if rows.patient is None or span == self.all_rows_span:
+        if (rows.patient is None and not rows.cohort.weighted) or span == self.all_rows_span:
             return grown
         rows = grown.rows_since(span[0])
         rows = rows.take(rows.night < span[1])
-        plain = rows.repeats is not None and grown.look(rows).p < _PLAIN_IN_ALL_ROWS
+        plain = rows.cohort.sampling is not None and grown.look(rows).p < _PLAIN_IN_ALL_ROWS
         return replace(grown, all_rows_span=span, all_rows_breach=plain)
+
+    def _ready(self, rows: Rows) -> Rows:
+        if rows.cohort.time is None:
+            return rows
+        return rows.take(
+            rows.night <= period_ends(rows, self.rules.period).max(initial=np.iinfo(np.int64).min)
+        )
 
     def _signalled(self, rows: Rows) -> "Watch":
         """Raise and clear the signals through the new nights, or stop where a fault turns out to be over."""
@@ -129,7 +151,8 @@ class Watch:
         if np.isnan(logit).any():
             raise InvalidPredictions("Some rows have no risk, because a term of the model is missing.")
         order = slice(None) if (np.diff(rows.night) >= 0).all() else rows.night.argsort(kind="stable")
-        values = np.stack((rows.outcome, logit.clip(-_LOGIT_LIMIT, _LOGIT_LIMIT), self.weights(rows)))
+        share, offset = self.counted(rows)
+        values = np.stack((rows.outcome, logit.clip(-_LOGIT_LIMIT, _LOGIT_LIMIT) + offset, share))
         trace = accumulate(
             self.evidence, values[:, order], rows.night[order], self.rules.tolerance, self.rules.sought
         )
@@ -179,9 +202,9 @@ class Watch:
         """A model that has met no rows yet, at the same site."""
         return Watch(coefficients, self.rules, past=self.history)
 
-    def weights(self, rows: Rows) -> Floats:
+    def counted(self, rows: Rows) -> Counted:
         """How much each of the newest rows counts as evidence."""
-        return episode_weights(rows, self.rules.episode, self.parts)
+        return counted(rows, self.rules.episode, self.rules.period, self.parts)
 
     def treats(self, rows: Rows) -> NDArray[np.bool_]:
         # Log-odds and back would leave a risk that is at the threshold just under it.
@@ -189,9 +212,9 @@ class Watch:
             expit(rows.design @ self.coefficients + 1e-12) >= lowest_treated(self.rules.threshold or 1)
         )
 
-    def tally(self, rows: Rows, risk: Floats | None = None) -> Tally:
+    def tally(self, rows: Rows, risk: Floats | None = None) -> CohortTally:
         risk = expit(rows.design @ self.coefficients) if risk is None else risk
-        return Tally.of(rows.outcome, risk, rows.repeats, StandIns())
+        return CohortTally.of(rows.cohort, risk, StandIns())
 
     def look(self, rows: Rows, risk: Floats | None = None) -> Look:
         """One look at these rows, under this model unless they have risks of their own."""

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from calcore.inputs import Floats
+from calcore.inputs import FEWEST_TO_LOOK_CENSORED, Floats, looks_censored
 from calcore.screening.baseline import ENOUGH
 from calcore.screening.measures import TO_WARN, Levels, Measure, SiteSeries, binomial_evidence
 
@@ -84,6 +84,21 @@ def check_missing(
     return found.saying(extent + rule, only=gaps)
 
 
+def check_censored(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
+    """The share of due rows with no outcome. Where all lack it, `check_missing` says so."""
+    extract, rows = site.series.extract, site.series.rows
+    due = rows[extract["_due"][rows]]
+    gaps = due[np.isnan(extract[name][due]) & ~extract[f"_bad:{name}"][due]]
+    if not FEWEST_TO_LOOK_CENSORED <= len(gaps) < len(due):
+        return None
+    share = len(gaps) / len(due)
+    sure = (
+        len(due) >= LARGE
+        or binomial_evidence(np.array(len(gaps)), np.array(len(due)), min(levels.refuse, 1)) > PAST_WARNING
+    )
+    return Measure(share, share * bool(sure), gaps, looks_censored(len(gaps), len(due), 0) or "")
+
+
 def check_events(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
     """Compare the newest due rows with the site's own before them. A site that never had events passes."""
     series, outcome = site.series, site.series[name]
@@ -98,6 +113,8 @@ def check_events(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
         evidence = binomial_evidence(events_before, events + events_before, before / (weight + before))
         return events_before * weight / before, evidence
 
+    if "_lost" in series.extract:  # the newest rows may have had little time for an event
+        known &= ~series["_lost"]
     expected, evidence = shortfall(known.astype(np.float64))
     if "_expected" in series.extract and ((evidence > SUSPECTED) & (events < 0.5 * expected)).any():
         # Healthier patients explain a fall. Inflated risks must not add to one, hence the lesser of the two.

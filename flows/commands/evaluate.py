@@ -29,10 +29,18 @@ def evaluate(
     ] = None,
     risk: Annotated[str | None, _option("The risk's column: risk or proba_0,... by default.", "COL")] = None,
     patient: Annotated[str | None, _option("The patient's id, if some have several rows.", "COL")] = None,
+    weight: Annotated[str | None, _option("Sampling weights, if the rows are a sample.", "COL")] = None,
+    time: Annotated[str | None, _option("The time to the event or to last contact.", "COL")] = None,
+    horizon: Annotated[float | None, _option("The time that the risk is for, in that unit.", "T")] = None,
+    competing: Annotated[
+        list[str] | None, _option("The outcome's code for a competing event.", "CODE")
+    ] = None,
+    site: Annotated[str | None, _option("Estimate censoring within each of these.", "COL")] = None,
+    imputation: Annotated[str | None, _option("Numbers imputed copies, to be pooled.", "COL")] = None,
     threshold: Annotated[float | None, _option("The risk at which a patient is treated.", "T")] = None,
     cost_ratio: Annotated[float | None, _option("Or the false alarms that one event is worth.", "N")] = None,
     subgroup: Annotated[list[str] | None, _option("Split by it; by default, by subgroup_*.", "COL")] = None,
-    compare: Annotated[str | None, _option("A second model's risks, to compare with.", "COL")] = None,
+    compare: Annotated[list[str] | None, _option("Another model's risks, to compare with.", "COL")] = None,
     adjust_prevalence: Annotated[
         bool, _flag("--adjust-prevalence", "Also remove the base rate's shift.")
     ] = False,
@@ -55,9 +63,14 @@ def evaluate(
     seed: Annotated[int, _option("The bootstrap's seed.", "N", min=0)] = 0,
     bins: Annotated[int, _option("Bins for ECE, MCE and Hosmer-Lemeshow.", "N")] = 10,
     stratum: Annotated[list[float] | None, _option("A threshold between strata of risk.", "T")] = None,
+    thresholds: Annotated[str | None, _option("For one table, as in 0.05,0.1,0.2.", "LIST")] = None,
     metrics: Annotated[str | None, _option("Print only these, as in auc,slope.", "NAMES")] = None,
     out: Annotated[Path | None, _option("For tables and plots: FILE-evaluation by default.", "DIR")] = None,
     plots: Annotated[bool, typer.Option(help="Draw the plots.")] = True,
+    formats: Annotated[
+        str, typer.Option("--format", metavar="LIST", help="Of the plots: any of png,svg,pdf.")
+    ] = "png",
+    dpi: Annotated[int, _option("Of a PNG.", "N", min=50, max=1200)] = 300,
     csv: Annotated[bool, _flag("--csv", "Write the tables as CSV, beside the Parquet.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -67,12 +80,21 @@ def evaluate(
     from tasks.predictions.output import output_folder, write_output
     from tasks.predictions.reading import FileOptions, read_predictions
 
+    suffixes = [it.lstrip(".") for it in _listed(formats.lower())]
+    if not suffixes or not set(suffixes) <= {"png", "svg", "pdf"}:
+        raise UsageError("--format takes png, svg or pdf, or several with commas between them.")
     folder = output_folder(file, out)
     layout = FileOptions(
         outcome=outcome,
         risk=risk,
-        compare=compare,
+        compare=tuple(dict.fromkeys(compare or ())),
         patient=patient,
+        weight=weight,
+        time=time,
+        horizon=horizon,
+        competing=tuple(competing or ()),
+        site=site,
+        imputation=imputation,
         subgroups=tuple(subgroup or ()),
         event=event,
         no_event=tuple(no_event or ()),
@@ -92,30 +114,44 @@ def evaluate(
         bins=bins,
         seed=seed,
         strata=stratum,
+        thresholds=_thresholds(thresholds),
         adjust_prevalence=adjust_prevalence,
     )
     predictions = read_predictions(file, layout)
     analysis = analyse(predictions, settings)
-    shown = analysis.only([name.strip() for name in metrics.split(",")]) if metrics else analysis
-    write_output(folder, analysis.tables(), file, plots=plots, csv=csv)
+    shown = analysis.only(_listed(metrics)) if metrics else analysis
+    write_output(folder, analysis.tables(), file, formats=suffixes if plots else [], dpi=dpi, csv=csv)
     if as_json:
         show_json(shown.as_json() | {"out": str(folder)})
         return
     _show(shown.evaluation.page(), STYLES.get(shown.evaluation.verdict))
+    if thresholds:
+        _show(shown.evaluation.thresholds_page(), "bold")
     if analysis.caution:
         say(analysis.caution, "yellow")
-    if analysis.models:
-        say(f"\n{analysis.models}")
-    for extra in filter(None, (shown.comparison, shown.adjustment)):
-        _show(extra.page(), "bold")
-    left_out = {
-        "rows with a missing value": predictions.rows_read - predictions.risk.size,
-        **predictions.skipped,
-    }
-    for kind, count in left_out.items():
+    for other, (comparison, _) in shown.others.items():
+        say(f"\n{analysis.models(other)}")
+        _show(comparison.page(), "bold")
+    if shown.adjustment:
+        _show(shown.adjustment.page(), "bold")
+    for kind, count in predictions.skipped.items():
         if count:
             say(f"Left out: {kind}, {count:,}.")
     say(f"The results are in {folder}. Start with report.html.")
+
+
+def _listed(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _thresholds(text: str | None) -> list[float] | None:
+    try:
+        values = [float(it[:-1]) / 100 if it.endswith("%") else float(it) for it in _listed(text or "")]
+    except ValueError:
+        values = [0]
+    if not all(0 < it < 1 for it in values):
+        raise UsageError("--thresholds takes risks above 0 and below 1, as in 0.05,0.1 or 5%,10%.")
+    return values or None
 
 
 def _threshold(threshold: float | None, cost_ratio: float | None) -> float | None:

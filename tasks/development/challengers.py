@@ -9,11 +9,10 @@ from calcore.disclosure import too_few
 from calcore.evaluation.sample import Seed
 from calcore.modelling import Equation
 from calcore.modelling.validation import performance
-from calcore.repeats import sizes
 from expectations.plan import Plan
 from tasks.results.evaluation import WITHHELD, comparison_table, metrics_table
 from tasks.results.store import Tables, labelled, stacked
-from tasks.rules import patients_of
+from tasks.rules import cohort_of
 
 SIDE_BY_SIDE = ("oe_ratio", "intercept", "slope", "auc", "brier", "net_benefit")
 
@@ -25,22 +24,21 @@ def challenger_tables(
 
     Both models are judged on the rows that the challenger can score; `unscored` counts the rest.
     """
-    all_outcomes, main_risk = rows["_outcome"].to_numpy(dtype=np.float64), equation.risk(rows)
+    everyone, main_risk = cohort_of(rows, plan), equation.risk(rows)
     parts = []
     for name, challenger in challengers.items():
         scored = challenger.layout.complete(rows)
-        outcome, risk = all_outcomes[scored], main_risk[scored]
-        patient = patients_of(rows.loc[scored, ["_patient"]], plan) if plan.extract.patient else None
-        if too_few((counts := sizes(outcome, patient))[1]):
-            table = metrics_table(dict.fromkeys(SIDE_BY_SIDE, WITHHELD), *counts).assign(main=np.nan)
+        cohort, risk = everyone.take(scored), main_risk[scored]
+        if too_few(cohort.known):
+            table = metrics_table(dict.fromkeys(SIDE_BY_SIDE, WITHHELD), cohort.sizes).assign(main=np.nan)
         else:
             other_risk = challenger.risk(rows.loc[scored, list(challenger.columns)])
-            main, own = (performance(outcome, risks, plan.threshold, patient) for risks in (risk, other_risk))
-            beside = metrics_table({metric: own[metric] for metric in SIDE_BY_SIDE}, *counts)
+            main, own = (performance(cohort, risks, plan.threshold) for risks in (risk, other_risk))
+            beside = metrics_table({metric: own[metric] for metric in SIDE_BY_SIDE}, cohort.sizes)
             beside["main"] = np.array([main[metric].value for metric in SIDE_BY_SIDE], dtype=np.float64)
-            gains = comparison_table(outcome, risk, other_risk, patient, threshold=plan.threshold, rng=rng)
+            gains = comparison_table(cohort, risk, other_risk, threshold=plan.threshold, rng=rng)
             table = pd.concat([beside, gains], ignore_index=True)
         parts.append(
-            labelled({"challengers": table.assign(unscored=len(rows) - outcome.size)}, challenger=name)
+            labelled({"challengers": table.assign(unscored=len(rows) - len(cohort))}, challenger=name)
         )
     return stacked(parts)

@@ -58,11 +58,15 @@ def _published(plan: Plan, model: Model) -> Equation:
         given[terms[spelling][0]] = value
     pairs = tuple(dict.fromkeys(pair for spelling in typed if (pair := terms[spelling][1])))
     design = Design(tuple(variables[name] for name in used), pairs)
-    if absent := [term for term in design.terms if term not in given]:
+    needed = design.terms[1:] if model.baseline_survival else design.terms
+    if absent := [term for term in needed if term not in given]:
         raise UsageError(
             f"lacks {_quoted(absent)}. Add what the model's authors give, or 0 where that is meant."
         )
-    return Equation(design, [given[term] for term in design.terms])
+    coefficients = [given[term] for term in needed]
+    if model.baseline_survival:
+        return Equation.of_cox(design, coefficients, model.baseline_survival, model.centre)
+    return Equation(design, coefficients)
 
 
 def _with_fill(variable: Variable, fill: float | None) -> Variable:

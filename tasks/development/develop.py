@@ -15,6 +15,7 @@ from tasks.development.internal import internal_validation
 from tasks.development.sizes import development_size_table, shortfall_notes
 from tasks.development.split import contents, patient_numbers, settled_order, site_numbers
 from tasks.results.store import Tables
+from tasks.rules import cohort_columns, cohort_of
 
 MAIN = "main"
 
@@ -70,14 +71,14 @@ def develop_model(training_rows: pd.DataFrame, plan: Plan) -> Development:
 def _fitted(rows: pd.DataFrame, plan: Plan, model: Model) -> tuple[Fit, pd.Series]:
     """A model fitted on the rows that it can read, in an order that is not the file's; and their sites."""
     design = design_of(plan, model)
-    rows = rows[["_site", *contents(plan, design.columns)]]
+    rows = rows[list(dict.fromkeys([*cohort_columns(rows), *contents(plan, design.columns)]))]
     if not (complete := design.complete(rows)).all():
         rows = rows[complete]
     order = settled_order(rows, site_numbers(rows), contents(plan, design.columns))
     fit = fit_model(
         design,
         rows[list(design.columns)].take(order),
-        rows["_outcome"].to_numpy()[order],
+        cohort_of(rows, plan).take(order),
         penalty=model.penalty,
         patients=patient_numbers(rows, order, plan),
         rng=plan.split.seed,
@@ -102,7 +103,7 @@ def _fit_notes(fit: Fit) -> list[str]:
 def _training_fit(name: str, fit: Fit) -> dict[str, object]:
     """How well a model fits the rows that made it, which flatters the one with more terms."""
     outcome = fit.training.outcome
-    found = performance(outcome, fit.training_risk)
+    found = performance(fit.training.cohort, fit.training_risk)
     return {
         "candidate": name,
         "penalty": fit.penalty,

@@ -7,7 +7,6 @@ from calcore.estimate import Estimate
 from calcore.modelling import Fit, correct_optimism, leave_site_out_risks
 from calcore.modelling.validation import performance
 from calcore.pooling import pooled_table
-from calcore.repeats import patient_numbers, sizes
 from expectations.plan import Plan
 from tasks.results.evaluation import metrics_table
 from tasks.results.store import Tables
@@ -29,7 +28,7 @@ SITE_METRICS = ("oe_ratio", "intercept", "slope", "auc", "brier")
 def effort(fit: Fit, plan: Plan) -> tuple[int, int]:
     """How many resamples to draw, and at most how many fits that leave sites out."""
     work, asked, terms = fit.training.outcome.size, plan.split.resamples, len(fit.equation.terms) - 1
-    ample = fit.training.rarer >= AMPLE_EVENTS_PER_TERM * terms
+    ample = fit.training.cohort.scarcer >= AMPLE_EVENTS_PER_TERM * terms
     if plan.split.holdout and "resamples" not in plan.split.model_fields_set:
         # Resampling is then a second opinion that nobody asked for, so it must stay cheap.
         if ample and work > ROWS_FOR_ALL_RESAMPLES:
@@ -71,12 +70,12 @@ def _sites_left_out(fit: Fit, sites: pd.Series, most_fits: int, plan: Plan) -> p
     for number, rows in enumerate(
         np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
     ):
-        outcome, patient = fit.training.outcome[rows], patient_numbers(fit.training.patients[rows], rows.size)
-        if number in failures:
-            found = dict.fromkeys(SITE_METRICS, Estimate(value=None, reason=failures[number]))
+        cohort = fit.training.cohort.take(rows)
+        if reason := failures.get(number, cohort.unfollowed and "too few are followed to the horizon"):
+            found = dict.fromkeys(SITE_METRICS, Estimate(value=None, reason=reason))
         else:
-            found = performance(outcome, risks[rows], patient=patient)
+            found = performance(cohort, risks[rows])
         chosen = {metric: found[metric] for metric in SITE_METRICS}
-        parts[str(names[number])] = metrics_table(chosen, *sizes(outcome, patient))
+        parts[str(names[number])] = metrics_table(chosen, cohort.sizes)
     table = pd.concat(dict(sorted(parts.items())), names=["site"])
     return table.reset_index("site").reset_index(drop=True)

@@ -12,11 +12,19 @@ def _with_shortfall(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(shortfall=(table["rows_needed"] - table["n"]).clip(lower=0))
 
 
+def _as_sampled(rows: int, rate: float, seen: float) -> int:
+    """How many rows, with an event `seen` in this share, have the events of so many at the true rate."""
+    return round(rows * (rate / seen))
+
+
 def development_size_table(fit: Fit) -> pd.DataFrame:
     """Riley's criteria. They rest on the event rate and the count of terms, and on no fitted coefficient."""
-    outcome, terms = fit.training.outcome, len(fit.equation.terms) - 1
-    table = development_sample_size(terms, float(outcome.mean())).to_frame()
-    return _with_shortfall(table.assign(terms=terms, n=outcome.size, events=int(outcome.sum())))
+    sizes, terms = fit.training.cohort.sizes, len(fit.equation.terms) - 1
+    table = development_sample_size(terms, sizes.rate).to_frame()
+    table["rows_needed"] = [
+        _as_sampled(it, sizes.rate, sizes.observed / sizes.n) for it in table["rows_needed"]
+    ]
+    return _with_shortfall(table.assign(terms=terms, n=sizes.n, events=sizes.observed))
 
 
 def shortfall_notes(size: pd.DataFrame) -> list[str]:
@@ -41,8 +49,14 @@ def validation_size_table(metrics: pd.DataFrame) -> pd.DataFrame:
     labels = ["site", "model", "cohort", "n", "events"]
     needs = []
     for site in sites.to_dict("records"):
-        size = validation_sample_size(site["events"] / site["n"], site["estimate"])
+        rate = seen = site["events"] / site["n"]
+        if site.get("weighted_n"):
+            rate = site["weighted_events"] / site["weighted_n"]
+        size = validation_sample_size(rate, site["estimate"])
         own = [site[label] for label in labels]
-        needs += [(*own, criterion, rows, size.events_in(rows)) for criterion, rows in size.criteria.items()]
+        needs += [
+            (*own, criterion, _as_sampled(rows, rate, seen), size.events_in(rows))
+            for criterion, rows in size.criteria.items()
+        ]
     table = pd.DataFrame(needs, columns=[*labels, *_NEEDS])
     return _with_shortfall(table.astype(metrics.dtypes[labels].to_dict() | _NEEDS))

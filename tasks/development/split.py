@@ -13,7 +13,8 @@ from expectations.plan import Plan
 
 def contents(plan: Plan, columns: Iterable[str]) -> list[str]:
     """What tells rows apart, short of an id. Without a date, a row's night is only the day of the run."""
-    named = {"_patient": plan.extract.patient, "_night": plan.extract.date}
+    named = {"_patient": plan.extract.patient, "_night": plan.extract.date, "_weight": plan.extract.weight}
+    named |= dict.fromkeys(("_time", "_censored"), plan.outcome.time)
     return ["_outcome", *(name for name, source in named.items() if source), *sorted(columns)]
 
 

@@ -68,11 +68,19 @@ def clean(
         ids = pc.if_else(faults[extract.site] == Fault.NONE, ids, None)
     nights = source.values(extract.date, Reader.day) if extract.date else np.full(len(table), today * 1.0)
     due = np.where(np.isfinite(nights), nights, today) + plan.outcome.days_until_due <= today
-    outcomes = source.values(plan.outcome.column, Reader.outcome)
-    # Until it is due, "pending" is as good as empty.
-    faults[plan.outcome.column][~due], outcomes[~due & np.isinf(outcomes)] = Fault.NONE, np.nan
+
+    def once_due(name: str, read: Callable[[Reader, str], Parsed]) -> NDArray[np.float64]:
+        """Until then, "pending" is as good as empty."""
+        values = source.values(name, read)
+        faults[name][~due], values[~due & np.isinf(values)] = Fault.NONE, np.nan
+        return values
+
     rows = {"_site": sites, "_id": _strings(ids), "_patient": _strings(patients), "_line": table.lines}
-    rows |= {"_night": nights, "_outcome": outcomes, "_due": due}
+    rows |= {"_night": nights, "_outcome": once_due(plan.outcome.column, Reader.outcome), "_due": due}
+    if plan.outcome.time:
+        rows["_time"] = once_due(plan.outcome.time, Reader.amount)
+    if extract.weight:
+        rows["_weight"] = source.values(extract.weight, Reader.amount)
     if extract.treated:
         rows["_treated"] = source.values(extract.treated, Reader.column)
     for name, model in plan.risk_models.items():

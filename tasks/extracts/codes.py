@@ -12,6 +12,7 @@ from tasks.extracts.cells import Cells, Fault, Parsed
 NOT_RECORDED = frozenset({"", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
 YES = ("1", "yes", "y", "true", "t", "positive", "ja", "j", "oui", "si", "sí", "sì", "sim", "wahr", "vrai")
 NO = ("0", "no", "n", "false", "f", "negative", "nein", "nee", "nej", "nei", "non", "não", "falsch", "faux")
+CENSORED = ("censored", "censor", "alive")
 UNKNOWN = -int(Fault.UNKNOWN_CODE)
 
 
@@ -74,15 +75,24 @@ def parse_flags(
     true_values: Sequence[str] = (),
     false_values: Sequence[str] = (),
     *,
+    competing: Sequence[str] | None = None,
     missing: Collection[str] = (),
     sentinels: Collection[str] = (),
 ) -> Parsed:
-    """1 or 0 for each of `cells.values`. A side whose codes are not given has the usual spellings."""
-    stated = {loosely(code) for code in (*true_values, *false_values, *sentinels)}
+    """1 or 0 for each of `cells.values`. A side whose codes are not given has the usual spellings.
+
+    Where they end follow-up, there is a list of `competing` codes, however empty, which give 2.
+    """
+    stated = {loosely(code) for code in (*true_values, *false_values, *sentinels, *(competing or ()))}
     codes: dict[str, int] = {}
-    for value, given, usual in ((1, true_values, YES), (0, false_values, NO)):
+    for value, given, usual in (
+        (1, true_values, YES),
+        (0, false_values, NO if competing is None else NO + CENSORED),
+    ):
         # To state one of the usual spellings is to accept them all: `event: [1]` also takes TRUE.
         if not given or not {loosely(code) for code in given}.isdisjoint(usual):
             codes |= {code: value for code in usual if code not in stated}
-    codes |= dict.fromkeys(true_values, 1) | dict.fromkeys(false_values, 0)
+    codes |= (
+        dict.fromkeys(true_values, 1) | dict.fromkeys(false_values, 0) | dict.fromkeys(competing or (), 2)
+    )
     return _parse(cells, codes, missing, sentinels)

@@ -75,7 +75,19 @@ class Reader:
         outcome, own, cells = self.plan.outcome, self.own(name), self.cells(name)
         codes = own.true_values, own.false_values
         codes = codes if any(codes) else (outcome.event, outcome.no_event)
-        return parse_flags(cells, *codes, missing=self.missing, sentinels=own.sentinels).take(cells.index)
+        # Where a site has codes of its own, the plan's may mean something else there.
+        competing = own.competing or (() if own.true_values or own.false_values else outcome.competing)
+        return parse_flags(
+            cells,
+            *codes,
+            competing=competing if outcome.time else None,
+            missing=self.missing,
+            sentinels=own.sentinels,
+        ).take(cells.index)
+
+    def amount(self, name: str) -> Parsed:
+        cells = self.cells(name)
+        return self._in_plan_units(name, Column(type="number"), cells).take(cells.index)
 
     def day(self, name: str) -> Parsed:
         cells, date_format = self.cells(name), self.site.date_format or self.plan.extract.date_format

@@ -1,5 +1,6 @@
 """Evaluate a file's predictions, and lay the results out as a run's tables and as JSON."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -19,13 +20,13 @@ from calcore.evaluation import (
     top_class,
 )
 from calcore.evaluation.classes import TOP_CLASS
-from calcore.evaluation.result import verdict_in_words
+from calcore.evaluation.result import not_followed, verdict_in_words
 from calcore.verdict import Tolerance
-from calcore.words import WHOLE, Words
-from tasks.predictions.reading import Predictions
+from calcore.words import WHOLE, Words, percent
+from tasks.predictions.reading import FileOptions, Predictions
 from tasks.results.evaluation import by_subgroup, metrics_table, published
 from tasks.results.evidence import figures_of
-from tasks.results.store import Tables, labelled
+from tasks.results.store import Tables, labelled, stacked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,29 +41,33 @@ class Settings:
     bins: int
     seed: int
     strata: list[float] | None
+    thresholds: list[float] | None
     adjust_prevalence: bool
 
 
 @dataclass(frozen=True)
 class Analysis:
+    predictions: Predictions
     evaluation: Evaluation
-    comparison: Comparison | None
+    others: dict[str, tuple[Comparison, Evaluation]]  # by column
     adjustment: PrevalenceAdjustment | None
-    rows_read: int
     caution: str
-    models: str
+
+    def models(self, other: str) -> str:
+        first = "the columns of proba" if self.predictions.classes else f"the column {self.predictions.model}"
+        return f"Model A is {first}, and model B the column {other}."
 
     def tables(self) -> Tables:
         """The tables of a run with one site, so that the same readers and reports serve both."""
         tables = {"sites": self._verdict_table(), **published(self.evaluation)}
-        if self.comparison:
-            groups = {WHOLE: self.comparison, **self.comparison.subgroups}
-            tables["comparison"] = by_subgroup(
-                {
-                    name: metrics_table(group.metrics, group.n, group.patients, group.events)
-                    for name, group in groups.items()
-                }
-            ).assign(models=self.models)
+        parts = []
+        for other, (comparison, own) in self.others.items():
+            groups = {WHOLE: comparison, **comparison.subgroups}
+            changes = by_subgroup({name: metrics_table(it.metrics, it) for name, it in groups.items()})
+            part = {f"other_{name}": table for name, table in published(own).items() if name != "findings"}
+            part["comparison"] = changes.assign(models=self.models(other))
+            parts.append({name: table.assign(other=other) for name, table in part.items()})
+        tables |= stacked(parts)
         if self.adjustment:
             tables["adjusted_metrics"] = published(self.adjustment.after)["metrics"]
             tables["prevalence"] = pd.DataFrame(
@@ -80,29 +85,49 @@ class Analysis:
             "tolerance_intercept": evaluation.tolerance.intercept,
             "tolerance_slope": evaluation.tolerance.slope,
             "level": evaluation.level,
+            "horizon": evaluation.horizon,
         }
-        counts = {name: numbers.pop(name) for name in ("n", "patients", "events", "observed")}
-        counts |= {"rows_read": self.rows_read, "limited": evaluation.limited}
-        reason = verdict_in_words(look) if not too_few(look.patients) else ""
+        counts = {name: numbers.pop(name) for name in ("n", "patients", "events", "observed", "censored")}
+        counts |= {"rows_read": self.predictions.rows_read, "limited": evaluation.limited}
+        # The store blanks the row by this count, and the figures are of those whose outcomes are known.
+        counts |= {"imputations": evaluation.imputations} | (
+            {"patients": look.known} if too_few(look.known) else {}
+        )
+        layout, reason = self.predictions.layout, verdict_in_words(look) if not too_few(look.known) else ""
         moved = look.fault if reason and look.verdict in ("breach", "warning") else None
-        words = {"verdict": look.verdict, "reason": reason, "moved": moved, "caution": self.caution}
+        caution = " ".join([self.caution, *map(not_followed, evaluation.unfollowed)]).strip()
+        words = {"verdict": look.verdict, "reason": reason, "moved": moved, "caution": caution}
+        words |= {
+            "risk_column": self.predictions.model,
+            "weight": layout.weight,
+            "follow_up": _follow_up(layout),
+        }
         table = pd.DataFrame([words | vars(evaluation.words) | counts | numbers])
         return table.astype(dict.fromkeys(numbers, "float64"))
 
     def as_json(self) -> dict[str, Any]:
-        evaluation = self.evaluation
-        content = _group(evaluation) | {
+        evaluation, read, kept = self.evaluation, self.predictions.rows_read, self.predictions.risk.size
+        content: dict[str, Any] = _group(evaluation) | {
             "threshold": evaluation.threshold,
             "level": evaluation.level,
             "tolerance": asdict(evaluation.tolerance),
-            "rows": {"read": self.rows_read, "excluded": self.rows_read - evaluation.n, "kept": evaluation.n},
+            "rows": {"read": read, "excluded": read - kept, "kept": kept},
+            "horizon": evaluation.horizon,
+            "unfollowed": list(evaluation.unfollowed),
+            "imputations": evaluation.imputations,
+            "thresholds": json.loads(
+                published(replace(evaluation, subgroups={}))["thresholds"]
+                .drop(columns="subgroup")
+                .to_json(orient="records", double_precision=15)
+            ),
             "limited": evaluation.limited,
             "caution": self.caution or None,
             "findings": [asdict(finding) for finding in evaluation.findings],
             "subgroups": {name: _group(group) for name, group in evaluation.subgroups.items()},
         }
-        if self.comparison:
-            content["comparison"] = _metrics(self.comparison.metrics)
+        if self.others:
+            content["comparisons"] = {name: _metrics(it.metrics) for name, (it, _) in self.others.items()}
+            content["comparison"] = next(iter(content["comparisons"].values()))
         if self.adjustment:
             content["prevalence"] = _adjustment(self.adjustment) | _group(self.adjustment.after)
         return content
@@ -111,6 +136,13 @@ class Analysis:
         """The same results, with these metrics alone in the main table."""
         chosen = {name: self.evaluation[name] for name in names}
         return replace(self, evaluation=replace(self.evaluation, metrics=chosen))
+
+
+def _follow_up(layout: FileOptions) -> str:
+    if not layout.time:
+        return ""
+    competing = f", with {', '.join(layout.competing)} as competing" * bool(layout.competing)
+    return f"Risks and outcomes are those by a horizon of {layout.horizon:.12g} in {layout.time}{competing}."
 
 
 def _adjustment(adjustment: PrevalenceAdjustment) -> dict[str, Any]:
@@ -134,10 +166,7 @@ def _metrics(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
 def _group(group: Evaluation) -> dict[str, Any]:
     return {
         "verdict": group.verdict,
-        "n": group.n,
-        "patients": group.patients,
-        "observed": group.look.observed,
-        "events": group.events,
+        **group.look.sizes,
         "expected": group.look.expected,
         "imprecise": group.imprecise,
         **group.counts,
@@ -158,23 +187,34 @@ def _with_top_class(group: Evaluation, top: Evaluation) -> Evaluation:
 
 
 def analyse(predictions: Predictions, settings: Settings) -> Analysis:
-    outcome, risk, groups = predictions.outcome, predictions.risk, predictions.subgroups
-    options: dict[str, Any] = {"level": settings.level, "resamples": settings.resamples, "rng": settings.seed}
-    options |= {"threshold": settings.threshold, "subgroups": groups, "words": settings.words}
-    options["patient"] = predictions.patient
-    comparison = (
-        None if predictions.other_risk is None else compare(outcome, risk, predictions.other_risk, **options)
-    )
-    options |= {
+    cohort, risk = predictions.cohort, predictions.risk
+    shared: dict[str, Any] = {"level": settings.level, "resamples": settings.resamples, "rng": settings.seed}
+    shared |= {"threshold": settings.threshold, "subgroups": predictions.subgroups, "words": settings.words}
+    shared["imputation"] = predictions.imputation
+    options: dict[str, Any] = shared | {
         "tolerance": settings.tolerance,
         "bins": settings.bins,
         "strata": settings.strata,
+        "thresholds": settings.thresholds,
         "smallest_group": SMALLEST_GROUP,
     }
-    adjustment = adjust_prevalence(outcome, risk, **options) if settings.adjust_prevalence else None
-    evaluation = adjustment.before if adjustment else evaluate(outcome, risk, **options)
+    adjustment = adjust_prevalence(cohort, risk, **options) if settings.adjust_prevalence else None
+    evaluation = adjustment.before if adjustment else evaluate(cohort, risk, **options)
     if predictions.classes:
-        evaluation = _with_top_class(evaluation, evaluate(*top_class(*predictions.classes), **options))
-    return Analysis(
-        evaluation, comparison, adjustment, predictions.rows_read, predictions.caution, predictions.models
-    )
+        right, chance = top_class(*predictions.classes)
+        evaluation = _with_top_class(evaluation, evaluate(replace(cohort, outcome=right), chance, **options))
+    alone: dict[str, Any] = options | {"subgroups": None}
+    others = {
+        name: (
+            compare(cohort, risk, other, **shared),
+            evaluate(cohort, other, **alone),
+        )
+        for name, other in predictions.other_risks.items()
+    }
+    cautions = [predictions.caution]
+    if hidden := sorted(set(settings.thresholds or ()) - set(evaluation.thresholds["threshold"])):
+        cautions.append(
+            f"The table leaves out the threshold of {' and '.join(map(percent, hidden))}, "
+            f"which would single out under {SMALLEST_GROUP} patients."
+        )
+    return Analysis(predictions, evaluation, others, adjustment, " ".join(filter(None, cautions)))

@@ -4,7 +4,9 @@ import itertools
 import json
 import tempfile
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -14,6 +16,9 @@ from tasks.reports import REPORT
 from tasks.reports.evaluation import evaluation_page
 from tasks.results.store import Tables, read_tables, write_tables
 from tasks.workspace.files import file_digest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Lists each file that was written, with its hash: one that was edited since is no longer ours to replace.
 RECEIPT = "evaluation.json"
@@ -51,7 +56,7 @@ def output_folder(source: Path, stated: Path | None) -> Path:
     return stated
 
 
-def _draw(folder: Path, tables: Tables) -> None:
+def _draw(folder: Path, tables: Tables, formats: Sequence[str], dpi: int) -> None:
     from calcore import plots
 
     figures = {
@@ -61,15 +66,32 @@ def _draw(folder: Path, tables: Tables) -> None:
         "decision_curve": plots.decision_plot(tables),
         "roc": plots.roc_plot(tables),
     }
+    if others := [name for name in tables if name.startswith("other_")]:
+        models = {tables["sites"]["risk_column"].item(): tables} | {
+            other: {
+                name.removeprefix("other_"): tables[name][tables[name]["other"] == other] for name in others
+            }
+            for other in tables["other_metrics"]["other"].unique()
+        }
+        figures["calibration_models"] = plots.calibration_plot(models)
+        figures["decision_curve_models"] = plots.decision_plot(models)
+
+    def save(name: str, figure: "Figure", dpi: float) -> None:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a letter that the font lacks
+            for suffix in formats:
+                figure.savefig(folder / f"{name}.{suffix}", dpi=dpi)
+
     for name, figure in figures.items():
-        figure.savefig(folder / f"{name}.png")
+        save(name, figure, dpi)
     # A level is the user's text, so it goes in the title and never in a path.
     for number, subgroup in enumerate(tables["metrics"]["subgroup"].unique()[1:], start=1):
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a letter that the font lacks
-            plots.overview_plot(tables, subgroup=subgroup).savefig(folder / f"subgroup_{number}.png")
+        # It is twice as wide as the others, so on a page it is as fine.
+        save(f"subgroup_{number}", plots.overview_plot(tables, subgroup=subgroup), dpi / 2)
 
 
-def write_output(folder: Path, tables: Tables, source: Path, *, plots: bool, csv: bool) -> None:
+def write_output(
+    folder: Path, tables: Tables, source: Path, *, formats: Sequence[str], dpi: int, csv: bool
+) -> None:
     """Stage everything first, so that a failure leaves the earlier results whole."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
@@ -78,8 +100,8 @@ def write_output(folder: Path, tables: Tables, source: Path, *, plots: bool, csv
         # What is drawn and copied is what was stored, with its small groups suppressed.
         stored = read_tables(staged)
         (staged / REPORT).write_bytes(evaluation_page(staged, source.name).html())
-        if plots:
-            _draw(staged, stored)
+        if formats:
+            _draw(staged, stored, formats, dpi)
         for title, table in stored.items() if csv else ():
             text: pd.DataFrame = table.select_dtypes("str").map(spreadsheet_safe, na_action="ignore")
             table.assign(**text).to_csv(staged / f"{title}.csv", index=False)

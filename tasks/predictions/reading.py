@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from calcore.charts.models import MOST_MODELS
+from calcore.cohort import Cohort
 from calcore.errors import DataRefused, UsageError
 from calcore.evaluation import one_against_rest, top_class
-from calcore.inputs import ROUNDING, Floats, Indices
-from calcore.repeats import patient_numbers
+from calcore.inputs import LARGEST_AMOUNT, ROUNDING, Floats, Indices, looks_censored, patient_numbers
 from calcore.verdict import FEWEST_PATIENTS
 from expectations.fields import header_key, plain
 from tasks.extracts.cells import Cells, Fault, Mask
-from tasks.extracts.codes import NOT_RECORDED, parse_flags
-from tasks.extracts.draft.names import like_a_patients_id
+from tasks.extracts.codes import NOT_RECORDED, loosely, parse_flags
+from tasks.extracts.draft.names import like_a_follow_up, like_a_patients_id
 from tasks.extracts.formats.grid import NUMERIC
 from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.numbers import as_proportions, parse_numbers
@@ -32,8 +33,14 @@ class FileOptions:
 
     outcome: str | None = None
     risk: str | None = None
-    compare: str | None = None
+    compare: tuple[str, ...] = ()
     patient: str | None = None
+    weight: str | None = None
+    time: str | None = None
+    horizon: float | None = None
+    competing: tuple[str, ...] = ()
+    site: str | None = None
+    imputation: str | None = None
     subgroups: tuple[str, ...] = ()
     event: str | None = None
     no_event: tuple[str, ...] = ()
@@ -44,17 +51,36 @@ class FileOptions:
     encoding: str | None = None
     decimal: str | None = None
 
+    def __post_init__(self) -> None:
+        if (self.time is None) != (self.horizon is None) or (
+            self.horizon is not None and not self.horizon > 0
+        ):
+            raise UsageError(
+                "Give both --time and a --horizon above 0: the time that the risk is for, in its unit."
+            )
+        if (self.competing or self.site) and not self.time:
+            raise UsageError(
+                "--competing and --site need --time and --horizon. To split by site, use --subgroup."
+            )
+        if len(self.compare) >= MOST_MODELS:
+            raise UsageError(f"--compare takes up to {MOST_MODELS - 1} columns.")
+        if {loosely(it) for it in (self.event or "1", *self.no_event)} & set(map(loosely, self.competing)):
+            raise UsageError(
+                "A code cannot be --competing and have another meaning. Check --event, which is 1 by default."
+            )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
     """`classes` holds labels and class probabilities, where the file has them."""
 
-    outcome: Floats
+    layout: FileOptions
+    cohort: Cohort
     risk: Floats
-    other_risk: Floats | None
-    models: str  # which columns those two are
-    patient: Indices | None
-    caution: str  # about a column that looks like the patient's id, where none was named
+    model: str  # which column that is
+    other_risks: dict[str, Floats]
+    imputation: Floats | None
+    caution: str  # about a column that looks like the patient's id or a follow-up time, where none was named
     subgroups: dict[str, "pd.Series[str]"]
     classes: tuple[Floats, Floats] | None
     rows_read: int
@@ -107,11 +133,16 @@ def _with_calzone_header(table: RawTable) -> RawTable:
 
 def _read(path: Path, layout: FileOptions) -> RawTable:
     """Only the columns that are needed, which the header has to tell."""
-    stated = [
-        name
-        for name in (layout.outcome, layout.risk, layout.compare, layout.patient, *layout.subgroups)
-        if name
-    ]
+    roles = (
+        layout.outcome,
+        layout.risk,
+        layout.patient,
+        layout.weight,
+        layout.time,
+        layout.site,
+        layout.imputation,
+    )
+    stated = filter(None, (*roles, *layout.compare, *layout.subgroups))
     wanted = {*stated, *([] if layout.risk else ["risk", "proba_0", "proba_1"])}
     wanted |= set() if layout.outcome else {"outcome", "label"}
     table = read_table(path, wanted, sheet=layout.sheet, encoding=layout.encoding)
@@ -164,14 +195,24 @@ class _Columns:
         self.refuse((risk < -ROUNDING) | (risk > 1 + ROUNDING), f"{name} is outside 0 to 1", mend)
         return risk
 
+    def amounts(self, name: str, option: str) -> Floats:
+        values = self.numbers(name, option)
+        self.refuse(
+            (values < 0) | (values > LARGEST_AMOUNT),
+            f"{name} is below 0 or has no bound",
+            "Correct those cells.",
+        )
+        return values
+
     def outcome(self, name: str) -> Floats:
         cells, event, no_event = self.cells(name, "--outcome"), self.layout.event, self.layout.no_event
         events = () if event is None else (event,)
-        parsed = parse_flags(cells, events, no_event)
+        competing = self.layout.competing if self.layout.time else None
+        parsed = parse_flags(cells, events, no_event, competing=competing)
         unknown = parsed.faults == Fault.UNKNOWN_CODE
         if (
             events
-            and not no_event
+            and not (no_event or self.layout.time)
             and unknown.any()
             and (parsed.values == 1).any()
             and 0 not in parsed.values
@@ -184,11 +225,15 @@ class _Columns:
             if events
             else "Say which code is the event: if it is coded 1 and 2, add --event 2 or --event 1."
         )
+        if self.layout.time:
+            mend = "Name each code: --event for the event, --no-event for censored, or --competing."
+        elif not events:
+            mend += " If 2 is a competing event, add --time, --horizon and --competing 2."
         self.refuse(parsed.faults == Fault.UNKNOWN_CODE, f"{name} is neither an event nor no event", mend)
         return parsed.values
 
-    def labels(self, name: str) -> "pd.Series[str]":
-        cells = self.cells(name, "--subgroup")
+    def labels(self, name: str, option: str = "--subgroup") -> "pd.Series[str]":
+        cells = self.cells(name, option)
         text = pd.Series(cells.text.to_pandas()).replace(dict(cells.labels))
         # Labels that differ only in case or spacing are one level, under its commonest spelling.
         commonest_last = text.take(cells.index).value_counts(ascending=True).index
@@ -203,6 +248,12 @@ class _Columns:
         return patient_numbers(pd.Series(pd.array(ids, dtype="str"))[kept], int(kept.sum()))
 
     def caution(self, kept: Mask) -> str:
+        """Of a column that the options do not name. With imputations, `kept` are the rows of one."""
+        for name in () if self.layout.time else filter(like_a_follow_up, self.table.names):
+            return (
+                f"The column {name} looks like a follow-up time. Each outcome was taken as final, which is "
+                f"wrong if follow-up varies. Then add --time {shlex.quote(name)} and --horizon."
+            )
         for name in () if self.layout.patient else filter(like_a_patients_id, self.table.names):
             if (numbers := self.patients(name, kept)) is not None and numbers.max() >= FEWEST_PATIENTS:
                 return (
@@ -212,14 +263,21 @@ class _Columns:
                 )
         return ""
 
-    def complete(self, columns: dict[str, Floats]) -> Mask:
-        """The rows that have a value in every one of these columns."""
+    def complete(self, columns: dict[str, Floats], wanted: Mask) -> Mask:
+        """The wanted rows that have a value in every one of these columns. The first is the outcome."""
         self.refuse(self.table.ragged, "The number of fields is not the header's", "Export the file again.")
-        missing = {name: np.isnan(values) for name, values in columns.items()}
+        missing = {name: np.isnan(values) & wanted for name, values in columns.items()}
+        if why := looks_censored(int(next(iter(missing.values())).sum()), int(wanted.sum())):
+            mend = 'Add --no-event "" if an empty cell means censored' + ", with --time and --horizon" * (
+                not self.layout.time
+            )
+            raise DataRefused(
+                f"{why} {mend}. If the gaps have nothing to do with the outcome, delete those rows."
+            )
         if not self.layout.drop_missing:
             for name, rows in missing.items():
                 self.refuse(rows, f"{name} is missing", "To leave those rows out, add --drop-missing.")
-        kept: Mask = ~np.any(list(missing.values()), axis=0)
+        kept: Mask = wanted & ~np.any(list(missing.values()), axis=0)
         if not kept.any():
             raise DataRefused(f"No row has a value for each of {', '.join(columns)}.")
         return kept
@@ -243,24 +301,52 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
         raise UsageError("--top-class needs a column for each class: proba_0, proba_1 and so on.")
     else:
         columns = {"the outcome": read.outcome(label), "the risk": read.risk(layout.risk or "risk")}
-    other = {"the other risk": read.risk(layout.compare, "--compare")} if layout.compare else {}
-    kept = read.complete(columns | other)
+    if len(classes) > 1 and layout.time:
+        raise UsageError("With --time, name the one column of risks by the horizon, with --risk.")
+    others = {name: read.risk(name, "--compare") for name in layout.compare}
+    named = {"time": layout.time, "weight": layout.weight, "imputation": layout.imputation}
+    more = {f"the {role}": read.amounts(name, f"--{role}") for role, name in named.items() if name}
+    needed = columns | {f"the other risk, {name},": it for name, it in others.items()} | more
+    unimputed = _unimputed(more.get("the imputation"), needed)
+    kept = read.complete(needed, ~unimputed)
     first, *rest = (values[kept] for values in columns.values())
     by_class = (first, np.column_stack(rest)) if len(classes) > 1 else None
     outcome, risk = _one_question(*by_class, layout) if by_class else (first, rest[0])
-    first_model = "the columns of proba" if by_class else f"the column {layout.risk or 'risk'}"
-    return Predictions(
-        outcome=outcome,
-        risk=risk,
-        other_risk=next((values[kept] for values in other.values()), None),
-        models=f"Model A is {first_model}, and model B the column {layout.compare}." if other else "",
+    time, weights, imputation = (more[f"the {role}"][kept] if name else None for role, name in named.items())
+    cohort = Cohort.of(
+        outcome,
         patient=read.patients(layout.patient, kept) if layout.patient else None,
-        caution=read.caution(kept),
+        weights=weights,
+        time=time,
+        horizon=layout.horizon,
+        site=read.labels(layout.site, "--site")[kept] if layout.site else None,
+    )
+    left_out = {
+        "rows with a missing value": (~kept & ~unimputed).sum(),
+        "rows from before imputing": unimputed.sum(),
+    }
+    return Predictions(
+        layout=layout,
+        cohort=cohort,
+        risk=risk,
+        model="proba" if by_class else layout.risk or "risk",
+        other_risks={name: it[kept] for name, it in others.items()},
+        imputation=imputation,
+        caution=read.caution(
+            kept if imputation is None else kept & (more["the imputation"] == imputation[0])
+        ),
         subgroups={name: read.labels(name)[kept] for name in layout.subgroups or _subgroup_columns(table)},
         classes=by_class,
         rows_read=len(table),
-        skipped=table.skipped,
+        skipped={kind: int(count) for kind, count in left_out.items()} | table.skipped,
     )
+
+
+def _unimputed(imputation: Floats | None, columns: dict[str, Floats]) -> Mask:
+    """mice, Stata and SPSS save the data as it was too, numbered 0. It has gaps that the others lack."""
+    gaps = np.asarray(np.isnan(list(columns.values())).any(axis=0))
+    first: Mask = np.zeros(gaps.size, bool) if imputation is None else imputation == 0
+    return first & bool(first.any() and not first.all() and gaps[first].mean() > gaps[~first].mean())
 
 
 def read_predictions(path: Path, layout: FileOptions) -> Predictions:

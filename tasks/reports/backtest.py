@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from calcore.charts.evaluation import weighted
 from calcore.charts.marks import Chart
 from calcore.words import WHOLE, capital, plural
 from tasks.reports import brief, figures, methods
@@ -102,8 +103,13 @@ def _effect(stored: RunTables, line: Line) -> Blocks:
         {it["policy"]: it for it in stored.of_site("backtest_benefit", line["site"])},
         stored.terms.words,
     )
+    if not policies:
+        return [Text("Too few patients were followed to the horizon to tell.")]
     shown = POLICIES if line["updates"] else dict(list(POLICIES.items())[:1])
-    rows = [(Cell(label), [policies[name][it] / line["n"] for it in COUNTS]) for name, label in shown.items()]
+    rows = [
+        (Cell(label), [weighted(policies[name], it) / weighted(policies[name], "n") for it in COUNTS])
+        for name, label in shown.items()
+    ]
     told = rounded if line["site"] == WHOLE and stored.hides_a_site else count
     gain = in_words(estimate(line, lambda it: places(2, "+")(1000 * it), "gain", "gain_"))
     loss = in_words(estimate(line, places(4, "+"), "log_loss_change", "log_loss_change_"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from calcore.charts.evaluation import weighted
 from calcore.disclosure import SMALLEST_GROUP
 from calcore.words import Words, capital
 from tasks.reports.blocks import Badge, Blocks, Cell, Fold, Items, Row, Table, Text
@@ -20,6 +21,10 @@ HELD_OUT = Text(
     "These patients were held out from the data that made the model, which all but forces the overall "
     "level to be right. Only new data can test the level.",
     "note",
+)
+CENSORING = (
+    "Patients who were censored before the horizon are made up for by those of their site who were not. That "
+    "assumes that censoring has nothing to do with risk."
 )
 MOST_FINDINGS = 3
 
@@ -49,8 +54,10 @@ def findings(texts: Sequence[str]) -> Blocks:
 
 def shares(metrics: dict[str, Line]) -> list[float] | None:
     """The shares of patients treated, caught and missed, unless one is withheld."""
-    lines = [metrics[name] for name in COUNTS]
-    return None if any(it["estimate"] is None for it in lines) else [it["estimate"] / it["n"] for it in lines]
+    lines = [metrics.get(f"weighted_{name}", metrics[name]) for name in COUNTS]
+    if any(it["estimate"] is None for it in lines):
+        return None
+    return [it["estimate"] / weighted(it, "n") for it in lines]
 
 
 def per_1000_of(words: Words) -> str:
@@ -78,10 +85,16 @@ def for_patients(group: Group) -> Blocks:
         return [Text(f"Withheld: under {SMALLEST_GROUP} patients are on one side of the threshold.")]
     caught = estimate(group.metrics["sensitivity"], percent)
     rule = f"Patients are {words.treated} from a risk of {percent(threshold)}."
-    return [
-        *table,
-        Text(rule + (caught.text and f" That catches {caught.text} of {words.cases} {caught.note}."), "note"),
-    ]
+    rule += caught.text and f" That catches {caught.text} of {words.cases} {caught.note}."
+    ever, in_time = (
+        estimate(group.metrics.get(name), percent) for name in ("patients_flagged", "events_flagged")
+    )
+    rule += ever.text and f" {ever.text} of patients are {words.treated} at least once {ever.note}."
+    rule += (
+        in_time.text
+        and f" Of those with {words.event}, {in_time.text} are {words.treated} in time {in_time.note}."
+    )
+    return [*table, Text(rule, "note")]
 
 
 def really_applied(terms: Terms, evidence: Evidence) -> Blocks:
@@ -115,3 +128,8 @@ def _ratio(threshold: float) -> str:
 def tolerance_in_words(terms: Terms) -> str:
     allowed = terms.tolerance
     return f"intercept within {two(allowed.intercept)} of 0, slope within {two(allowed.slope)} of 1"
+
+
+def weights_in_words(column: str | None, censored: bool) -> str:
+    sampling = f"Each row stands for as many as its {column} says. " if column else ""
+    return (sampling + CENSORING * censored).strip()

@@ -1,5 +1,6 @@
 """The report of `calwatch evaluate`: one file of predictions, with no plan and no workspace."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from calcore.verdict import Tolerance
@@ -31,6 +32,7 @@ def evaluation_page(folder: Path, source: str) -> Page:
     no_threshold = f"To see who is {words.treated} and who is missed, give --threshold or --cost-ratio."
     entries: list[tuple[str, Blocks | str]] = [
         ("Please note", line["caution"]),
+        ("Follow-up", line["follow_up"]),
         ("What was seen", sentences.seen(evidence, words, dated=False)),
         (brief.per_1000_of(words), brief.for_patients(group) or no_threshold),
         (
@@ -41,29 +43,39 @@ def evaluation_page(folder: Path, source: str) -> Page:
     ]
     badges = [brief.badge(verdict), *[Badge("Findings", "caution")] * bool(found)]
     card = Card(plural(line["patients"], "patient"), badges, [brief.answer(verdict), Facts(entries)])
+    left_out = line["rows_read"] - line["n"] * line["imputations"]
     provenance = [
         ("File", f"{name}; its SHA-256 begins {line['run_id'].removeprefix('evaluate-')}"),
-        ("Rows", f"{count(line['rows_read'])} read, {count(line['rows_read'] - line['n'])} left out"),
+        (
+            "Rows",
+            f"{count(line['rows_read'])} read, {count(left_out)} left out",
+        ),
+        ("Weights", brief.weights_in_words(line["weight"], bool(line["follow_up"]))),
+        ("Imputations", f"{line['imputations']:,}, pooled by Rubin's rules" * (line["imputations"] > 1)),
         ("Risks of 0 or 1", count(line["limited"])),
         ("Threshold", percent(line["threshold"]) if line["threshold"] else "None given"),
         ("Tolerance", brief.tolerance_in_words(stored.terms)),
     ]
     guide = "This is one look at one file. Repeated every night, it would raise false alarms."
-    sections = [*performance_sections(group), _comparison(group), _prevalence(group)]
+    sections = [*performance_sections(group), *_comparisons(group), _prevalence(group)]
     sections.append(Section("Provenance", guide, [Facts(provenance)]))
     headline = capital(said.meaning) + (" on average" if found and verdict == "ok" else "")
     return Page("Evaluation", name, "Evaluation", headline, [card, brief.no_diagnosis(words)], sections)
 
 
-def _comparison(group: Group) -> Section | None:
-    lines = [line for line in group.lines("comparison") if line["subgroup"] == WHOLE]
-    if not lines:
-        return None
-    guide = f"{lines[0]['models']} This is B less A. Chance could explain a range that spans 0."
-    table = Table(
-        ["Measure", "Change"], difference_rows(lines, group.terms.words), f"Both models, on {group.patients}"
-    )
-    return Section("The second model", guide, [table])
+def _comparisons(group: Group) -> Iterator[Section]:
+    pairs = group.stored.split("comparison", "subgroup", "models")
+    pairs = {key: lines for key, lines in pairs.items() if key[0] == WHOLE}
+    for (_, models), lines in pairs.items():
+        guide = f"{models} This is B less A. Chance could explain a range that spans 0."
+        table = Table(
+            ["Measure", "Change"],
+            difference_rows(lines, group.terms.words),
+            f"Both models, on {group.patients}",
+        )
+        yield Section(
+            "The second model" if len(pairs) == 1 else f"Beside {lines[0]['other']}", guide, [table]
+        )
 
 
 def _prevalence(group: Group) -> Section | None:

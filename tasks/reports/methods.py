@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from calcore.disclosure import too_few
 from calcore.words import WHOLE, capital
-from expectations.plan import Column
+from expectations.plan import Column, Model
 from tasks.reports import brief, figures
 from tasks.reports.blocks import Blocks, Cell, Facts, Fold, Items, Row, Section, Table, Text
 from tasks.reports.metrics import metric_of
@@ -170,6 +170,18 @@ def _odds_ratio(line: Line) -> Cell:
     return estimate(line | {"estimate": math.exp(min(line["estimate"], 700))}, three)
 
 
+def _cox(model: Model) -> Blocks:
+    if not model.baseline_survival:
+        return []
+    rows: list[Row] = [
+        [term, significant(value), "" if term.endswith(" fill value") else three(math.exp(min(value, 700)))]
+        for term, value in model.coefficients.items()
+    ]
+    title = f"The Cox model: baseline survival {model.baseline_survival:g}, centre {model.centre:g}"
+    after = Text("Each version then sets the intercept and slope of that model's log-odds.")
+    return [Table(["Term", "Coefficient", "Hazard ratio"], rows, title), after]
+
+
 def model_section(run: Run) -> Section | None:
     stored, plan = run.stored, run.plan
     made_for = {version: name for name, site in run.view.state.sites.items() for version in site.versions}
@@ -191,6 +203,7 @@ def model_section(run: Run) -> Section | None:
         "It describes the model, and says nothing of cause.",
         [
             plan.model.risk_column and Text(elsewhere),
+            *_cox(plan.model),
             *tables,
             predictors and Fold("Predictors", [Table(["Predictor", "Handling"], predictors, style="words")]),
             *_development(run),
@@ -243,6 +256,10 @@ def provenance_section(run: Run) -> Section:
     outcome, split = plan.outcome, plan.split
     window = f", within {outcome.follow_up_days} days" if outcome.follow_up_days else ""
     lag = f", allowing {outcome.reporting_lag_days} more for recording" if outcome.reporting_lag_days else ""
+    if outcome.time:
+        competing = f", with {', '.join(outcome.competing)} as competing" * bool(outcome.competing)
+        window = f", by a horizon of {outcome.horizon:g} in {outcome.time}{competing}"
+        window += f", counted after {outcome.follow_up_days} days" * bool(outcome.follow_up_days)
     fitting = (
         f"Logistic regression; penalty: {plan.model.penalty}; no reweighting of the outcome. "
         f"{percent(split.holdout)} held out, {SPLITS[split.by]}. Seed {split.seed}."
@@ -254,6 +271,7 @@ def provenance_section(run: Run) -> Section:
         ("Extracts", [Items(extracts)] if extracts else "None"),
         ("Plan", plan.name),
         ("Outcome", f"{outcome.column}{window}{lag}"),
+        ("Weights", brief.weights_in_words(plan.extract.weight, bool(outcome.time))),
         ("Fitting", fitting if plan.model.predictors else "None: the plan brings its own model."),
         ("Threshold", f"{percent(plan.threshold)}, a cost ratio of {plan.cost_ratio:.3g}, set in the plan"),
         (

@@ -51,6 +51,8 @@ METRICS = {
     "specificity": Caption("Specificity", percent, "share of other patients who are {untreated}"),
     "ppv": Caption("Positive predictive value", percent, "rate of {event} among those {treated}"),
     "npv": Caption("Negative predictive value", percent, "share free of it among those {untreated}"),
+    "patients_flagged": Caption("Patients ever {treated}", percent, "on any of their rows"),
+    "events_flagged": Caption("Caught in time", percent, "share of patients with {event}"),
     "f1": Caption("F1 score"),
     "lr_positive": Caption("Likelihood ratio, if {treated}", two),
     "lr_negative": Caption("Likelihood ratio, if {untreated}", two),

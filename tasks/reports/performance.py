@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from calcore.evaluation.tables import EVENTS_FOR_A_CURVE
+from calcore.charts.evaluation import weighted
+from calcore.evaluation.sample import EVENTS_FOR_A_CURVE
 from calcore.words import WHOLE, Words, capital, subgroup_in_words
 from tasks.reports import brief, figures
 from tasks.reports.blocks import Cell, Figures, Fold, Row, Section, Table, Text
@@ -25,9 +26,11 @@ LEVELS = {
     "Moderate level: is each level of risk right?": ("ici", "e50", "e90", "emax"),
 }
 RANKING = ("auc", "brier", "scaled_brier")
-AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv")
+AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv", "patients_flagged", "events_flagged")
+SHORT = {"ppv": "PPV", "npv": "NPV"}
 BENEFIT = ("net_benefit", "net_benefit_all")
 PLACED = {name for names in (*LEVELS.values(), RANKING, AT_THRESHOLD, BENEFIT, COUNTS) for name in names}
+PLACED |= {f"weighted_{name}" for name in COUNTS}
 
 IMPRECISE = (
     f"With under {EVENTS_FOR_A_CURVE} events or non-events, the curve is imprecise. "
@@ -56,7 +59,12 @@ def _band(line: Line) -> str:
 def _grouped(group: Group, line: Line, *cells: Cell | str) -> Row:
     if line["suppressed"]:
         return [SUPPRESSED]
-    return [_band(line), group.count(line["n"]), group.count(line["events"]), *cells]
+    stands_for = {name: line.get(f"weighted_{name}") for name in ("n", "events")}
+    counts = (
+        Cell(group.count(line[name]), "" if it is None else f"weighted, {group.count(it)}")
+        for name, it in stands_for.items()
+    )
+    return [_band(line), *counts, *cells]
 
 
 def _calibration(group: Group) -> Section:
@@ -103,17 +111,20 @@ def _discrimination(group: Group) -> Section:
 
 def _threshold(group: Group) -> Section:
     chosen, strata, words = group.terms.threshold, group.lines("strata"), group.terms.words
-    cuts = {line["risk_from"] for line in strata} | {chosen}
+    lines = group.shown("thresholds")
+    labels = [Cell(percent(it["threshold"]), "chosen" if it["threshold"] == chosen else "") for it in lines]
+    names = [name for name in AT_THRESHOLD if any(it.get(name) is not None for it in lines)]
     rows: list[Row] = [
         [
-            Cell(percent(line["threshold"]), "chosen" if line["threshold"] == chosen else ""),
-            *(per_1000(line[name] / line["n"]) for name in COUNTS),
-            estimate(line, per_1000, "net_benefit"),
+            label,
+            *(per_1000(weighted(line, name) / weighted(line, "n")) for name in COUNTS),
+            estimate(line, per_1000, "net_benefit", "net_benefit_"),
+            *(estimate(line, percent, name, f"{name}_") for name in names),
         ]
-        for line in group.shown("decision_curve")
-        if line["threshold"] in cuts
+        for label, line in zip(labels, lines, strict=True)
     ]
     header = ["Threshold", *brief.counts_header(words), "Net benefit"]
+    header += [SHORT.get(name) or metric_of(name, words).label for name in names]
     bands = [
         _grouped(
             group, it, estimate(it, percent, "observed"), estimate(it, value="likelihood_ratio", ends="lr_")
@@ -138,7 +149,7 @@ def _threshold(group: Group) -> Section:
         f"fewer {words.cases} are missed. "
         "The other thresholds are for context: one picked from this table would flatter the model.",
         [
-            rows and Table(header, rows, f"{group.about}. Per 1,000."),
+            rows and Table(header, rows, f"{group.about}. Counts and net benefit are per 1,000."),
             _measures(group, AT_THRESHOLD, f"At the chosen threshold of {percent(chosen)}")
             if chosen
             else None,

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from calcore.charts.evaluation import Charts
+from calcore.charts.evaluation import Charts, weighted
 from calcore.verdict import Tolerance
 from calcore.words import NEUTRAL, WHOLE, Words, capital
 from tasks.reports.numbers import Form, count, rounded
@@ -84,7 +84,16 @@ class RunTables:
 
     def _read(self, table: str) -> list[Line]:
         path = self.folder / f"{table}.parquet"
-        if table not in ("metrics", "bins", "curve", "roc", "decision_curve", "distribution", "strata"):
+        if table not in (
+            "metrics",
+            "bins",
+            "curve",
+            "roc",
+            "decision_curve",
+            "distribution",
+            "strata",
+            "thresholds",
+        ):
             return stored_lines(self.folder, table)
         if not path.exists():
             return []
@@ -136,11 +145,11 @@ class Group:
 
     @property
     def expected(self) -> float:
-        return float(self.size["n"] * self.metrics["mean_risk"]["estimate"])
+        return float(weighted(self.size, "n") * self.metrics["mean_risk"]["estimate"])
 
     @property
     def observed(self) -> int:
-        return round(float(self.size["n"] * self.metrics["observed_rate"]["estimate"]))
+        return round(float(weighted(self.size, "n") * self.metrics["observed_rate"]["estimate"]))
 
     @property
     def count(self) -> Form:
@@ -171,11 +180,14 @@ class Group:
         )
         nightly = self.site in self.stored.nightly or (self.site == WHOLE and self.stored.nightly)
         which = ", who were held out from fitting" if self.cohort == "holdout" else ""
-        which = ", from the last 365 days of data" if nightly else which
+        last = "that reached the horizon, and any later" if self.size.get("censored") else "of data"
+        which = f", from the last 365 days {last}" if nightly else which
         n, patients = self.size["n"], self.size.get("patients") or self.size["n"]
         return f"{f'{self.count(n)} rows of ' * (patients < n)}{self.count(patients)} patients {where}{which}"
 
     @property
     def about(self) -> str:
         """Which version and which patients: every table of these results says so."""
-        return f"{capital(self.version)}, on {self.patients}"
+        return (
+            f"{capital(self.version)}, on {self.patients}{', weighted' * bool(self.size.get('weighted_n'))}"
+        )

@@ -20,7 +20,11 @@ COLUMNS = {
     )
     | {"provisional": "bool"},
     "calibration": column_types("site policy start end metric reason", "estimate low high", "n events"),
-    "benefit": column_types("site policy", "net_benefit log_loss", "admitted caught missed n events"),
+    "benefit": column_types(
+        "site policy",
+        "net_benefit log_loss weighted_admitted weighted_caught weighted_missed weighted_n",
+        "admitted caught missed n events",
+    ),
 }
 
 

@@ -27,15 +27,14 @@ def comparison_tables(
     `patients` holds the values of the proposal's rows, in their order.
     """
     rows = proposal.rows
-    if not len(rows):
+    if not rows.cohort.known:
         return {}
     risks = {"in_use": in_use.risk(patients), "proposal": proposal.risk}
     both = {
         role: published(
             evaluate(
-                rows.outcome,
+                rows.cohort,
                 risk,
-                patient=rows.repeats,
                 stand_ins=in_use.stand_ins,
                 threshold=threshold,
                 resamples=0,
@@ -44,7 +43,8 @@ def comparison_tables(
         )
         for role, risk in risks.items()
     }
-    metrics = {role: it["metrics"].set_index("metric").loc[list(COMPARED)] for role, it in both.items()}
+    names = [*COMPARED, *(f"weighted_{it}" for it in COMPARED[-3:] if rows.cohort.weighted)]
+    metrics = {role: it["metrics"].set_index("metric").loc[names] for role, it in both.items()}
     if _ranks_alike(in_use.coefficients, proposal.watch.coefficients):
         # Each fold has its own intercept, which would shuffle patients whom the version itself never swaps.
         metrics["proposal"].loc["auc"] = metrics["in_use"].loc["auc"]
@@ -57,14 +57,10 @@ def comparison_tables(
         }
         for role, it in both.items()
     )
-    changes = comparison_table(
-        rows.outcome, risks["in_use"], risks["proposal"], rows.repeats, threshold=threshold, rng=rng
-    )
+    changes = comparison_table(rows.cohort, risks["in_use"], risks["proposal"], threshold=threshold, rng=rng)
     paired = labelled({"comparison": changes[changes["metric"].isin(CHANGES)]}, role="change")
     tables = stacked([*(labelled(part, role=role) for role, part in zip(both, parts, strict=True)), paired])
-    impact = release_impact(
-        rows.outcome, *risks.values(), threshold=threshold, patient=rows.repeats
-    ).to_frame()
+    impact = release_impact(rows.cohort, *risks.values(), threshold=threshold).to_frame()
     dates = {"first_date": day_of(int(rows.night.min())), "last_date": day_of(int(rows.night.max()))}
     tables["release_impact"] = impact.assign(**{name: day.isoformat() for name, day in dates.items()})
     return tables

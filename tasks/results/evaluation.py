@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calcore.cohort import Cohort, Outcomes
 from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.estimate import Estimate
 from calcore.evaluation import Evaluation, Finding, compare, evaluate
 from calcore.evaluation.printing import estimates_frame
+from calcore.evaluation.result import TABLES
 from calcore.evaluation.sample import Seed
 from calcore.evaluation.subgroups import Subgroups
 from calcore.inputs import StandIns
+from calcore.sizes import Sizes
 from calcore.verdict import Tolerance
 from calcore.words import NEUTRAL, WHOLE, Words
 from tasks.results.store import Tables
 
-CURVES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata")
 FINDINGS = {"kind": "str", "subgroup": "str", "text": "str", "n": "int64", "events": "int64"}
 SUBGROUP_RESAMPLES = 200
 # In some resamples these are one patient's gap, and so can the ends of their intervals be.
@@ -27,10 +29,10 @@ SINGLE_GAPS = ("e50", "e90", "emax", "mce_width", "mce_count")
 WITHHELD = Estimate(value=None, reason=f"withheld: it rests on under {SMALLEST_GROUP} patients")
 
 
-def metrics_table(estimates: Mapping[str, Estimate], n: int, patients: int, events: int) -> pd.DataFrame:
-    table = estimates_frame(estimates).reset_index().assign(n=n, patients=patients, events=events)
+def metrics_table(estimates: Mapping[str, Estimate], sizes: Sizes) -> pd.DataFrame:
+    table = estimates_frame(estimates).reset_index().assign(**sizes.columns)
     # The store blanks a small group's numbers, and a reason such as "no events" would give them away.
-    return table.assign(reason=WITHHELD.reason) if too_few(patients) else table
+    return table.assign(reason=WITHHELD.reason) if too_few(sizes.patients) else table
 
 
 def by_subgroup(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -55,14 +57,19 @@ def _metrics(group: Evaluation) -> pd.DataFrame:
     estimates = {**group.metrics, **{name: Estimate(value=count) for name, count in group.counts.items()}}
     estimates |= {name: _blurred(one) for name, one in estimates.items() if name.endswith(SINGLE_GAPS)}
     estimates |= dict.fromkeys(group.identifying, WITHHELD)
-    return metrics_table(estimates, group.n, group.patients, group.events).assign(imprecise=group.imprecise)
+    table = metrics_table(estimates, group.look).assign(imprecise=group.imprecise)
+    return (
+        table.assign(weighted_events=np.nan)
+        if too_few(group.look.known) and "weighted_events" in table
+        else table
+    )
 
 
 def _curve(group: Evaluation, name: str) -> pd.DataFrame:
     table: pd.DataFrame = getattr(group, name)
-    if too_few(group.patients) and not too_few(group.n):  # the store would take these rows for patients
+    if too_few(group.look.known) and not too_few(group.n):  # the store would take these rows for patients
         return table[:0]
-    if name in ("roc", "decision_curve") and "admitted" in group.identifying:
+    if name in ("roc", "decision_curve", "thresholds") and "admitted" in group.identifying:
         return table[table["threshold"] != group.threshold]
     return table
 
@@ -71,7 +78,7 @@ def published(evaluation: Evaluation) -> Tables:
     """The tables of an evaluation that was made with ``smallest_group=SMALLEST_GROUP``."""
     groups = {WHOLE: evaluation, **evaluation.subgroups}
     tables = {"metrics": by_subgroup({name: _metrics(group) for name, group in groups.items()})}
-    for table in CURVES:
+    for table in TABLES:
         tables[table] = by_subgroup({name: _curve(group, table) for name, group in groups.items()})
     return tables | {"findings": findings_table(evaluation.findings)}
 
@@ -82,14 +89,13 @@ def findings_table(findings: Sequence[Finding]) -> pd.DataFrame:
 
 
 def evaluation_tables(
-    outcome: ArrayLike,
+    outcome: Outcomes,
     risk: ArrayLike,
     *,
     threshold: float | None,
     tolerance: Tolerance,
     subgroups: Subgroups,
     rng: Seed,
-    patient: ArrayLike | None = None,
     stand_ins: StandIns | None = None,
     training: bool = False,
     words: Words = NEUTRAL,
@@ -98,7 +104,6 @@ def evaluation_tables(
     evaluation = evaluate(
         outcome,
         risk,
-        patient=patient,
         stand_ins=stand_ins,
         threshold=threshold,
         tolerance=tolerance,
@@ -113,14 +118,13 @@ def evaluation_tables(
 
 
 def comparison_table(
-    outcome: ArrayLike,
+    cohort: Cohort,
     risk: ArrayLike,
     other_risk: ArrayLike,
-    patient: ArrayLike | None,
     *,
     threshold: float | None,
     rng: Seed,
 ) -> pd.DataFrame:
     """Paired differences: `other_risk` less `risk`."""
-    comparison = compare(outcome, risk, other_risk, patient=patient, threshold=threshold, rng=rng)
-    return metrics_table(comparison.metrics, comparison.n, comparison.patients, comparison.events)
+    comparison = compare(cohort, risk, other_risk, threshold=threshold, rng=rng)
+    return metrics_table(comparison.metrics, comparison)

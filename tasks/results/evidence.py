@@ -17,15 +17,16 @@ from tasks.workspace.state import SiteRecord
 COLUMNS = column_types(
     "site model cohort verdict rule moved waiting_for first_date last_date first_warning first_breach "
     "change_date",
-    "expected intercept intercept_low intercept_high slope slope_low slope_high "
+    "weighted_n weighted_events expected "
+    "intercept intercept_low intercept_high slope slope_low slope_high "
     "real_threshold real_threshold_low real_threshold_high warning_evidence breach_evidence signal_level",
-    "n patients events observed among",
+    "n patients events observed censored among",
 ) | {"seasonal": "bool"}
 
 
 def figures_of(look: Look, threshold: float | None, level_only: bool = False) -> dict[str, float | None]:
     """A look's counts and estimates, under the names that `Evidence` has for them."""
-    figures = {name: getattr(look, name) for name in ("n", "patients", "events", "observed", "expected")}
+    figures = look.sizes | {"expected": look.expected}
     real = look.real_threshold(threshold, level_only=level_only)
     for name, estimate in (("intercept", look.intercept), ("slope", look.slope), ("real_threshold", real)):
         figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
@@ -46,7 +47,7 @@ def evidence_of(
         "rule": rule,
     }
     known |= {"among": watch.among if watch.once else 1, "seasonal": watch.seasonal}
-    if too_few(look.patients):
+    if too_few(look.known or look.patients):
         return Evidence.model_validate(known | {"suppressed": look.n > 0})
     nights = np.concatenate([part.night for part in watch.parts])
     days = {
@@ -63,7 +64,7 @@ def evidence_of(
         "moved": found.moved,
         **figures_of(look, watch.rules.threshold, found.change_night is not None and found.moved == "level"),
     }
-    figures |= {} if expected is None else {"expected": expected}
+    figures |= {} if expected is None or not look.known else {"expected": expected}
     if not watch.once:
         figures |= {
             name: getattr(found, name) for name in ("warning_evidence", "breach_evidence", "signal_level")

@@ -57,9 +57,8 @@ def decide(site: SiteData, measured: Measured, borrowed: Borrowed | None) -> Jud
     files = dict([rows_file(site.rows[["_id"]].assign(_site=site.name))] if sets_aside else [])
     expected = None
     if in_use.equation.stand_ins:  # these are for logarithms, and a risk of 0 still expects no event
-        expected = float(
-            in_use.equation.risk(site.rows[["_risk"]].iloc[state.watch.rows_since_change.index]).sum()
-        )
+        since = state.watch.rows_since_change
+        expected = float(in_use.equation.risk(site.rows[["_risk"]].iloc[since.index]) @ since.cohort.sampled)
     judgement = Judgement(
         evidence=evidence_of(state.watch, in_use.id, site.cohort, site.run_id, expected),
         findings=dict(zip(findings["kind"] + "/" + findings["subgroup"], findings["text"], strict=True)),

@@ -8,7 +8,7 @@ import pandas as pd
 from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
 from tasks.results.store import Tables, labelled
-from tasks.rules import patients_of
+from tasks.rules import cohort_columns, cohort_of
 from tasks.run.job import site_rng
 from tasks.run.notes import notes_table
 from tasks.run.sites import SiteData
@@ -26,9 +26,8 @@ class Measured:
 def scored_tables(site: SiteData, scored: pd.DataFrame, name: str, model: str, cohort: str) -> Tables:
     """Every statistic of rows that have their `_score`."""
     tables = evaluation_tables(
-        scored["_outcome"].to_numpy(),
+        cohort_of(scored, site.plan),
         scored["_score"].to_numpy(),
-        patient=scored.get("_patient"),
         stand_ins=site.in_use.model.equation.stand_ins,
         threshold=site.plan.threshold,
         tolerance=site.tolerance,
@@ -40,11 +39,7 @@ def scored_tables(site: SiteData, scored: pd.DataFrame, name: str, model: str, c
 
 
 def with_score(site: SiteData, rows: pd.DataFrame, risk: np.ndarray) -> pd.DataFrame:
-    scored, patients = (
-        rows[["_outcome", *site.plan.subgroups]].assign(_score=risk),
-        patients_of(rows, site.plan),
-    )
-    return scored if patients is None else scored.assign(_patient=patients)
+    return rows[[*cohort_columns(rows), *site.plan.subgroups]].assign(_score=risk)
 
 
 def evaluate(site: SiteData) -> Measured:
@@ -52,6 +47,8 @@ def evaluate(site: SiteData) -> Measured:
     scored = with_score(site, rows, model.equation.risk(rows))
     if not len(rows):
         return Measured({}, {}, scored)
+    if site.plan.outcome.time and (why := cohort_of(scored, site.plan).unfollowed):
+        return Measured({}, {"notes": notes_table([(site.name, "horizon", why)])}, scored)
     tables = scored_tables(site, scored, site.name, model.id, site.cohort)
     others = {"validation_size": validation_size_table(tables["metrics"])}
     if imputed := model.equation.imputed(rows):

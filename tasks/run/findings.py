@@ -8,8 +8,12 @@ from calcore.monitoring import Rows, Watch, lost_discrimination, site_findings
 from calcore.words import WHOLE
 from tasks.extracts.dates import day_of
 from tasks.results.evaluation import findings_table
+from tasks.rules import cohort_of
 from tasks.run.sites import SiteData
 from tasks.status.sentences import day
+
+# The findings of one look that may be read every night.
+SAFE_NIGHTLY = ("net_benefit", "censoring")
 
 
 def findings_of(site: SiteData, watch: Watch, measured: pd.DataFrame | None) -> pd.DataFrame:
@@ -22,7 +26,7 @@ def findings_of(site: SiteData, watch: Watch, measured: pd.DataFrame | None) -> 
     table = findings_table(found)
     if measured is None:
         return table
-    once = measured if site.one_look else measured[measured["kind"] == "net_benefit"]
+    once = measured if site.one_look else measured[measured["kind"].isin(SAFE_NIGHTLY)]
     return pd.concat([table, once[table.columns]], ignore_index=True)
 
 
@@ -33,9 +37,11 @@ def _discrimination(site: SiteData, watch: Watch) -> list[Finding]:
     rows = site.monitored.take(~site.first.fitted) if site.first.fitted.any() else site.monitored
     ranks = rows.design @ np.column_stack([first.coefficients, in_use.coefficients])
     lost = lost_discrimination(
-        Rows(rows.outcome, rows.night, ranks, rows.index, rows.patient),
+        Rows(rows.cohort, rows.night, ranks, rows.index),
         watch.rules,
-        None if reference is None else auc(reference["_outcome"], first.risk(reference)),
+        auc(made_on, first.risk(reference))
+        if reference is not None and (made_on := cohort_of(reference, site.plan)).known
+        else None,
         standing=f"discrimination/{WHOLE}" in site.record.findings,
     )
     if lost is None:
@@ -52,4 +58,4 @@ def _discrimination(site: SiteData, watch: Watch) -> list[Finding]:
         words = site.plan.said
         text += f" But care that prevents {words.cases} among those {words.treated} lowers the AUC too."
     since = rows.since(lost.night)
-    return [Finding(kind="discrimination", text=text, n=since.patients, events=since.events)]
+    return [Finding(kind="discrimination", text=text, n=since.cohort.patients, events=since.events)]

@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from calcore.errors import Unfollowed
 from calcore.inputs import StandIns
 from calcore.modelling import Equation
 from calcore.words import WHOLE
+from expectations.plan import Plan
 from tasks.development import Development, develop_model, given_models, holdout_mask
 from tasks.results.store import Tables, labelled
+from tasks.rules import cohort_of
 from tasks.run.intake import Intake
 from tasks.run.job import Job, site_rng
 from tasks.run.models import StoredModel, new_model
@@ -34,29 +37,45 @@ class FirstModel:
     tables: Tables
 
 
+def counted_rows(intake: Intake) -> pd.DataFrame:
+    return together({site: counted(ledger) for site, ledger in intake.ledgers.items()})
+
+
+def _check_horizon(rows: pd.DataFrame, plan: Plan) -> None:
+    """The horizon is fixed with the first model, so this is the time to refuse it."""
+    if plan.outcome.time and (why := (it := cohort_of(rows, plan)).unfollowed or it.before_any_event):
+        waits = " Or, to wait for these patients, give the horizon in days as outcome.follow_up_days."
+        raise Unfollowed(
+            why + waits * bool(it.unfollowed and plan.extract.date and not plan.outcome.follow_up_days)
+        )
+
+
 def split(intake: Intake) -> Split:
     """Set aside the rows that the fit must not see."""
-    rows = together({site: counted(ledger) for site, ledger in intake.ledgers.items()})
+    rows = counted_rows(intake)
     return Split(rows, holdout_mask(rows, intake.job.plan))
 
 
 def fit(job: Job, parts: Split) -> FirstModel:
     """Fit on the training rows, and record which they were."""
+    _check_horizon(parts.rows, job.plan)
     training = parts.rows[~parts.held_out].reset_index(drop=True)
     development = develop_model(training, job.plan)
     sample = site_rng(job.plan, WHOLE).choice(
         len(training), min(len(training), REFERENCE_ROWS), replace=False
     )
     seen = parts.rows[["_site", "_id"]].assign(_fitted=~parts.held_out)
-    cases = training[training["_outcome"] == 1]
-    events = len(cases) - int((cases.duplicated(["_site", "_patient"]) & cases["_patient"].notna()).sum())
-    version = _version(job, development, "fitted").but(n=len(training), events=events)
+    version = _version(job, development, "fitted").but(
+        n=len(training), events=cohort_of(training, job.plan).events
+    )
     return _first(new_model(version, seen=seen, reference=training.iloc[np.sort(sample)]), development)
 
 
 def adopt(intake: Intake) -> FirstModel:
     """Take the plan's published coefficients, or its column of risks, as the first version."""
     job, development = intake.job, given_models(intake.job.plan)
+    if job.plan.outcome.time:
+        _check_horizon(counted_rows(intake), job.plan)
     if job.plan.model.risk_column:
         risks = np.concatenate([ledger["_risk"].to_numpy() for ledger in intake.ledgers.values()])
         development = replace(

@@ -8,18 +8,19 @@ import pandas as pd
 from calcore.inputs import Floats, limited, limited_logit
 from calcore.monitoring import Borrowed, Watch, borrow, watch_network
 from calcore.monitoring.pooled import NIGHTS_NEEDED, shares_a_fault
+from calcore.monitoring.rows import newest_night
 from calcore.monitoring.shrinkage import NIGHTS_TO_REFINE
 from calcore.monitoring.watch import AS_GIVEN
 from calcore.pooling import pooled_table
-from calcore.repeats import across_sites
 from calcore.verdict import one_look
 from calcore.words import WHOLE
 from tasks.extracts.dates import day_number
 from tasks.results.evidence import evidence_of
 from tasks.results.store import Tables, labelled
-from tasks.rules import monitored, monitoring_rules
+from tasks.rules import cohort_of, monitored, monitoring_rules
 from tasks.run.decision import Judged, site_state
 from tasks.run.evaluation import Measured, scored_tables
+from tasks.run.findings import SAFE_NIGHTLY
 from tasks.run.job import site_rng
 from tasks.run.models import ModelStore, StoredModel
 from tasks.run.sites import Network, SiteData, in_use_among, select
@@ -48,7 +49,7 @@ def pool(network: Network) -> PooledEvidence:
     """Judge the network before its sites, since they may borrow their corrections from it."""
     state = network.state
     watch, evidence = _watched(network, state, network.models)
-    newest = max((int(part.night.max()) for part in watch.parts), default=0)
+    newest = newest_night(watch.parts)
     in_use = (network.models.model(state.sites[name].in_use).version for name in network.due)
     refinable = any(
         it.network_events
@@ -89,9 +90,7 @@ def judge_network(
         return Together({}, None, evidence)
     first, models = measured[0][0], {site.in_use.model.id for site, _ in measured}
     scored = pd.concat([it.scored for _, it in measured], ignore_index=True)
-    if "_patient" in scored:
-        of_row = np.arange(len(measured)).repeat([len(it.scored) for _, it in measured])
-        scored["_patient"] = across_sites(scored["_patient"], of_row)
+    scored["_site"] = np.arange(len(measured)).repeat([len(it.scored) for _, it in measured])
     if len(measured) == 1:
         tables = labelled(measured[0][1].in_use, site=WHOLE)
     else:
@@ -102,9 +101,9 @@ def judge_network(
     if not all(site.one_look for site, _ in measured):
         # These rows will be looked at again tomorrow, so a test made once would cry wolf.
         findings = tables["findings"]
-        return Together(tables | {"findings": findings[findings["kind"] == "net_benefit"]}, None, evidence)
+        return Together(tables | {"findings": findings[findings["kind"].isin(SAFE_NIGHTLY)]}, None, evidence)
     risk = limited(scored["_score"], first.in_use.model.equation.stand_ins)
-    look = one_look(scored["_outcome"], risk, patient=scored.get("_patient"), tolerance=first.tolerance)
+    look = one_look(cohort_of(scored, first.plan), risk, tolerance=first.tolerance)
     return Together(tables, look.verdict, evidence)
 
 
@@ -116,7 +115,9 @@ def _watched(network: Network, state: State, models: ModelStore) -> tuple[Watch,
     watches: list[Watch] = []
     risks: list[tuple[np.ndarray, Floats]] = []
     for site, rows in sites.items():
-        rows = rows if once else rows[rows["_night"].to_numpy() >= newest - NIGHTS_NEEDED]
+        rows = (
+            rows if once or plan.outcome.time else rows[rows["_night"].to_numpy() >= newest - NIGHTS_NEEDED]
+        )
         in_use, _ = in_use_among(models, site, state.sites[site], rows)
         if once and not in_use.unseen.all():
             rows, in_use = rows[in_use.unseen], replace(in_use, unseen=in_use.unseen[in_use.unseen])
@@ -126,7 +127,7 @@ def _watched(network: Network, state: State, models: ModelStore) -> tuple[Watch,
             rows, np.column_stack([np.ones(len(rows)), limited_logit(risk, equation.stand_ins)]), plan
         )
         watches.append(Watch(AS_GIVEN, rules, past=(every.take(~unseen),), parts=(every.take(unseen),)))
-        risks.append((every.night[unseen], risk[unseen]))
+        risks.append((every.night[unseen], (risk * every.cohort.sampled)[unseen]))
     stands = state.network is not None and state.network.stands_from_first_look
     watch = watch_network(watches, rules, once=once, breached_once=stands)
     since = watch.rows_since_change.night.min(initial=newest + 1)

@@ -39,6 +39,8 @@ def _binding(plan: Plan) -> dict[str, object]:
         "extract.id": plan.extract.id,
         "extract.date": plan.extract.date is None,
         "outcome.column": plan.outcome.column,
+        "outcome.time": plan.outcome.time,
+        "outcome.horizon": plan.outcome.horizon,
         "outcome.follow_up_days": plan.outcome.follow_up_days,
     }
     for name, column in plan.columns.items():

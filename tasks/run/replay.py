@@ -10,11 +10,9 @@ from expectations.plan import PlanError
 from tasks.extracts.dates import day_number
 from tasks.results.backtest import backtest_tables
 from tasks.results.store import Tables
-from tasks.run.first_model import FirstModel, Split
+from tasks.run.first_model import FirstModel, Split, counted_rows
 from tasks.run.intake import Intake
 from tasks.run.job import Job
-from tasks.workspace.ledger import counted
-from tasks.workspace.rows import together
 from tasks.workspace.state import State
 
 DEFAULT_REPLAYED_SHARE = 0.5
@@ -23,13 +21,17 @@ DEFAULT_REPLAYED_SHARE = 0.5
 def afresh(job: Job) -> Job:
     if job.plan.extract.date is None:
         raise PlanError("A backtest needs each row's date. Name its column as extract.date in the plan.")
+    if job.plan.outcome.time and not job.plan.outcome.follow_up_days:
+        raise PlanError(
+            "A backtest must know when outcomes were in. Give the horizon in days as outcome.follow_up_days."
+        )
     return replace(job, state=State())
 
 
 def split_by_date(intake: Intake) -> Split:
     """Where the model is fitted here, it is fitted on the earliest rows, and meets the rest."""
     job = intake.job
-    rows = together({site: counted(ledger) for site, ledger in intake.ledgers.items()})
+    rows = counted_rows(intake)
     night = rows["_night"].to_numpy()
     if rows.empty:
         raise DataRefused("No row's outcome was due by the extract's date, so there is nothing to replay.")

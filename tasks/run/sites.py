@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from calcore.inputs import Floats
 from calcore.modelling import Equation
 from calcore.monitoring import Rows
+from calcore.monitoring.rows import newest_night
 from calcore.tally import lowest_treated
 from calcore.verdict import Tolerance
 from calcore.words import WHOLE
@@ -82,7 +83,8 @@ class SiteData:
     def judged(self) -> Mask:
         """What the statistics of the version in use are computed on."""
         night = self.rows["_night"].to_numpy()
-        recent: Mask = self.one_look | (night > night.max(initial=0) - VALIDATION_DAYS)
+        newest = newest_night([self.monitored]) if self.plan.outcome.time else night.max(initial=0)
+        recent: Mask = self.one_look | (night > newest - VALIDATION_DAYS)
         return self.in_use.unseen & recent
 
     def take(self, mask: Mask) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from calcore.disclosure import SMALLEST_GROUP
+from calcore.sizes import Sizes
 from calcore.words import Words, capital
 from expectations.plan import Plan
 from tasks.workspace.chain import number_of
@@ -149,13 +150,14 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
             if untested
             else "An earlier release of calwatch kept no figures for it."
         )
-    counts = words.against(
-        evidence.observed or evidence.events,
-        evidence.n,
-        evidence.expected,
-        evidence.patients or evidence.n,
-        evidence.events,
+    sizes = Sizes(
+        n=evidence.n,
+        patients=evidence.patients or evidence.n,
+        events=evidence.events,
+        observed=evidence.observed or evidence.events,
+        **evidence.model_dump(include={"censored", "weighted_n", "weighted_events"}),
     )
+    counts = words.against(sizes, evidence.expected)
     if evidence.change_date and evidence.moved:
         counts = f"since about {day(evidence.change_date)}, when {MOVED[evidence.moved]} changed: {counts}"
     elif dated and evidence.first_date and evidence.last_date:
@@ -183,7 +185,11 @@ def _reading(it: Evidence, words: Words) -> str:
     if it.verdict not in ("breach", "warning"):
         return odds
     sure = it.verdict == "breach" or it.rule == "nightly"
-    way = "understate" if (it.intercept or (it.events or 0) - (it.expected or 0)) > 0 else "overstate"
+    way = (
+        "understate"
+        if (it.intercept or (it.weighted_events or it.events or 0) - (it.expected or 0)) > 0
+        else "overstate"
+    )
     level = f"The model {f'{way}s' if sure else f'may {way}'} the risk. {odds}".strip()
     if it.slope is None:
         spread = "The risks separate events from non-events completely, which suggests a leaked outcome."

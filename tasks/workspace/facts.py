@@ -33,7 +33,7 @@ class Evidence(Stored):
 
     The counts and estimates are of the rows from `first_date`, or from `change_date` if a signal dates a
     change. A group too small to publish has none. `n`, `observed` and `expected` count rows, and `events`
-    counts patients with the event.
+    counts patients with the event. With weights or follow-up times, `expected` is weighted too.
     """
 
     model: str
@@ -54,6 +54,9 @@ class Evidence(Stored):
     patients: int | None = None
     events: int | None = None
     observed: int | None = None
+    censored: int = 0
+    weighted_n: float | None = None
+    weighted_events: float | None = None
     expected: float | None = None
     intercept: float | None = None
     intercept_low: float | None = None

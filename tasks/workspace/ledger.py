@@ -114,6 +114,8 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
     counted_before, counts_now = _counts(before), _counts(old)
     moved = differs | (counted_before != counts_now)
     late = counted_before & counts_now & (before["_outcome"].to_numpy() != old["_outcome"].to_numpy())
+    if "_censored" in before:  # an event after the last contact is longer follow-up, and not late
+        late &= ~(before["_censored"].to_numpy() & (old["_time"].to_numpy() > before["_time"].to_numpy()))
 
     at = positions(usable["_id"], before["_id"])
     known, at = at >= 0, at[at >= 0]

@@ -84,8 +84,9 @@ def _folded(parts: list[pd.DataFrame], dated: bool) -> pd.DataFrame:
 
 def _conformed(rows: pd.DataFrame, plan: Plan) -> pd.DataFrame:
     """Give stored rows the columns and levels that the plan has gained since they were cleaned."""
-    if plan.extract.treated and "_treated" not in rows:
-        rows["_treated"] = float("nan")
+    for name in ("_treated", "_weight"):
+        if name in plan.labels and name not in rows:
+            rows[name] = float("nan")
     for name, column in plan.columns.items():
         dtype = pd.CategoricalDtype(list(column.levels)) if column.type == "category" else "float64"
         if name not in rows:

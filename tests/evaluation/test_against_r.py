@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from calcore.chance import level_p, slope_p
+from calcore.cohort_tally import CohortTally
 from calcore.evaluation import calibration_curve, compare, evaluate
 from calcore.recalibration import Temperature
-from calcore.tally import Tally
 
 FIXTURES = Path(__file__).parent / "fixtures"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
@@ -53,7 +53,7 @@ def test_rms_val_prob(case):
 
 def test_likelihood_ratio_tests(case):
     rows, expected, _ = case
-    tally = Tally.of(rows.outcome, rows.risk)
+    tally = CohortTally.of(rows.outcome, rows.risk)
     ours = {"intercept": level_p(tally, 0.1), "slope": slope_p(tally, 0.1)}
     # Ours pool neighbouring risks into 512 cells.
     assert ours == pytest.approx(expected["p_values"], rel=0.02)

@@ -142,7 +142,7 @@ def test_calzones_own_files_with_and_without_their_header(shared, name):
     for content in (text, text.partition("\n")[2]):
         found = read(content)
         assert np.sort(found.risk) == pytest.approx(np.sort(table.proba_1))
-        assert found.outcome @ found.risk == pytest.approx(table.label @ table.proba_1)
+        assert found.cohort.outcome @ found.risk == pytest.approx(table.label @ table.proba_1)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_calzones_own_files_with_and_without_their_header(shared, name):
 )
 def test_ways_to_write_two_patients(text, layout):
     found = read(text, **layout)
-    assert (found.outcome.tolist(), found.risk.tolist()) == ([1, 0], [0.25, 0.5])
+    assert (found.cohort.outcome.tolist(), found.risk.tolist()) == ([1, 0], [0.25, 0.5])
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings, strategies as st
 from matplotlib.figure import Figure
 
 from calcore import plots
+from calcore.cohort import Cohort
 from calcore.errors import UsageError
 from calcore.evaluation import evaluate
 from calcore.verdict import Tolerance
@@ -42,7 +43,7 @@ def test_the_metrics_are_evaluates_with_the_counts_at_the_threshold():
     expected = evaluate(outcome, risk, threshold=0.2, rng=0).to_frame().drop(list(SINGLE_GAPS))
     pd.testing.assert_frame_equal(metrics.loc[expected.index, expected.columns], expected)
     assert metrics.estimate["caught"] == outcome[risk >= 0.2].sum()
-    compared = comparison_table(outcome, risk, risk**2, None, threshold=0.2, rng=0).set_index("metric")
+    compared = comparison_table(Cohort.of(outcome), risk, risk**2, threshold=0.2, rng=0).set_index("metric")
     assert compared.estimate["extra_admissions"] == (risk**2 >= 0.2).sum() - metrics.estimate["admitted"]
 
 
@@ -64,9 +65,8 @@ def test_a_patient_with_many_rows_is_not_a_group():
     outcome, risk = map(np.append, patients(2000), grouped((0.9321, 80, 80)))
     patient = np.arange(2080).clip(max=2000)
     tables = evaluation_tables(
-        outcome,
+        Cohort.of(outcome, patient=patient),
         risk,
-        patient=patient,
         threshold=0.9,
         tolerance=Tolerance(),
         subgroups={"one": patient == 2000},

@@ -47,7 +47,7 @@ def test_a_stored_model_loads_and_a_later_format_is_refused():
     rows = pd.DataFrame({"age": [90, None], "ward": ["A", "B"]})
     assert_allclose(Equation.from_dict(json.loads(STORED)).risk(rows), [0.5, 1 / (1 + math.exp(0.1))])
     with pytest.raises(UsageError, match="Upgrade"):
-        Equation.from_dict(json.loads(STORED) | {"format": 2})
+        Equation.from_dict(json.loads(STORED) | {"format": 3})
 
 
 def test_the_text_alone_gives_the_risks(equation):

@@ -49,7 +49,7 @@ def test_each_resample_learns_everything_afresh(marker, interactions, penalty):
 
 def test_each_resample_is_tuned_with_a_rows_copies_in_one_fold(monkeypatch):
     patients, tune = [], fitting.tuned_strength
-    monkeypatch.setattr(fitting, "tuned_strength", lambda *given: patients.append(given[3]) or tune(*given))
+    monkeypatch.setattr(fitting, "tuned_strength", lambda *given: patients.append(given[2]) or tune(*given))
     correct_optimism(fit_model(PLAIN, PATIENTS, EVENT, penalty="ridge"), resamples=3)
     assert [280 < len(set(numbers)) < 350 for numbers in patients] == [False, True, True, True]
 

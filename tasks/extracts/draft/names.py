@@ -38,6 +38,16 @@ def like_a_patients_id(name: str) -> bool:
     return bool(re.fullmatch(rf"({whose}) ?({_CODE}|nbr)?|mrn|pid|usubjid|id", _words(name)))
 
 
+def like_a_follow_up(name: str) -> bool:
+    """The whole name must say so: an age in years is no such time."""
+    unit = "time|days|months|years"
+    return bool(
+        re.fullmatch(
+            rf"((follow ?up|fu|surv(ival)?|event|os|[dpr]fs) ?)?({unit})|tte|({unit}) to \w+", _words(name)
+        )
+    )
+
+
 def like_a_code(name: str) -> bool:
     """Numbers that name or date something, and do not measure it."""
     return like_an_id(name) or _has(

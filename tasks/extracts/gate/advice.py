@@ -34,6 +34,9 @@ BY_CHECK = {
     "reversed": "If the site codes it so, give it its own codes under sites in the plan.",
     "swapped": "Check the order of the export's columns.",
     "lost_events": "If events are recorded late, raise outcome.reporting_lag_days.",
+    "missing_outcomes": "Send such patients as having no event, and give the plan outcome.time and "
+    "outcome.horizon. If outcomes are only late, raise outcome.reporting_lag_days. If the gaps have nothing "
+    "to do with the outcome, raise gate.missing_outcomes.",
     "reused_ids": "The id may not be one per presentation. If it is the patient's, give it as "
     "extract.patient, and give a column that differs for each presentation as extract.id.",
 }
@@ -75,7 +78,12 @@ def advice_on(name: str, fault: Fault | None, plan: Plan) -> str:
             'If an empty cell means no event, set outcome.no_event to [""].'
         )
     if name == plan.outcome.column:
-        return "List the codes under outcome.event and outcome.no_event, or extract.missing_values."
+        competing = ", outcome.competing" * bool(plan.outcome.time)
+        return (
+            f"List the codes under outcome.event{competing} and outcome.no_event, or extract.missing_values."
+        )
+    if name in (plan.outcome.time, plan.extract.weight) and (gap or fault == Fault.OUT_OF_RANGE):
+        return "Check the export. Every row needs one: a time of 0 or more, and a weight above 0."
     if fault == Fault.OUT_OF_RANGE and name in {model.risk_column for model in plan.risk_models.values()}:
         return "A risk runs from 0 to 1. If these are percentages, set the model's risk_scale to percent."
     if fault == Fault.UNKNOWN_CODE and column and column.type == "flag":

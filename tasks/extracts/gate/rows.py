@@ -60,7 +60,7 @@ def judge_rows(
         by_site = zip(sites.categories, sizes, sites[failed].value_counts(), strict=True)
         counts += [(site, about, it.expectation_type, n, unexpected) for site, n, unexpected in by_site]
     rows = _usable(cleaned, plan, faults)
-    values = [rows[name].to_numpy() for name in ("_night", *plan.values)]
+    values = [rows[name].to_numpy() for name in ("_night", "_censored", *plan.values) if name in rows]
     repeats, conflicts = repeats_and_conflicts(keys, repeated, values)
     first = {RAGGED: np.flatnonzero(cleaned.table.ragged), DUPLICATE: repeats}
     first[f"{plan.extract.id}: {CONFLICT}"] = conflicts
@@ -108,6 +108,11 @@ def _usable(cleaned: Cleaned, plan: Plan, faults: Faults) -> pd.DataFrame:
             rows[name] = rows[name].mask(bad)
     nights = np.nan_to_num(rows["_night"].to_numpy(), nan=today, posinf=today).astype(np.int32)
     risks = {name: rows[name].clip(0, 1) for name in plan.risk_models}
+    if plan.outcome.horizon:
+        ending, in_time = rows["_outcome"], rows["_time"] <= plan.outcome.horizon
+        rows = rows.assign(
+            _outcome=((ending == 1) & in_time).astype(float).mask(ending.isna()), _censored=ending == 0
+        )
     return rows.assign(_night=nights, _outcome=rows["_outcome"].astype(np.float32), **risks)
 
 

@@ -68,4 +68,6 @@ def _numbers(rows: pd.DataFrame, plan: Plan, source: int, site: np.ndarray) -> A
             values = rows[name].to_numpy(np.float64)
         arrays[plan.labels[name]] = values
     arrays[plan.outcome.column] = np.where(arrays["_due"], rows["_outcome"].to_numpy(np.float32), np.nan)
+    if plan.outcome.horizon:
+        arrays["_lost"] = (rows["_censored"] & (rows["_time"] < plan.outcome.horizon)).to_numpy()
     return arrays
