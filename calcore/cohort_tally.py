@@ -62,7 +62,9 @@ class CohortTally(Tally):
                 counted, opens[:] = np.flatnonzero(sampling.weight), False
             risk, trials = risk[counted], sampling.weight[counted]
             events = events[counted] * trials
-        opens[counted] = first = np.diff(risk, prepend=-1) != 0
+        first = np.ones(risk.size, bool)
+        np.not_equal(risk[1:], risk[:-1], out=first[1:])
+        opens[counted] = first
         if not first.all():
             starts = np.flatnonzero(first)
             risk, events, trials = (
@@ -83,11 +85,20 @@ class CohortTally(Tally):
             kind=2 * np.maximum(opens.cumsum() - 1, 0) + event if sampling else None,
         )
 
-    @cached_property
+    @property
+    def real(self) -> Tally:
+        """For counting rows, whatever their weights."""
+        return self if self.sampling is None or self.sampling.weight is None else self.rows
+
+    @property
     def known(self) -> Tally:
-        """As `rows`, but one of weight 0 is not counted."""
+        """The same, but a row of weight 0 is not counted."""
+        return self._without_weight_0 or self.real
+
+    @cached_property
+    def _without_weight_0(self) -> Tally | None:
         if self.sampling is None or self.sampling.weight is None or self.sampling.weight.all():
-            return self.rows
+            return None
         return Tally(self.rows.risk, self.rows.events, (self.sampling.weight > 0).astype(np.float64))
 
     def terms(self, of_event: Floats, of_other: Floats) -> Floats:
@@ -128,9 +139,9 @@ class CohortTally(Tally):
         return self.sampling.grouped(self.kind)
 
     def group_totals(self, starts: Indices) -> Floats:
-        """By group of patients, run that `starts` cuts out, and outcome: the weight of the rows."""
+        """By run that `starts` cuts out, outcome, and group of patients: the weight of the rows."""
         assert self.kind is not None
         # The rows are in order of risk, so those of a run are together.
         ends = np.append(self.kind.searchsorted(2 * starts), self.kind.size)
         run = np.arange(0, 2 * ends.size, 2).repeat(np.diff(ends, prepend=0))
-        return self._groups.totals(run + (self.kind & 1), 2 * ends.size).reshape(-1, ends.size, 2)
+        return self._groups.totals(run + (self.kind & 1), 2 * ends.size).reshape(ends.size, 2, -1)

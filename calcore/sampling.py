@@ -11,6 +11,8 @@ from calcore.inputs import Floats, Indices
 
 # More patients than this are dealt at random into this many groups, which vary as the patients do.
 GROUPS = 1000
+# Resamples of them that fit the processor's cache.
+_AT_ONCE = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +98,12 @@ class Groups:
         return self.sampling.censoring.of_groups(self.group, self.count) / self.sampling._outlasting.T
 
     def totals(self, column: Indices, columns: int) -> Floats:
-        """Each group's part in the weight of each column, given each row's column."""
+        """By column and group, that group's part in the column's weight. `column` is each row's."""
         weight, censoring = self.sampling.weight, self.sampling.censoring
-        totals = np.bincount(self.group * columns + column, weight, self.count * columns)
-        parts = totals.reshape(-1, columns).astype(np.float64, copy=False)
+        totals = np.bincount(column * self.count + self.group, weight, self.count * columns)
+        parts = totals.reshape(columns, -1).astype(np.float64, copy=False)
         if censoring and weight is not None:
-            parts += self._shares @ censoring.later_sums(weight, column, columns)
+            parts += censoring.later_sums(weight, column, columns).T @ self._shares.T
         return parts
 
 
@@ -115,14 +117,15 @@ def resampled(totals: Floats, resamples: int, rng: np.random.Generator) -> Float
         drawn, n = np.tile(totals.astype(np.float64), (resamples + 1, 1)), round(totals.sum())
         drawn[1:, totals > 0] = rng.multinomial(n, totals[totals > 0] / n, resamples)
         return drawn
-    groups = len(totals)
-    times = np.ones((resamples + 1, groups))
-    for row, picks in zip(
-        times[1:], rng.integers(groups, size=(resamples, groups), dtype=np.int16), strict=True
-    ):
-        row[:] = np.bincount(picks, minlength=groups)
+    groups, drawn = len(totals), np.tile(totals.sum(axis=0), (resamples + 1, 1))
+    for first in range(1, resamples + 1, _AT_ONCE):
+        block = drawn[first : first + _AT_ONCE]
+        picks = rng.integers(groups, size=(len(block), groups)) + groups * np.arange(len(block))[:, None]
+        block[:] = (
+            np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float) @ totals
+        )
     # What censoring gives back can take a cell that was not drawn just below 0.
-    drawn = np.maximum(times @ totals, 0)
+    drawn = np.maximum(drawn, 0)
     # Every statistic takes a batch to have one size. A resample that has no weight is left as the rows are.
     drawn[drawn.sum(axis=1) == 0] = drawn[0]
     return np.asarray(drawn * (drawn[0].sum() / drawn.sum(axis=1, keepdims=True)))

@@ -73,7 +73,11 @@ class Tally:
 
     @cached_property
     def _running_events(self) -> Floats:
-        return self.events.cumsum()
+        return self.events.cumsum(axis=-1)
+
+    @cached_property
+    def _running_expected(self) -> Floats:
+        return (self.trials * self.risk).cumsum(axis=-1)
 
     def below(self, cuts: Floats) -> tuple[Floats, Floats]:
         """The rows, and the events, whose risk is under each cut."""
@@ -85,11 +89,11 @@ class Tally:
         starts = np.broadcast_to(starts, (*self.trials.shape[:-1], starts.shape[-1]))
         ends = np.concatenate((starts, np.full((*starts.shape[:-1], 1), self.risk.size)), axis=-1)
 
-        def within(values: Floats) -> Floats:
-            before = np.take_along_axis(values.cumsum(axis=-1), ends - 1, axis=-1) * (ends > 0)
+        def within(running: Floats) -> Floats:
+            before = np.take_along_axis(running, ends - 1, axis=-1) * (ends > 0)
             return np.asarray(np.diff(before, prepend=0))
 
-        return within(self.trials), within(self.events), within(self.trials * self.risk)
+        return within(self.running), within(self._running_events), within(self._running_expected)
 
     def cell_starts(self, cells: int) -> Indices:
         """Where to cut neighbouring risks into about this many cells, each narrow in rank and in risk."""

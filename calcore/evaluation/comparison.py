@@ -98,7 +98,7 @@ def _auc_difference(cohort: Cohort, risk_a: Floats, risk_b: Floats, level: float
 def _trade(cohort: Cohort, change: Floats, threshold: float, options: Options, rng: Seed) -> Estimates:
     """The effect of the patients whose treatment changes: by -1, 0 or 1."""
     kind, sampling = (3 * cohort.outcome + change + 1).astype(np.intp), cohort.sampling
-    totals = sampling.grouped(kind).totals(kind, 6) if sampling else np.bincount(kind, minlength=6)
+    totals = sampling.grouped(kind).totals(kind, 6).T if sampling else np.bincount(kind, minlength=6)
     drawn = resampled(totals.astype(float), options.resamples, generator(rng)) * cohort.unit
     needless, caught = drawn[:, 2] - drawn[:, 0], drawn[:, 5] - drawn[:, 3]
     values = {

@@ -90,7 +90,7 @@ class Confusion:
 
 def decided(tally: CohortTally, thresholds: Floats) -> dict[str, Floats]:
     """The rows that are treated, caught and missed at each threshold, and any weighted counts of them."""
-    real, names = Confusion.along(tally.rows, thresholds), ("admitted", "caught", "missed", "n")
+    real, names = Confusion.along(tally.real, thresholds), ("admitted", "caught", "missed", "n")
     counts = {name: getattr(real, name) for name in names}
     if not tally.cohort.weighted:
         return counts

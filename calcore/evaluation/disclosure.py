@@ -42,7 +42,7 @@ def identifying(sample: Sample, metrics: Collection[str], at_threshold: Collecti
         return frozenset({*metrics, *at_threshold})
     found = _revealing_gaps(sample)
     if threshold := sample.options.threshold:
-        for rows in (sample.tally.rows, sample.tally.known):
+        for rows in (sample.tally.real, sample.tally.known):
             below = rows.below(lowest_treated([threshold]))[0].item()
             if 0 < min(below, rows.n - below) < sample.smallest:
                 found |= {*at_threshold} - {"net_benefit_all"}

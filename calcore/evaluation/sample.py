@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral
 
 import numpy as np
@@ -99,7 +100,7 @@ class Sample:
     def roomy(self, cuts: Floats, fixed: Floats = NO_CUTS) -> Mask:
         """Which rising cuts to keep, so that no two enclose few rows, or few whose outcomes count."""
         keep = np.ones(cuts.size, dtype=bool)
-        for rows in dict.fromkeys((self.tally.known, self.tally.rows)) if self.smallest > 1 else ():
+        for rows in dict.fromkeys((self.tally.known, self.tally.real)) if self.smallest > 1 else ():
             kept = next(iter(rows.below(fixed)[0]), None)
             keep[keep] = roomy(rows.below(cuts[keep])[0], rows.n, self.smallest, kept)
         return keep
@@ -158,9 +159,11 @@ class Sample:
         if not np.isin(wanted, edges).all():
             # One pass over the rows serves every table of an evaluation.
             edges = np.unique(np.concatenate((wanted, self._coarse[0], self.tally.first_treated(RISK_GRID))))
-            running = self.tally.group_totals(edges).cumsum(axis=1)
+            running = self.tally.group_totals(edges)
+            for earlier, later in pairwise(running):  # several times quicker than a cumsum down this axis
+                later += earlier
             self._passed = edges, running
-        others, events = running[:, edges.searchsorted(wanted)].transpose(2, 0, 1)
+        others, events = running[edges.searchsorted(wanted)].transpose(1, 2, 0)
         return others + events, events
 
     def group_sums(self, starts: Indices) -> tuple[Floats, Floats] | None:

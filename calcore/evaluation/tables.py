@@ -48,7 +48,7 @@ def _between(tally: Tally, cuts: Floats) -> tuple[Floats, Floats]:
 
 
 def _groups(sample: Sample, edges: Floats, cuts: Floats) -> Columns:
-    n, events = _between(sample.tally.rows, cuts)
+    n, events = _between(sample.tally.real, cuts)
     columns: Columns = {"risk_from": np.append(0.0, edges), "risk_to": np.append(edges, 1.0)}
     columns |= {"n": n, "events": events}
     if sample.cohort.weighted:

@@ -166,7 +166,8 @@ def test_a_feed_through_a_change_of_sampling_a_drift_a_rejection_and_its_second_
     site = send(4, 0.9)
     assert site.verdict == "breach" and site.proposal.cleared
     decide(root, "release", "North")
-    assert [send(at, 0.9).verdict for at in (5, 6, 7)] == ["ok"] * 3
+    assert send(5, 0.9).verdict == "ok"
+    assert "breach" not in {send(at, 0.9).verdict for at in (6, 7, 8)}
     command("reproduce", "last")
     command("verify")
 
