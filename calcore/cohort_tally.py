@@ -101,6 +101,18 @@ class CohortTally(Tally):
             return None
         return Tally(self.rows.risk, self.rows.events, (self.sampling.weight > 0).astype(np.float64))
 
+    @property
+    def sampled(self) -> Floats:
+        """The sampling weight of each of `rows`, which is all that a figure needs if it is of risks alone."""
+        it = self.sampling
+        return (
+            self.rows.trials
+            if not it or it.weight is None
+            else it.censoring.weight
+            if it.censoring
+            else it.weight
+        )
+
     def terms(self, of_event: Floats, of_other: Floats) -> Floats:
         """Each row's term, from what an event and a non-event at each risk add to a sum."""
         return np.where(self.rows.events, self.of_rows(of_event), self.of_rows(of_other))

@@ -105,7 +105,9 @@ def _models(sources: Any, threshold: float | None, where: Mapping[str, str]) -> 
     return {str(name): _charts(it, threshold, where) for name, it in sources.items()}
 
 
-def _draw(chart: Chart, ax: Axes | None, corner: Any, height: float = 4.4) -> tuple[Figure, Axes]:
+def _draw(
+    chart: Chart, ax: Axes | None, corner: Any, height: float = 4.4, columns: int = 1
+) -> tuple[Figure, Axes]:
     ax = ax or Plot(figsize=(5.6, height), dpi=120, layout="constrained").add_subplot()
     named: list[tuple[Any, str]] = []
     for style, key, lines in chart.marks:
@@ -130,7 +132,12 @@ def _draw(chart: Chart, ax: Axes | None, corner: Any, height: float = 4.4) -> tu
     ax.grid(color="#eeeeee")
     if named:
         legend = ax.legend(
-            *zip(*named, strict=True), loc=corner, fontsize="small", framealpha=0.85, edgecolor="none"
+            *zip(*named, strict=True),
+            loc=corner,
+            ncols=columns,
+            fontsize="small",
+            framealpha=0.85,
+            edgecolor="none",
         )
         for entry in legend.get_texts():
             entry.set_parse_math(False)  # a model's name is the user's text
@@ -155,7 +162,8 @@ def calibration_plot(
     if charts := models.get(""):
         figure, ax = _draw(charts.calibration(), ax, "upper left", height=5.6)
         below = replace(replace(charts, threshold=None).distribution(), x=charts.calibration().x)
-        _draw(below, ax.inset_axes((0, -0.33, 1, 0.3)), "lower right")[1].set_ylabel("")
+        below.y = replace(below.y, low=1.5 * below.y.low)  # room for the legend
+        _draw(below, ax.inset_axes((0, -0.33, 1, 0.3)), "lower right", columns=3)[1].set_ylabel("")
         ax.set(xlabel="", xticklabels=[])
     else:
         figure, ax = _draw(calibration_of(models), ax, "upper left", height=5.2)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from calcore.charts.marks import Axis, Chart, Point, round_axis
+from calcore.tally import lowest_treated
 from calcore.words import NEUTRAL, Words, capital, percent
 
 Line = dict[str, Any]
@@ -87,14 +88,10 @@ class Charts:
         chart.line([(0, 0), (1, 1)], "ideal", "Chance")
         curve = points(self.shown("roc"), "specificity", "sensitivity")
         chart.line(((1 - specificity, caught) for specificity, caught in curve), "curve", "The model")
-        events, others = self._total("events"), self._total("non_events")
-        for it in self.shown("decision_curve"):
-            if it["threshold"] == self.threshold and events and others:
-                point = (
-                    (weighted(it, "admitted") - weighted(it, "caught")) / others,
-                    weighted(it, "caught") / events,
-                )
-                chart.dots([point], key="At the threshold")
+        if self.threshold and any(it["threshold"] == self.threshold for it in self.shown("decision_curve")):
+            treated = [it for it in self.shown("roc") if it["threshold"] >= lowest_treated(self.threshold)]
+            at = points(treated[:1], "specificity", "sensitivity")
+            chart.dots(((1 - specificity, caught) for specificity, caught in at), key="At the threshold")
         return chart
 
     def decision(self) -> Chart:

@@ -45,8 +45,7 @@ def in_the_large(sample: Sample) -> Estimates:
     if (sampling := tally.sampling) is None:
         mean = mean_estimate(tally.risk, tally.trials, level)
     else:
-        rows, weight = tally.rows, sampling.censoring.weight if sampling.censoring else sampling.weight
-        weight, gap = rows.trials if weight is None else weight, rows.risk - expected / n
+        rows, weight, gap = tally.rows, tally.sampled, tally.rows.risk - expected / n
         of_risk, of_event = weight * gap, sampling.influence(rows.events - events / n)
         both = sampling.covariance_of(of_event, of_risk)
         mean = mean_estimate(rows.risk, weight, level, max(both[1, 1] / (of_risk @ gap or math.inf), 1))

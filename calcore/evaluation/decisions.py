@@ -95,7 +95,12 @@ def decided(tally: CohortTally, thresholds: Floats) -> dict[str, Floats]:
     if not tally.cohort.weighted:
         return counts
     weighted = Confusion.along(tally, thresholds)
-    return counts | {f"weighted_{name}": getattr(weighted, name) * tally.cohort.unit for name in names}
+    stood_for = {name: getattr(weighted, name) for name in names}
+    if tally.sampling and tally.sampling.censoring:  # a censored patient's treatment is known
+        stood_for["admitted"] = Confusion.along(
+            replace(tally.rows, trials=tally.sampled), thresholds
+        ).admitted
+    return counts | {f"weighted_{name}": count * tally.cohort.unit for name, count in stood_for.items()}
 
 
 class Share(NamedTuple):
@@ -122,17 +127,16 @@ def shares(sample: Sample, thresholds: Floats) -> dict[str, Share]:
         name: Share(*parts(counts), sample.effect(*parts(groups), unseen) if groups else 1, why_none)
         for name, (parts, unseen, why_none) in _SHARES.items()
     }
-    for name, (risk, weight) in sample.highest_risks.items():
-        flagged, total = risk >= lowest_treated(thresholds)[:, None], weight.sum()
-        count, squares = flagged @ weight, flagged @ weight**2
-        share, rest = ratio(count, total), weight @ weight - squares
-        effect = ratio(squares * (1 - share) ** 2 + rest * share**2, count * (1 - share))
-        found[name] = Share(
-            count,
-            total,
-            np.where((share > 0) & (share < 1), effect, ratio(weight @ weight, total)),
-            "no events",
+    for name, highest in sample.highest_risks.items():
+        rest, squares = (
+            highest.below(lowest_treated(thresholds)) if highest.n else np.zeros((2, thresholds.size))
         )
+        share = ratio(count := highest.n - rest, highest.n)
+        effect = ratio(
+            (highest.observed - squares) * (1 - share) ** 2 + squares * share**2, count * (1 - share)
+        )
+        unseen = ratio(highest.observed, highest.n)
+        found[name] = Share(count, highest.n, np.where(count * rest > 0, effect, unseen), "no events")
     return found
 
 

@@ -28,9 +28,9 @@ def _revealing_gaps(sample: Sample) -> set[str]:
 
 def few_flagged(sample: Sample, thresholds: Floats) -> Mask:
     """The thresholds that only a few patients ever reach, or only a few never do."""
-    highest, _ = sample.highest_risks["patients_flagged"]
-    flagged = np.count_nonzero(highest >= lowest_treated(thresholds)[:, None], axis=1)
-    fewer = np.minimum(flagged, highest.size - flagged)
+    highest = sample.highest_risks["patients_flagged"]
+    never = highest.first_treated(thresholds)
+    fewer = np.minimum(never, highest.risk.size - never)
     return np.asarray((fewer > 0) & (fewer < sample.options.smallest_group))
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from calcore.cohort import Cohort
 from calcore.evaluation.decisions import Confusion
 from calcore.evaluation.intervals import ratio
 from calcore.evaluation.sample import Sample
@@ -22,7 +23,9 @@ UNEVEN_CENSORING, FEWEST_CENSORED = 1.5, 0.1
 class Finding:
     """One fault, in a sentence for a clinical lead. It rests on `n` patients, `events` with the event."""
 
-    kind: Literal["subgroup", "curve", "net_benefit", "untreated", "discrimination", "season", "censoring"]
+    kind: Literal[
+        "subgroup", "curve", "net_benefit", "untreated", "discrimination", "season", "censoring", "unjudged"
+    ]
     subgroup: str = WHOLE
     text: str
     n: int
@@ -52,6 +55,12 @@ def fault_in_words(look: Look) -> str:
 def subgroup_finding(name: str, look: Look) -> Finding:
     text = f"Where {subgroup_in_words(name)}, {fault_in_words(look)}."
     return Finding(kind="subgroup", subgroup=name, text=text, n=look.patients, events=look.events)
+
+
+def unjudged_subgroup(name: str, cohort: Cohort) -> Finding:
+    why = "too few are followed to the horizon" if cohort.unfollowed else "every weight is 0"
+    text = f"Where {subgroup_in_words(name)}, {why}, so the model could not be judged."
+    return Finding(kind="unjudged", subgroup=name, text=text, n=cohort.patients, events=cohort.events)
 
 
 def curve_finding(sample: Sample, tolerance: Tolerance) -> list[Finding]:

@@ -1,9 +1,10 @@
 """The round risks at which curves and tables are given, so that none sits on a patient's own risk."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Callable
 
-from calcore.inputs import Floats
+import numpy as np
+
+from calcore.inputs import Floats, Mask
 
 _STEPS = (10, 12, 15, 20, 25, 30, 35, 40, 50, 60, 70, 80, 90)
 # Finer towards 0, where most risks of a rare outcome lie. Whole numbers are divided once, so 0.3 is 0.3.
@@ -23,29 +24,27 @@ def round_above(value: float) -> float:
     return float(next(step * decade for step in (1, 2, 5, 10) if step * decade >= value))
 
 
-def roomy(below: Floats, n: float, smallest: int, fixed: float | None = None) -> NDArray[np.bool_]:
-    """Which of these rising cuts to keep, so that no two enclose a group of under `smallest` patients.
+def roomy(below: Floats, n: float, few: Callable[[int, int], bool], fixed: float | None = None) -> Mask:
+    """Which of these rising cuts to keep, so that no two enclose only a few patients.
 
-    `below` counts the patients under each cut, and `fixed` those under a cut that is kept regardless.
-    Cuts beyond the data go too: they would place the lowest and the highest risk.
+    `below` counts the rows under each cut, and `fixed` those under a cut that is kept regardless. `few` says
+    whether the rows between two such counts are too few. Cuts beyond the data go too: they would place the
+    lowest and the highest risk.
 
     Examples
     --------
-    >>> roomy(np.array([0, 4, 12, 15, 30, 95, 100]), 100, 10)
+    >>> roomy(np.array([0, 4, 12, 15, 30, 95, 100]), 100, lambda start, end: end - start < 10)
     array([False, False,  True, False,  True, False, False])
     """
-    keep = np.ones(below.size, dtype=bool)
-    if smallest <= 1:
-        return keep
-    keep &= (below >= smallest) & (below <= n - smallest)
-    if fixed is not None:
-        keep &= (below == fixed) | (abs(below - fixed) >= smallest)
-    last = 0.0
-    for index in np.flatnonzero(keep):
-        if 0 < below[index] - last < smallest:
-            keep[index] = False
-        else:
-            last = below[index]
+    keep, last, ends = (
+        np.zeros(below.size, dtype=bool),
+        0,
+        [int(n)] if fixed is None else [int(fixed), int(n)],
+    )
+    for index, at in enumerate(below.astype(np.intp).tolist()):
+        start, end = max(last, ends[0] if ends[0] <= at else 0), ends[0] if at < ends[0] else ends[-1]
+        if 0 < at < n and not few(0, at) and not few(at, end) and (at == start or not few(start, at)):
+            keep[index], last = True, at
     return keep
 
 

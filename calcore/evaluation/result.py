@@ -12,15 +12,9 @@ from calcore.evaluation.printing import Printed, PrintedPage, estimates_frame, m
 from calcore.evaluation.sample import EVENTS_FOR_A_CURVE
 from calcore.inputs import StandIns
 from calcore.verdict import Look, Tolerance, Verdict
-from calcore.words import Words, amount, capital, percent, subgroup_in_words
+from calcore.words import Words, amount, capital, percent
 
 TABLES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata", "thresholds")
-
-
-def not_followed(subgroup: str) -> str:
-    return (
-        f"Where {subgroup_in_words(subgroup)}, too few are followed to the horizon, so there are no figures."
-    )
 
 
 def verdict_in_words(look: Look) -> str:
@@ -49,8 +43,6 @@ class Evaluation(Printed):
         Under 200 events or non-events: judge on intercept and slope, and not on the curve.
     counts
         `admitted`, `caught` and `missed` at the threshold. With weights, also `weighted_admitted` and so on.
-    unfollowed
-        The subgroups that are left out, because too few of their patients are followed to the horizon.
     identifying
         The metrics and counts that rest on fewer patients than `smallest_group`.
     """
@@ -76,7 +68,6 @@ class Evaluation(Printed):
     strata: pd.DataFrame
     thresholds: pd.DataFrame
     imputations: int = 1
-    unfollowed: tuple[str, ...] = ()
     subgroups: Mapping[str, "Evaluation"] = field(default_factory=dict)
 
     @property
@@ -133,7 +124,6 @@ class Evaluation(Printed):
                     *(amount(self.counts[f"weighted_{it}"]) for it in names)
                 )
             lines.append(text)
-        lines += map(not_followed, self.unfollowed)
         lines += [f"Finding: {finding.text}" for finding in self.findings]
         if self.imprecise:
             lines.append(f"The curve is imprecise under {EVENTS_FOR_A_CURVE} events or non-events.")

@@ -29,6 +29,7 @@ Statistic = Callable[[Tally], Mapping[str, Floats]]
 RESAMPLES = 1000
 MOST_RESAMPLES = 20_000
 MOST_BINS = 200
+MOST_THRESHOLDS = 5000
 FINE_CELLS = 1024
 RESAMPLED_CELLS = 128
 NO_CUTS = np.empty(0)
@@ -97,12 +98,20 @@ class Sample:
             return patients
         return int(np.sort(np.bincount(repeats))[1 - patients :].sum()) + 1
 
+    def _few(self, rows: Tally) -> Callable[[int, int], bool]:
+        """Whether these rows, from one rank up to another, are of too few patients."""
+        sampling, least, sure = self.tally.sampling, self.options.smallest_group, self.smallest
+        if sampling is None or sampling.patient is None:
+            return lambda start, end: end - start < least
+        patient = sampling.patient if rows is self.tally.real else sampling.patient[rows.trials > 0]
+        return lambda start, end: end - start < sure and np.unique(patient[start:end]).size < least
+
     def roomy(self, cuts: Floats, fixed: Floats = NO_CUTS) -> Mask:
         """Which rising cuts to keep, so that no two enclose few rows, or few whose outcomes count."""
         keep = np.ones(cuts.size, dtype=bool)
         for rows in dict.fromkeys((self.tally.known, self.tally.real)) if self.smallest > 1 else ():
             kept = next(iter(rows.below(fixed)[0]), None)
-            keep[keep] = roomy(rows.below(cuts[keep])[0], rows.n, self.smallest, kept)
+            keep[keep] = roomy(rows.below(cuts[keep])[0], rows.n, self._few(rows), kept)
         return keep
 
     def _starts(self, cells: int) -> Indices:
@@ -156,6 +165,10 @@ class Sample:
         if self.tally.sampling is None:
             return None
         wanted, (edges, running) = np.append(starts, self.tally.risk.size), self._passed
+        if starts.size > MOST_THRESHOLDS:
+            raise UsageError(
+                f"With repeats, weights or censoring, give up to {MOST_THRESHOLDS:,} thresholds."
+            )
         if not np.isin(wanted, edges).all():
             # One pass over the rows serves every table of an evaluation.
             edges = np.unique(np.concatenate((wanted, self._coarse[0], self.tally.first_treated(RISK_GRID))))
@@ -187,26 +200,30 @@ class Sample:
         return 1.0 if sums is None else self.effect(sums[1], sums[0])
 
     @cached_property
-    def highest_risks(self) -> dict[str, tuple[Floats, Floats]]:
+    def highest_risks(self) -> dict[str, Tally]:
         """Where patients return: each one's highest risk and weight, over all rows and over events.
 
-        A patient's weight is the least of those rows', since they are seen if any of them is.
+        A patient's weight is the least of those rows', since they are seen if any of them is. The tally's
+        `events` hold the squares of those weights.
         """
         rows, sampling = self.tally.rows, self.tally.sampling
         if self.options.words.unit == "patient":
             return {}
         patient = np.arange(rows.risk.size) if not sampling or sampling.patient is None else sampling.patient
         weight = rows.trials if not sampling or sampling.weight is None else sampling.weight
-        sampled = sampling.censoring.weight if sampling and sampling.censoring else weight
         found = {}
-        for name, each in (("patients_flagged", sampled), ("events_flagged", weight * rows.events)):
+        for name, each in (
+            ("patients_flagged", self.tally.sampled),
+            ("events_flagged", weight * rows.events),
+        ):
             at = slice(None) if each.all() else np.flatnonzero(each)
             highest, least = np.full(self.cohort.patients, -1.0), np.ones(self.cohort.patients)
             np.maximum.at(highest, patient[at], rows.risk[at])
             if self.cohort.weighted:
                 least[:] = np.inf
                 np.minimum.at(least, patient[at], each[at])
-            found[name] = highest[highest >= 0], least[highest >= 0]
+            order = highest.argsort()[np.count_nonzero(highest < 0) :]
+            found[name] = Tally(highest[order], least[order] ** 2, least[order])
         return found
 
     @cached_property

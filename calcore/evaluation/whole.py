@@ -1,7 +1,6 @@
 """Evaluate a model's risks in every way at once."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +20,7 @@ from calcore.evaluation.findings import (
     curve_finding,
     net_benefit_finding,
     subgroup_finding,
+    unjudged_subgroup,
 )
 from calcore.evaluation.result import TABLES, Evaluation
 from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Sample, Seed, generator
@@ -259,9 +259,15 @@ def evaluate(
     data = replace(data, stand_ins=whole.stand_ins)
     options = options if subgroup_resamples is None else replace(options, resamples=subgroup_resamples)
     for name, at in rows.items():
-        with suppress(Unfollowed):
+        try:
             groups[name], samples = data.evaluate(at, options, len(rows))
-            if groups[name].verdict == "breach" and data.difference_p(at, samples, first) < ALPHA / len(rows):
-                found.append(subgroup_finding(name, groups[name].look))
-    unfollowed = tuple(name for name in rows if name not in groups)
-    return replace(whole, subgroups=groups, unfollowed=unfollowed, findings=(*found, *whole.findings))
+        except Unfollowed:
+            found.append(
+                unjudged_subgroup(
+                    name, cohort.take(at if numbers is None else imputations.copies(at, numbers)[0])
+                )
+            )
+            continue
+        if groups[name].verdict == "breach" and data.difference_p(at, samples, first) < ALPHA / len(rows):
+            found.append(subgroup_finding(name, groups[name].look))
+    return replace(whole, subgroups=groups, findings=(*found, *whole.findings))

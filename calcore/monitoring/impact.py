@@ -88,10 +88,13 @@ def release_impact(
         )
         return Side(n=len(own), events=own.sizes.observed, in_use=before, new=after)
 
+    # Who is treated is known however soon they were censored.
     return ReleaseImpact(
         n=len(cohort),
         events=cohort.sizes.observed,
-        extra_discharges=_net_per_1000(was & ~now, now & ~was, cohort),
+        extra_discharges=_net_per_1000(
+            was & ~now, now & ~was, Cohort(cohort.outcome, cohort.patient, cohort.weight)
+        ),
         extra_missed=_net_per_1000(was & ~now & event, now & ~was & event, cohort),
         above=side(was),
         below=side(~was),

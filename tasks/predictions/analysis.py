@@ -20,7 +20,7 @@ from calcore.evaluation import (
     top_class,
 )
 from calcore.evaluation.classes import TOP_CLASS
-from calcore.evaluation.result import not_followed, verdict_in_words
+from calcore.evaluation.result import verdict_in_words
 from calcore.verdict import Tolerance
 from calcore.words import WHOLE, Words, percent
 from tasks.predictions.reading import FileOptions, Predictions
@@ -95,8 +95,7 @@ class Analysis:
         )
         layout, reason = self.predictions.layout, verdict_in_words(look) if not too_few(look.known) else ""
         moved = look.fault if reason and look.verdict in ("breach", "warning") else None
-        caution = " ".join([self.caution, *map(not_followed, evaluation.unfollowed)]).strip()
-        words = {"verdict": look.verdict, "reason": reason, "moved": moved, "caution": caution}
+        words = {"verdict": look.verdict, "reason": reason, "moved": moved, "caution": self.caution}
         words |= {
             "risk_column": self.predictions.model,
             "weight": layout.weight,
@@ -113,7 +112,6 @@ class Analysis:
             "tolerance": asdict(evaluation.tolerance),
             "rows": {"read": read, "excluded": read - kept, "kept": kept},
             "horizon": evaluation.horizon,
-            "unfollowed": list(evaluation.unfollowed),
             "imputations": evaluation.imputations,
             "thresholds": json.loads(
                 published(replace(evaluation, subgroups={}))["thresholds"]
@@ -142,7 +140,7 @@ def _follow_up(layout: FileOptions) -> str:
     if not layout.time:
         return ""
     competing = f", with {', '.join(layout.competing)} as competing" * bool(layout.competing)
-    return f"Risks and outcomes are those by a horizon of {layout.horizon:.12g} in {layout.time}{competing}."
+    return f"Risks and outcomes are those by a horizon of {layout.horizon:.12g} ({layout.time}){competing}."
 
 
 def _adjustment(adjustment: PrevalenceAdjustment) -> dict[str, Any]:

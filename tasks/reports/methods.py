@@ -258,7 +258,7 @@ def provenance_section(run: Run) -> Section:
     lag = f", allowing {outcome.reporting_lag_days} more for recording" if outcome.reporting_lag_days else ""
     if outcome.time:
         competing = f", with {', '.join(outcome.competing)} as competing" * bool(outcome.competing)
-        window = f", by a horizon of {outcome.horizon:g} in {outcome.time}{competing}"
+        window = f", by a horizon of {outcome.horizon:g} ({outcome.time}){competing}"
         window += f", counted after {outcome.follow_up_days} days" * bool(outcome.follow_up_days)
     fitting = (
         f"Logistic regression; penalty: {plan.model.penalty}; no reweighting of the outcome. "

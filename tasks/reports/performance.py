@@ -1,6 +1,6 @@
 """The technical sections on one version at one site: calibration, discrimination and clinical use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from calcore.charts.evaluation import weighted
 from calcore.evaluation.sample import EVENTS_FOR_A_CURVE
@@ -27,7 +27,7 @@ LEVELS = {
 }
 RANKING = ("auc", "brier", "scaled_brier")
 AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv", "patients_flagged", "events_flagged")
-SHORT = {"ppv": "PPV", "npv": "NPV"}
+THRESHOLDS_ABREAST = 5
 BENEFIT = ("net_benefit", "net_benefit_all")
 PLACED = {name for names in (*LEVELS.values(), RANKING, AT_THRESHOLD, BENEFIT, COUNTS) for name in names}
 PLACED |= {f"weighted_{name}" for name in COUNTS}
@@ -109,22 +109,27 @@ def _discrimination(group: Group) -> Section:
     )
 
 
+def _across_thresholds(group: Group) -> Iterator[Table]:
+    words, every = group.terms.words, group.shown("thresholds")
+    for start in range(0, len(every), THRESHOLDS_ABREAST):
+        lines = every[start : start + THRESHOLDS_ABREAST]
+        rows: list[Row] = [
+            [Cell(label, "per 1,000"), *(per_1000(weighted(it, name) / weighted(it, "n")) for it in lines)]
+            for name, label in zip(COUNTS, brief.counts_header(words), strict=True)
+        ]
+        for name in ("net_benefit", *AT_THRESHOLD):
+            if any(it.get(name) is not None for it in lines):
+                label, form, _ = metric_of(name, words)
+                rows.append([label, *(estimate(it, form, name, f"{name}_") for it in lines)])
+        header = [
+            Cell(percent(it["threshold"]), "chosen" * (it["threshold"] == group.terms.threshold))
+            for it in lines
+        ]
+        yield Table(["Threshold", *header], rows, group.about)
+
+
 def _threshold(group: Group) -> Section:
     chosen, strata, words = group.terms.threshold, group.lines("strata"), group.terms.words
-    lines = group.shown("thresholds")
-    labels = [Cell(percent(it["threshold"]), "chosen" if it["threshold"] == chosen else "") for it in lines]
-    names = [name for name in AT_THRESHOLD if any(it.get(name) is not None for it in lines)]
-    rows: list[Row] = [
-        [
-            label,
-            *(per_1000(weighted(line, name) / weighted(line, "n")) for name in COUNTS),
-            estimate(line, per_1000, "net_benefit", "net_benefit_"),
-            *(estimate(line, percent, name, f"{name}_") for name in names),
-        ]
-        for label, line in zip(labels, lines, strict=True)
-    ]
-    header = ["Threshold", *brief.counts_header(words), "Net benefit"]
-    header += [SHORT.get(name) or metric_of(name, words).label for name in names]
     bands = [
         _grouped(
             group, it, estimate(it, percent, "observed"), estimate(it, value="likelihood_ratio", ends="lr_")
@@ -149,7 +154,7 @@ def _threshold(group: Group) -> Section:
         f"fewer {words.cases} are missed. "
         "The other thresholds are for context: one picked from this table would flatter the model.",
         [
-            rows and Table(header, rows, f"{group.about}. Counts and net benefit are per 1,000."),
+            *_across_thresholds(group),
             _measures(group, AT_THRESHOLD, f"At the chosen threshold of {percent(chosen)}")
             if chosen
             else None,

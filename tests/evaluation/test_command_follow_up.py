@@ -43,6 +43,7 @@ def test_all_of_them_together_give_what_r_does_and_the_page_weighs_its_figures()
         EVENT.sum(),
         pytest.approx(ROWS.weight.sum()),
     )
+    assert found["weighted_admitted"] == pytest.approx(ROWS.weight @ (ROWS.risk >= 0.25))
     assert found["admitted"] == (ROWS.risk >= 0.25).sum()
     assert found["censored"] == ((ROWS.status == 0) & (ROWS.months <= 24)).sum()
     page, caught = (
@@ -51,7 +52,7 @@ def test_all_of_them_together_give_what_r_does_and_the_page_weighs_its_figures()
     )
     assert f" {caught:.0f} " in page and f"{found['censored']} censored before the horizon" in page
     assert f"Weighted, that is {found['weighted_events']:,.0f} in {found['weighted_n']:,.0f}" in page
-    assert "horizon of 24 in months, with 2 as competing" in page and "treated in time" in page
+    assert "horizon of 24 (months), with 2 as competing" in page and "treated in time" in page
 
 
 @pytest.mark.parametrize(

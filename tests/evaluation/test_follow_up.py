@@ -198,7 +198,7 @@ def test_each_subgroup_has_its_own_kaplan_meier_and_one_with_short_follow_up_has
         rate = found.subgroups[f"site={site}"]["observed_rate"]
         assert rate.value == pytest.approx(1 - curve.surv_prob[curve.surv_times <= 24][-1])
         assert rate.se == pytest.approx(curve.surv_prob_se[curve.surv_times <= 24][-1], rel=0.02)
-    assert found.unfollowed == ("site=new",) and "site is new, too few are followed" in str(found)
+    assert "site=new" not in found.subgroups and "site is new, too few are followed" in str(found)
 
 
 def test_weights_are_estimated_within_each_site_and_a_short_one_joins_another():
@@ -317,3 +317,16 @@ def test_the_share_of_patients_ever_flagged_and_of_events_flagged_in_time():
     weighted = evaluate(EVENT, ROWS.risk, patient=ROWS.patient, weights=weights, threshold=0.4)
     ever = (ROWS.risk >= 0.4).groupby(ROWS.patient).any()
     assert weighted["patients_flagged"].value == pytest.approx(np.average(ever, weights=1 + ever.index % 4))
+
+
+@given(st.integers(0, 1000), st.floats(0.1, 0.6))
+def test_published_thresholds_enclose_ten_patients_however_many_rows_each_has(seed, threshold):
+    rng = np.random.default_rng(seed)
+    patient = rng.geometric(0.03, 500)
+    risk = (rng.random(patient.max() + 1)[patient] * 0.7 + rng.random(500) / 20).round(3)
+    found = evaluate(
+        rng.random(500) < risk, risk, patient=patient, threshold=threshold, resamples=0, smallest_group=10
+    )
+    between = pd.Series(patient).groupby(found.decision_curve.threshold.searchsorted(risk, "right")).nunique()
+    assert between.min() >= 10 or "admitted" in found.identifying
+    assert len(between) > 4
