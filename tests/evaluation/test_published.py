@@ -73,7 +73,10 @@ def test_a_patient_with_many_rows_is_not_a_group():
         rng=0,
     )
     for name in ("bins", "distribution", "strata"):
-        assert tables[name].query("n > 0 and subgroup == 'all'").n.min() >= 80 + 9
+        groups = tables[name].query("n > 0 and subgroup == 'all'")
+        for part in groups.groupby("binning").n if name == "bins" else [("", groups.n)]:
+            in_order = np.split(patient[risk.argsort()], part[1].cumsum()[:-1])
+            assert min(len(set(it)) for it in in_order) >= 10
     assert tables["curve"].risk.max() < 0.9
     assert (
         tables["metrics"]
