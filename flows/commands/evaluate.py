@@ -77,8 +77,9 @@ def evaluate(
     """Judge a file of predictions: a verdict, a report, tables and plots."""
     from calcore.verdict import Tolerance
     from tasks.predictions.analysis import Settings, analyse
+    from tasks.predictions.options import FileOptions
     from tasks.predictions.output import output_folder, write_output
-    from tasks.predictions.reading import FileOptions, read_predictions
+    from tasks.predictions.reading import read_predictions
 
     suffixes = [it.lstrip(".") for it in _listed(formats.lower())]
     if not suffixes or not set(suffixes) <= {"png", "svg", "pdf"}:

@@ -23,7 +23,8 @@ from calcore.evaluation.classes import TOP_CLASS
 from calcore.evaluation.result import verdict_in_words
 from calcore.verdict import Tolerance
 from calcore.words import WHOLE, Words, percent
-from tasks.predictions.reading import FileOptions, Predictions
+from tasks.predictions.options import FileOptions
+from tasks.predictions.reading import Predictions
 from tasks.results.evaluation import by_subgroup, metrics_table, published
 from tasks.results.evidence import figures_of
 from tasks.results.store import Tables, labelled, stacked
@@ -88,11 +89,13 @@ class Analysis:
             "horizon": evaluation.horizon,
         }
         counts = {name: numbers.pop(name) for name in ("n", "patients", "events", "observed", "censored")}
-        counts |= {"rows_read": self.predictions.rows_read, "limited": evaluation.limited}
+        counts |= {
+            "rows_read": self.predictions.rows_read,
+            "limited": evaluation.limited,
+            "imputations": evaluation.imputations,
+        }
         # The store blanks the row by this count, and the figures are of those whose outcomes are known.
-        counts |= {"imputations": evaluation.imputations} | (
-            {"patients": look.known} if too_few(look.known) else {}
-        )
+        counts |= {"patients": look.known} if too_few(look.known) else {}
         layout, reason = self.predictions.layout, verdict_in_words(look) if not too_few(look.known) else ""
         moved = look.fault if reason and look.verdict in ("breach", "warning") else None
         words = {"verdict": look.verdict, "reason": reason, "moved": moved, "caution": self.caution}

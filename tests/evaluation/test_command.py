@@ -14,7 +14,8 @@ from typer.testing import CliRunner
 from calcore import evaluation as ev
 from calcore.errors import DataRefused, UsageError
 from flows.commands.evaluate import evaluate
-from tasks.predictions.reading import FileOptions, read_predictions
+from tasks.predictions.options import FileOptions
+from tasks.predictions.reading import read_predictions
 from tasks.results.store import read_tables
 from tests.evaluation.helpers import patients
 
