@@ -12,6 +12,7 @@ from calcore.monitoring.evidence import YEAR
 from calcore.monitoring.watch import episode_for
 from calcore.verdict import Tolerance
 from expectations.plan import Plan
+from tasks.extracts.cleaning import sampling_weights
 
 
 def tolerance_of(plan: Plan) -> Tolerance:
@@ -31,7 +32,7 @@ def monitoring_rules(plan: Plan) -> Rules:
 
 
 def cohort_of(rows: pd.DataFrame, plan: Plan) -> Cohort:
-    """Counted rows, of one site or with their `_site`. Those stored before the plan had weights weigh 1."""
+    """Counted rows, of one site or with their `_site`."""
     site = pd.factorize(rows["_site"], sort=True)[0] if "_site" in rows else None
     cohort = Cohort(rows["_outcome"].to_numpy(np.float64))
     if plan.extract.patient:
@@ -39,9 +40,7 @@ def cohort_of(rows: pd.DataFrame, plan: Plan) -> Cohort:
         numbers = np.arange(len(rows)) if numbers is None else numbers
         cohort = replace(cohort, patient=numbers if site is None else numbers + (site << 40))
     if plan.extract.weight:
-        cohort = replace(
-            cohort, weight=rows.reindex(columns=["_weight"])["_weight"].fillna(1).to_numpy(np.float64)
-        )
+        cohort = replace(cohort, weight=sampling_weights(rows))
     if plan.outcome.time:
         time, censored = rows["_time"].to_numpy(np.float64), rows["_censored"].to_numpy(bool)
         cohort = replace(cohort, time=time, censored=censored, site=site, horizon=plan.outcome.horizon)

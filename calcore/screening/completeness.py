@@ -116,6 +116,9 @@ def check_events(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
     if "_lost" in series.extract:  # the newest rows may have had little time for an event
         known &= ~series["_lost"]
     expected, evidence = shortfall(known.astype(np.float64))
+    if "_weight" in series.extract:  # a sample that comes to keep more of the others has lost no events
+        by_weight, evidence_by_weight = shortfall(known * series["_weight"])
+        expected, evidence = np.fmin(expected, by_weight), np.fmin(evidence, evidence_by_weight)
     if "_expected" in series.extract and ((evidence > SUSPECTED) & (events < 0.5 * expected)).any():
         # Healthier patients explain a fall. Inflated risks must not add to one, hence the lesser of the two.
         risk = series["_expected"]  # an excluded row has none, and is given the mean

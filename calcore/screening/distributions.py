@@ -103,13 +103,17 @@ def check_reversed(site: SiteSeries, name: str, levels: Levels) -> Measure | Non
     if not (baseline := _usual(site, name)):
         return None
     stretches, usual, values = site.sample.newest, baseline.ranks(name), site.sample[name]
-    share = usual.counts[usual.values == 1].sum() / usual.size
+    # In a sample, the rarer code can have most of the rows.
+    weight = ~np.isnan(values) * (site.sample["_weight"] if "_weight" in site.sample.extract else 1.0)
+    before = ~np.isnan(baseline.columns[name]) * baseline.columns.get("_weight", 1.0)
+    share = before[baseline.columns[name] == 1].sum() / before.sum()
     rarer, share = (1, share) if share < 0.5 else (0, 1 - share)
     # The nearer to a half, the more the reverse is within reach of case mix.
     warns_below, refuses_below = (0.35, 0.35) if baseline.own else (0.25, 0.125)
     if share > warns_below:
         return None
-    count, size = stretches.sums(values == rarer)[0], stretches.sums(~np.isnan(values))[0]
+    count, total, squares = (stretches.sums(it)[0] for it in (weight * (values == rarer), weight, weight**2))
+    count, size = np.array([count, total]) * total / squares  # as effective rows
     mirrored = (count / size - share) / (1 - 2 * share) >= 0.8
     if not mirrored.any():
         return None

@@ -44,6 +44,11 @@ class Cleaned:
     to_score: bool
 
 
+def sampling_weights(rows: pd.DataFrame) -> NDArray[np.float64]:
+    """Rows that were stored before the plan had weights weigh 1."""
+    return rows["_weight"].fillna(1).to_numpy(np.float64) if "_weight" in rows else np.ones(len(rows))
+
+
 def clean(
     table: RawTable,
     plan: Plan,

@@ -7,6 +7,7 @@ import numpy as np
 from calcore.monitoring import Borrowed, Proposal, Provisional, Rows, SiteState, Update, Watch, review
 from calcore.monitoring.seasons import spans_a_year
 from calcore.shifts import shifts_table
+from tasks.extracts.cleaning import sampling_weights
 from tasks.extracts.dates import day_number
 from tasks.results.comparison import comparison_tables
 from tasks.results.evidence import evidence_of
@@ -129,5 +130,7 @@ def _shifts(site: SiteData, changed: int | None) -> Tables:
     if before is None or not recent.any():
         return {}
     columns = [name for name in (*site.plan.risk_models, *site.plan.columns) if name in before]
-    table = shifts_table(before, site.take(recent), columns)
+    now = site.take(recent)
+    weights = (sampling_weights(before), sampling_weights(now)) if site.plan.extract.weight else None
+    table = shifts_table(before, now, columns, weights)
     return labelled({"shifts": table}, against="the site's earlier patients" if own else "the training rows")

@@ -96,6 +96,15 @@ def test_chance_in_small_samples_is_seldom_called_a_shift():
     )
 
 
+def test_a_weight_in_shifts_is_as_many_copies_of_the_row():
+    rng = np.random.default_rng(3)
+    before, after, copies = patients(rng, 400), patients(rng, 300), rng.integers(1, 5, 300)
+    columns, figures = ["dose", "rare", "ward"], ["reference", "recent", "standardised_difference"]
+    weighted = shifts_table(before, after, columns, (np.ones(400), copies * 1.0))
+    copied = shifts_table(before, after.loc[after.index.repeat(copies)], columns)
+    assert weighted[figures].to_numpy() == pytest.approx(copied[figures].to_numpy(), abs=1e-6)
+
+
 def test_shifts_take_empty_rows_and_columns():
     before = patients(np.random.default_rng(2), 50)
     table = shifts_table(before, before.assign(age=np.nan), ["age"])

@@ -172,6 +172,22 @@ def test_a_feed_through_a_change_of_sampling_a_drift_a_rejection_and_its_second_
     command("verify")
 
 
+@pytest.mark.parametrize(("shares", "base"), [((0.03, 1), 0), ((1, 0.03), 0), ((0.03, 1), -2.5)])
+def test_a_change_of_sampling_is_no_fault_to_the_gate_and_moves_no_patients(root, shares, base):
+    def send(quarter, kept, reverse=False):
+        rows = cohort(30_000, setting=Setting(1e-6, kept=kept), shift=base, first_day=91 * quarter, days=91)
+        rows = rows.assign(risk=expit(rows.x + base), status=(rows.pop("years") <= 5) ^ reverse)
+        plan = DATED.replace(", time: years, horizon: 5, competing: [2]", "")
+        manifest = run(root, plan, rows, as_of=day(91 * quarter + 91))
+        return manifest, set(table(root, manifest, "gate", status="refused")["check"])
+
+    send(0, shares[0])
+    manifest, refusals = send(1, shares[1])
+    shifts = table(root, manifest, "shifts")
+    assert not refusals and len(shifts) and not shifts["moved"].any()
+    assert "reversed" in send(2, shares[1], reverse=True)[1]
+
+
 def test_a_backtest_weighs_its_gain_and_needs_to_know_when_outcomes_were_in(root):
     rows = pd.concat(
         [

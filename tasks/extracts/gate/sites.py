@@ -11,7 +11,7 @@ from calcore.screening.series import Arrays
 from calcore.screening.survey import EXTRACT, HISTORY, REFERENCE, grouped
 from expectations.plan import Plan
 from tasks.extracts.cells import Fault, positions
-from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, Cleaned
+from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, Cleaned, sampling_weights
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ def _numbers(rows: pd.DataFrame, plan: Plan, source: int, site: np.ndarray) -> A
             values = rows[name].to_numpy(np.float64)
         arrays[plan.labels[name]] = values
     arrays[plan.outcome.column] = np.where(arrays["_due"], rows["_outcome"].to_numpy(np.float32), np.nan)
+    if plan.extract.weight:
+        arrays["_weight"] = sampling_weights(rows)
     if plan.outcome.horizon:
         arrays["_lost"] = (rows["_censored"] & (rows["_time"] < plan.outcome.horizon)).to_numpy()
     return arrays
