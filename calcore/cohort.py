@@ -76,6 +76,7 @@ class Cohort:
             raise TypeError(f"There is no option {min(unknown)!r}.")
         check_aligned(outcome, *beside, *about.values())
         if isinstance(outcome, Cohort):
+            assert all(it is None for it in about.values()), "a cohort holds all that there is to tell"
             return outcome
         time, horizon, weights = about.get("time"), about.get("horizon"), about.get("weights")
         if (time is None) != (horizon is None):
@@ -116,12 +117,11 @@ class Cohort:
         return self.outcome.size
 
     def take(self, which: NDArray[Any] | slice) -> "Cohort":
-        taken: list[Any] = [None if it is None else it[which] for it in self._columns]
-        return Cohort(*taken, horizon=self.horizon)  # type: ignore[misc]
+        return Cohort(horizon=self.horizon, **{name: it[which] for name, it in self._columns.items()})
 
     @property
-    def _columns(self) -> list[Any]:
-        return [getattr(self, name) for name in _COLUMNS]
+    def _columns(self) -> dict[str, Any]:
+        return {name: it for name in _COLUMNS if (it := getattr(self, name)) is not None}
 
     def at_site(self, site: int) -> "Cohort":
         """As one of several sites, whose patients stay apart though each numbers its own from 0."""
@@ -130,12 +130,11 @@ class Cohort:
 
     @staticmethod
     def joined(parts: Sequence["Cohort"]) -> "Cohort":
-        columns: list[Any] = []
-        for name, pieces in zip(_COLUMNS, zip(*(it._columns for it in parts), strict=True), strict=True):
-            if 0 < (absent := sum(it is None for it in pieces)) < len(pieces):
-                raise InvalidPredictions(f"Give `{name}` for every night's rows, or for none.")
-            columns.append(None if absent else np.concatenate(pieces))
-        return Cohort(*columns, horizon=parts[0].horizon)  # type: ignore[misc]
+        each = [it._columns for it in parts]
+        if uneven := set().union(*each) - set(_COLUMNS).intersection(*each):
+            raise InvalidPredictions(f"Give `{min(uneven)}` for every night's rows, or for none.")
+        columns: dict[str, Any] = {name: np.concatenate([it[name] for it in each]) for name in each[0]}
+        return Cohort(horizon=parts[0].horizon, **columns)
 
     @cached_property
     def repeats(self) -> Indices | None:

@@ -67,11 +67,7 @@ class CohortTally(Tally):
         opens[counted] = first
         if not first.all():
             starts = np.flatnonzero(first)
-            risk, events, trials = (
-                risk[starts],
-                np.add.reduceat(events, starts),
-                np.add.reduceat(trials, starts),
-            )
+            risk, (events, trials) = risk[starts], (np.add.reduceat(it, starts) for it in (events, trials))
         censored = sampling and sampling.censoring
         return cls(
             risk,
@@ -104,14 +100,9 @@ class CohortTally(Tally):
     @property
     def sampled(self) -> Floats:
         """The sampling weight of each of `rows`, which is all that a figure needs if it is of risks alone."""
-        it = self.sampling
-        return (
-            self.rows.trials
-            if not it or it.weight is None
-            else it.censoring.weight
-            if it.censoring
-            else it.weight
-        )
+        if self.sampling is None or self.sampling.weight is None:
+            return self.rows.trials
+        return self.sampling.censoring.weight if self.sampling.censoring else self.sampling.weight
 
     def terms(self, of_event: Floats, of_other: Floats) -> Floats:
         """Each row's term, from what an event and a non-event at each risk add to a sum."""

@@ -9,6 +9,7 @@ import numpy as np
 from calcore.cohort_tally import CohortTally
 from calcore.errors import UsageError
 from calcore.estimate import normal_quantile
+from calcore.evaluation.flagged import flagged
 from calcore.evaluation.intervals import proportion, ratio
 from calcore.evaluation.sample import Estimates, Sample
 from calcore.inputs import Floats
@@ -97,9 +98,8 @@ def decided(tally: CohortTally, thresholds: Floats) -> dict[str, Floats]:
     weighted = Confusion.along(tally, thresholds)
     stood_for = {name: getattr(weighted, name) for name in names}
     if tally.sampling and tally.sampling.censoring:  # a censored patient's treatment is known
-        stood_for["admitted"] = Confusion.along(
-            replace(tally.rows, trials=tally.sampled), thresholds
-        ).admitted
+        everyone = replace(tally.rows, trials=tally.sampled)
+        stood_for["admitted"] = Confusion.along(everyone, thresholds).admitted
     return counts | {f"weighted_{name}": count * tally.cohort.unit for name, count in stood_for.items()}
 
 
@@ -127,17 +127,9 @@ def shares(sample: Sample, thresholds: Floats) -> dict[str, Share]:
         name: Share(*parts(counts), sample.effect(*parts(groups), unseen) if groups else 1, why_none)
         for name, (parts, unseen, why_none) in _SHARES.items()
     }
-    for name, highest in sample.highest_risks.items():
-        rest, squares = (
-            highest.below(lowest_treated(thresholds)) if highest.n else np.zeros((2, thresholds.size))
-        )
-        share = ratio(count := highest.n - rest, highest.n)
-        effect = ratio(
-            (highest.observed - squares) * (1 - share) ** 2 + squares * share**2, count * (1 - share)
-        )
-        unseen = ratio(highest.observed, highest.n)
-        found[name] = Share(count, highest.n, np.where(count * rest > 0, effect, unseen), "no events")
-    return found
+    return found | {
+        name: Share(*flagged(it, thresholds), "no events") for name, it in sample.highest_risks.items()
+    }
 
 
 def at_the_threshold(sample: Sample) -> Estimates:

@@ -1,5 +1,6 @@
 """Pool the results of multiply imputed copies of the same rows, by Rubin's rules."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,6 +23,8 @@ from calcore.verdict import Look, Tolerance, judge
 MOST_IMPUTATIONS = 1000
 # These are pooled on the log scale.
 _RATIOS = ("oe_ratio", "lr_positive", "lr_negative", "likelihood_ratio")
+# These can be below 0.
+_SIGNED = r"intercept|slope|_difference|^net_|^extra_|^scaled_"
 # The figures of tables whose intervals are not named after them.
 _ENDS = {
     "observed": ("low", "high"),
@@ -61,30 +64,20 @@ class _Rubin(NamedTuple):
 def _rubin(name: str, value: Floats, low: Floats, high: Floats, level: float) -> _Rubin:
     """Over the first axis. Each arm of an interval is pooled by itself, so a skewed one stays skewed."""
     logs, count = name in _RATIOS and not (value == 0).any(), len(value)
-    signed = name.endswith(("intercept", "slope", "_difference")) or name.startswith(
-        ("net_", "extra_", "scaled_")
-    )
-    ceiling = np.where(
-        signed or name in _RATIOS, np.inf, np.where((np.fmax(value, high) <= 1).all(axis=0), 1, np.inf)
-    )
+    floor = -np.inf if re.search(_SIGNED, name) else 0
+    shares = (np.fmax(value, high) <= 1).all(axis=0) & (floor == 0) & (name not in _RATIOS)
     with np.errstate(divide="ignore", invalid="ignore"):
         if logs:
             value, low, high = np.log([value, low, high])
         arms = np.mean(np.square([value - low, high - value]), axis=1) / normal_quantile(level) ** 2
-        mean = value.mean(axis=0)
-        between = (1 + 1 / count) * ((value - mean) ** 2).sum(axis=0) / max(count - 1, 1)
-        freedom = np.nan_to_num(max(count - 1, 1) * (1 + arms.mean(axis=0) / between) ** 2, nan=1e9).clip(
-            1, 1e9
-        )
+        mean, spare = value.mean(axis=0), max(count - 1, 1)
+        between = (1 + 1 / count) * ((value - mean) ** 2).sum(axis=0) / spare
+        freedom = np.fmin(spare * (1 + arms.mean(axis=0) / between) ** 2, 1e9)
         reach = stdtrit(freedom, (1 + level) / 2) * np.sqrt(arms + between)
         found = np.array([mean, mean - reach[0], mean + reach[1]])
-    found = np.exp(found.clip(max=700)) if logs else found
+    mean, low, high = np.exp(found.clip(max=700)) if logs else found
     return _Rubin(
-        found[0],
-        np.maximum(found[1], -np.inf if signed else 0),
-        np.minimum(found[2], ceiling),
-        between,
-        freedom,
+        mean, np.maximum(low, floor), np.minimum(high, np.where(shares, 1, np.inf)), between, freedom
     )
 
 
@@ -95,10 +88,8 @@ def _figures(name: str, each: Sequence[Estimate]) -> _Rubin:
 
 def _pooled_estimate(name: str, each: Sequence[Estimate]) -> Estimate:
     if undefined := [it for it in each if it.value is None]:
-        return replace(
-            undefined[0],
-            reason=f"{undefined[0].reason}{', in some imputations' * (len(undefined) < len(each))}",
-        )
+        some = ", in some imputations" * (len(undefined) < len(each))
+        return replace(undefined[0], reason=f"{undefined[0].reason}{some}")
     if name.endswith("_p"):
         return replace(each[0], value=float(np.median([it.value or 0 for it in each])))
     found = _figures(name, each)
@@ -138,9 +129,8 @@ def pooled_table(each: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
     for name, stack in values.items():
         if not (stack == stack[0]).all():
             mean = stack.mean(axis=0)
-            table[name] = {"b": mean > 0, "i": np.nan_to_num(mean).round()}.get(
-                stack.dtype.kind, mean
-            ).astype(stack.dtype)
+            typed = {"b": mean > 0, "i": mean.round()}.get(stack.dtype.kind, mean)
+            table[name] = typed.astype(stack.dtype)
     for name in values:
         low, high = (f"{name}_low", f"{name}_high") if f"{name}_low" in values else _ENDS.get(name, ("", ""))
         if low in values:
@@ -160,14 +150,8 @@ def pooled_look(samples: Sequence[Sample], looks: Sequence[Look], tolerance: Tol
 
     def p(name: str, ideal: float, margin: float) -> float:
         test, it = level_p if name == "intercept" else slope_p, pooled[name]
-        typical = float(
-            np.median(
-                [
-                    1 if name == "slope" and not one.cohort.scarcer else test(one.tally, margin)
-                    for one in samples
-                ]
-            )
-        )
+        testable = (one.tally if one.cohort.scarcer or name == "intercept" else None for one in samples)
+        typical = float(np.median([test(tally, margin) if tally else 1 for tally in testable]))
         if it.value is None or not it.se:
             return typical
         beyond = ratio(abs(it.value - ideal) + np.array([-margin, margin]), it.se)

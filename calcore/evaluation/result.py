@@ -17,6 +17,10 @@ from calcore.words import Words, amount, capital, percent
 TABLES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata", "thresholds")
 
 
+def _beside(real: int, weighted: float | None) -> str:
+    return f"{real:,}" if weighted is None else f"{real:,} (weighted, {amount(weighted)})"
+
+
 def verdict_in_words(look: Look) -> str:
     """Why the verdict is what it is; for `ok`, how large a fault the data cannot exclude."""
     if look.verdict == "breach":
@@ -139,8 +143,8 @@ class Evaluation(Printed):
             rows = [
                 [
                     name,
-                    f"{group.patients:,}",
-                    f"{group.events:,}",
+                    _beside(group.patients, group.look.weighted_n if group.n == group.patients else None),
+                    _beside(group.events, group.look.weighted_events),
                     *(group[metric].text().partition(":")[0] for metric in shown),
                     group.verdict + (" (imprecise)" if group.imprecise else ""),
                 ]
@@ -155,7 +159,7 @@ class Evaluation(Printed):
         rows = [
             [
                 percent(line["threshold"]),
-                *(f"{line[it]:,}" for it in ("admitted", "caught", "missed")),
+                *(_beside(line[it], line.get(f"weighted_{it}")) for it in ("admitted", "caught", "missed")),
                 *(
                     ""
                     if pd.isna(line[it])

@@ -14,6 +14,7 @@ from calcore.cohort import Cohort
 from calcore.cohort_tally import CohortTally
 from calcore.errors import Unfollowed, UsageError
 from calcore.estimate import Estimate
+from calcore.evaluation.flagged import highest_risks
 from calcore.evaluation.grids import RISK_GRID, roomy
 from calcore.evaluation.intervals import percentile_estimate, ratio
 from calcore.evaluation.lowess import Lowess
@@ -201,30 +202,7 @@ class Sample:
 
     @cached_property
     def highest_risks(self) -> dict[str, Tally]:
-        """Where patients return: each one's highest risk and weight, over all rows and over events.
-
-        A patient's weight is the least of those rows', since they are seen if any of them is. The tally's
-        `events` hold the squares of those weights.
-        """
-        rows, sampling = self.tally.rows, self.tally.sampling
-        if self.options.words.unit == "patient":
-            return {}
-        patient = np.arange(rows.risk.size) if not sampling or sampling.patient is None else sampling.patient
-        weight = rows.trials if not sampling or sampling.weight is None else sampling.weight
-        found = {}
-        for name, each in (
-            ("patients_flagged", self.tally.sampled),
-            ("events_flagged", weight * rows.events),
-        ):
-            at = slice(None) if each.all() else np.flatnonzero(each)
-            highest, least = np.full(self.cohort.patients, -1.0), np.ones(self.cohort.patients)
-            np.maximum.at(highest, patient[at], rows.risk[at])
-            if self.cohort.weighted:
-                least[:] = np.inf
-                np.minimum.at(least, patient[at], each[at])
-            order = highest.argsort()[np.count_nonzero(highest < 0) :]
-            found[name] = Tally(highest[order], least[order] ** 2, least[order])
-        return found
+        return {} if self.options.words.unit == "patient" else highest_risks(self.tally)
 
     @cached_property
     def cuts(self) -> Floats:

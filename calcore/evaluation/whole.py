@@ -253,8 +253,8 @@ def evaluate(
         smallest_group=smallest_group,
         words=words,
     ).about(cohort if numbers is None else cohort.take(numbers == 0))
-    cuts = (None if it is None else check_thresholds(it) for it in (strata, thresholds))
-    data = _Data(cohort, risk, numbers, stand_ins, tolerance, next(cuts), next(cuts), generator(rng))
+    strata, thresholds = (None if it is None else check_thresholds(it) for it in (strata, thresholds))
+    data = _Data(cohort, risk, numbers, stand_ins, tolerance, strata, thresholds, generator(rng))
     (whole, (first, *_)), groups, found = data.evaluate(None, options, 1), {}, []
     data = replace(data, stand_ins=whole.stand_ins)
     options = options if subgroup_resamples is None else replace(options, resamples=subgroup_resamples)
@@ -262,11 +262,8 @@ def evaluate(
         try:
             groups[name], samples = data.evaluate(at, options, len(rows))
         except Unfollowed:
-            found.append(
-                unjudged_subgroup(
-                    name, cohort.take(at if numbers is None else imputations.copies(at, numbers)[0])
-                )
-            )
+            one_copy = at if numbers is None else imputations.copies(at, numbers)[0]
+            found.append(unjudged_subgroup(name, cohort.take(one_copy)))
             continue
         if groups[name].verdict == "breach" and data.difference_p(at, samples, first) < ALPHA / len(rows):
             found.append(subgroup_finding(name, groups[name].look))

@@ -70,7 +70,8 @@ def _so_far(rows: Rows, earlier: Sequence[Rows], column: Callable[[Rows], Any]) 
     parts = [(it, it.night < rows.night.min()) for it in earlier] + [(rows, np.ones(len(rows), bool))]
     pieces = ((it.outcome[which], it.night[which], column(it)[which]) for it, which in parts)
     columns = [np.concatenate(it) for it in zip(*pieces, strict=True)]
-    return [it[columns[1].argsort(kind="stable")] for it in columns]
+    order = columns[1].argsort(kind="stable")
+    return [it[order] for it in columns]
 
 
 def _largest_weights(rows: Rows, earlier: Sequence[Rows]) -> Floats:
@@ -83,9 +84,8 @@ def _largest_weights(rows: Rows, earlier: Sequence[Rows]) -> Floats:
         if night.size:
             ends = night.searchsorted(nights, "right")
             starts = night.searchsorted(night[np.maximum(ends - _LATEST, 0)])
-            largest[outcome] = np.maximum.reduceat(weight, np.column_stack((starts, ends)).ravel())[::2] * (
-                ends > 0
-            )
+            windows = np.column_stack((starts, ends)).ravel()
+            largest[outcome] = np.maximum.reduceat(weight, windows)[::2] * (ends > 0)
     return np.asarray(np.where(largest > 0, largest, np.maximum(largest[::-1], 1e-300))[:, at])
 
 

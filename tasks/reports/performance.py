@@ -10,6 +10,7 @@ from tasks.reports.blocks import Cell, Figures, Fold, Row, Section, Table, Text
 from tasks.reports.metrics import DIFFERENCES, METRICS, metric_of, metric_row
 from tasks.reports.numbers import (
     SUPPRESSED,
+    Form,
     count,
     estimate,
     per_1000,
@@ -56,15 +57,15 @@ def _band(line: Line) -> str:
     return f"{percent(line['risk_from'])} to {percent(line['risk_to'])}"
 
 
+def _count(line: Line, name: str, form: Form) -> Cell:
+    stands_for = line.get(f"weighted_{name}")
+    return Cell(form(line[name]), "" if stands_for is None else f"weighted, {form(stands_for)}")
+
+
 def _grouped(group: Group, line: Line, *cells: Cell | str) -> Row:
     if line["suppressed"]:
         return [SUPPRESSED]
-    stands_for = {name: line.get(f"weighted_{name}") for name in ("n", "events")}
-    counts = (
-        Cell(group.count(line[name]), "" if it is None else f"weighted, {group.count(it)}")
-        for name, it in stands_for.items()
-    )
-    return [_band(line), *counts, *cells]
+    return [_band(line), *(_count(line, name, group.count) for name in ("n", "events")), *cells]
 
 
 def _calibration(group: Group) -> Section:
@@ -202,7 +203,10 @@ def _subgroups(group: Group) -> Section | None:
         plotted.append((Cell(label, ", ".join(marks)), metrics))
         told = rounded if name.partition("=")[0] in hiding else group.count
         cells = (estimate(metrics.get(metric), METRICS[metric].form) for metric in shown)
-        rows.append([label, told(size.get("patients") or size["n"]), told(size["events"]), *cells])
+        patients = (
+            told(size["patients"]) if size.get("patients", size["n"]) < size["n"] else _count(size, "n", told)
+        )
+        rows.append([label, patients, _count(size, "events", told), *cells])
     return Section(
         "Subgroups",
         "A sound average can hide a group that the model serves badly. The shaded band is the tolerance. "
