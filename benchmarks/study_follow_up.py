@@ -1,6 +1,6 @@
 """Do intervals and verdicts hold under censoring, competing events, sampling and imputation?
 
-`python -m benchmarks.study_follow_up [SEED [PART...]]` takes about 20 minutes on one core.
+`python -m benchmarks.study_follow_up [SEED [PART...]]` takes about 15 minutes on one core.
 """
 
 import sys

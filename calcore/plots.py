@@ -136,6 +136,7 @@ def _draw(
             loc=corner,
             ncols=columns,
             fontsize="small",
+            columnspacing=1,
             framealpha=0.85,
             edgecolor="none",
         )

@@ -23,11 +23,11 @@ from calcore.evaluation.classes import TOP_CLASS
 from calcore.evaluation.result import verdict_in_words
 from calcore.verdict import Tolerance
 from calcore.words import WHOLE, Words, percent
-from tasks.predictions.options import FileOptions
 from tasks.predictions.reading import Predictions
 from tasks.results.evaluation import by_subgroup, metrics_table, published
 from tasks.results.evidence import figures_of
 from tasks.results.store import Tables, labelled, stacked
+from tasks.status.sentences import follow_up
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +102,7 @@ class Analysis:
         words |= {
             "risk_column": self.predictions.model,
             "weight": layout.weight,
-            "follow_up": _follow_up(layout),
+            "follow_up": follow_up(layout.time, layout.horizon, layout.competing),
         }
         table = pd.DataFrame([words | vars(evaluation.words) | counts | numbers])
         return table.astype(dict.fromkeys(numbers, "float64"))
@@ -137,13 +137,6 @@ class Analysis:
         """The same results, with these metrics alone in the main table."""
         chosen = {name: self.evaluation[name] for name in names}
         return replace(self, evaluation=replace(self.evaluation, metrics=chosen))
-
-
-def _follow_up(layout: FileOptions) -> str:
-    if not layout.time:
-        return ""
-    competing = f", with {', '.join(layout.competing)} as competing" * bool(layout.competing)
-    return f"Risks and outcomes are those by a horizon of {layout.horizon:.12g} ({layout.time}){competing}."
 
 
 def _adjustment(adjustment: PrevalenceAdjustment) -> dict[str, Any]:

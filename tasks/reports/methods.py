@@ -254,12 +254,9 @@ def run_notes(run: Run) -> list[str]:
 def provenance_section(run: Run) -> Section:
     manifest, plan, decision = run.manifest, run.plan, run.manifest.decision
     outcome, split = plan.outcome, plan.split
-    window = f", within {outcome.follow_up_days} days" if outcome.follow_up_days else ""
+    within = "counted after" if outcome.time else "within"
+    window = f", {within} {outcome.follow_up_days} days" if outcome.follow_up_days else ""
     lag = f", allowing {outcome.reporting_lag_days} more for recording" if outcome.reporting_lag_days else ""
-    if outcome.time:
-        competing = f", with {', '.join(outcome.competing)} as competing" * bool(outcome.competing)
-        window = f", by a horizon of {outcome.horizon:g} ({outcome.time}){competing}"
-        window += f", counted after {outcome.follow_up_days} days" * bool(outcome.follow_up_days)
     fitting = (
         f"Logistic regression; penalty: {plan.model.penalty}; no reweighting of the outcome. "
         f"{percent(split.holdout)} held out, {SPLITS[split.by]}. Seed {split.seed}."
@@ -271,6 +268,7 @@ def provenance_section(run: Run) -> Section:
         ("Extracts", [Items(extracts)] if extracts else "None"),
         ("Plan", plan.name),
         ("Outcome", f"{outcome.column}{window}{lag}"),
+        ("Follow-up", sentences.follow_up(outcome.time, outcome.horizon, outcome.competing)),
         ("Weights", brief.weights_in_words(plan.extract.weight, bool(outcome.time))),
         ("Fitting", fitting if plan.model.predictors else "None: the plan brings its own model."),
         ("Threshold", f"{percent(plan.threshold)}, a cost ratio of {plan.cost_ratio:.3g}, set in the plan"),

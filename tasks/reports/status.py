@@ -56,7 +56,12 @@ def card(view: View, name: str, *more: tuple[str, Blocks | str], anchor: str = "
         if group and site.verdict in ("breach", "warning"):
             doubted = record.proposal and record.proposal.checks.get("untreated_agree") is False
             applied = [brief.MAY_BE_CARE] if doubted else brief.really_applied(view.terms, evidence)
+    outcome = view.plan and view.plan.outcome
     entries: list[tuple[str, Blocks | str]] = [
+        (
+            "Follow-up",
+            sentences.follow_up(outcome.time, outcome.horizon, outcome.competing) if outcome else "",
+        ),
         ("What was seen", seen),
         ("What happens next", site.action),
         ("Why it was refused", _refusal(view, name)),

@@ -139,6 +139,11 @@ def period(first: date, last: date) -> str:
     return f"on {day(first)}" if first == last else f"from {day(first)} to {day(last)}"
 
 
+def follow_up(time: str | None, horizon: float | None, competing: Collection[str]) -> str:
+    others = f", with {', '.join(competing)} as competing" * bool(competing)
+    return f"Risks and outcomes are those by a horizon of {horizon:.12g} ({time}){others}." if time else ""
+
+
 def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True) -> str:
     """What a verdict rests on. Evidence that is no longer `current` gives its counts, and no assurance."""
     if evidence.suppressed:

@@ -81,7 +81,7 @@ def test_a_study_gives_what_evaluate_does_at_each_site_and_overall(root, command
     pages = [words(root / "runs" / manifest.run_id / "report.html"), words(root / site_page_name("South"))]
     assert all(said in " ".join(text.split()) for text in (*pages, command("status")))
     caught = 1000 * expected.counts["weighted_caught"] / south.weighted_n
-    assert all(f" {caught:.0f} " in text for text in pages) and "by a horizon of 5 (years)" in pages[0]
+    assert all(f" {caught:.0f} " in text and "by a horizon of 5 (years)" in text for text in pages)
     command("reproduce", manifest.run_id)
 
 
