@@ -125,7 +125,7 @@ def _of_outcome_and_risk() -> Iterator[tuple[str, Callable[..., object]]]:
         if not inspect.isroutine(call):
             continue
         parameters = inspect.signature(call).parameters.values()
-        needed = [it.name for it in parameters if it.default is it.empty]
+        needed = [it.name for it in parameters if it.default is it.empty and it.kind != it.VAR_KEYWORD]
         extra = {"threshold": THRESHOLD, "thresholds": [THRESHOLD]}
         if needed[:2] == ["outcome", "risk"] and set(needed[2:]) <= set(extra):
             yield name, partial(call, **{it.name: extra[it.name] for it in parameters if it.name in extra})

@@ -19,23 +19,23 @@ SCORE = (
 )
 
 
-def censored(n: int) -> pd.DataFrame:
-    """Half are censored, and some have a competing event. Times are whole days."""
-    status, risk, about, _ = draw(
-        np.random.default_rng(n), n, SETTINGS["A competing event, and half censored"]
-    )
+def censored(n: int, competing: bool = True) -> pd.DataFrame:
+    """Half are censored. Times are whole days."""
+    setting = SETTINGS["A competing event, and half censored" if competing else "Half censored"]
+    status, risk, about, _ = draw(np.random.default_rng(n), n, setting)
     return pd.DataFrame({"status": status, "risk": risk, "time": np.ceil(about["time"] * 365) / 365})
 
 
-def beside_score(n: int, times: float) -> Figure:
-    rows = censored(n)
+def beside_score(n: int, times: float, competing: bool) -> Figure:
+    rows = censored(n, competing)
     ours = partial(
         calcore.evaluate, rows.status, rows.risk, time=rows.time, horizon=HORIZON, threshold=THRESHOLD
     )
     peer = cost_in_r(
         rows, SCORE, "library(riskRegression); library(prodlim); library(survival)", 3 if n < 10_000 else 1
     )
-    return faster(f"evaluate, {n:,} censored rows, beside `Score`", call_cost(ours, 5), peer, times)
+    name = f"evaluate, {n:,} censored rows{' with a competing event' * competing}, beside `Score`"
+    return faster(name, call_cost(ours, 5), peer, times)
 
 
 def beside_plain(n: int) -> Iterator[Figure]:
@@ -86,8 +86,9 @@ def command(n: int) -> Figure:
 
 
 def figures() -> Iterator[Figure]:
-    yield beside_score(3000, 5)
-    yield beside_score(100_000, 100)
+    for competing in (False, True):
+        yield beside_score(3000, 5, competing)
+        yield beside_score(100_000, 100, competing)
     for n in (3000, 1_000_000):
         yield from beside_plain(n)
         yield command(n)
