@@ -133,7 +133,7 @@ def test_each_page_says_what_happened(pages):
         assert [phrase for phrase in phrases if phrase not in text] == [], name
         assert not re.search(r"\b(nan|inf|accuracy)\b|\bNone\b(?![: ])", text), name
         assert not re.search(
-            r"(?i)admi[st]|sent home|clinician|agreed to|log evidence|\b1 (events|patients)", text
+            r"(?i)admi[st]|sent home|clinician|agreed to|log evidence|(?<!\d\.)\b1 (events|patients)", text
         ), name
         assert not re.search(r"v\d+-[0-9a-f]{10}|[0-9a-f]{64}", text.partition("Fingerprints")[0]), name
     assert pages[0]["fitted"].stat().st_size < 1e6
