@@ -123,8 +123,8 @@ class Cohort:
     def _columns(self) -> dict[str, Any]:
         return {name: it for name in _COLUMNS if (it := getattr(self, name)) is not None}
 
-    def at_site(self, site: int) -> "Cohort":
-        """As one of several sites, whose patients stay apart though each numbers its own from 0."""
+    def at_site(self, site: int | Indices) -> "Cohort":
+        """With the site of all rows or of each. Sites' patients stay apart, even if their numbers match."""
         patient = None if self.patient is None else self.patient + (site << 40)
         return replace(self, patient=patient, site=None if self.time is None else np.full(len(self), site))
 

@@ -149,10 +149,8 @@ def judge(
 
     Where the line is not this tally's alone, `tests` give the p-values of level and slope at a margin.
     """
-    cohort, (test_level, test_slope) = (
-        tally.cohort,
-        tests or (partial(it, tally) for it in (level_p, slope_p)),
-    )
+    cohort = tally.cohort
+    test_level, test_slope = tests or (partial(level_p, tally), partial(slope_p, tally))
     rarer, enough = cohort.scarcer, min(sum(cohort.effective), cohort.known) >= FEWEST_PATIENTS
     # With no events, or under separation, the estimate is infinite and so outside any tolerance.
     level_off = line.intercept.value is None or abs(line.intercept.value) > tolerance.intercept

@@ -6,6 +6,8 @@ from calcore.sizes import Sizes
 
 THE_EVENT = "the event"
 WHOLE = "all"  # as a site, every site together; as a subgroup, every patient
+# An evaluation's tables, beside its metrics.
+TABLES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata", "thresholds")
 
 
 @dataclass(frozen=True)

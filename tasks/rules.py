@@ -33,18 +33,16 @@ def monitoring_rules(plan: Plan) -> Rules:
 
 def cohort_of(rows: pd.DataFrame, plan: Plan) -> Cohort:
     """Counted rows, of one site or with their `_site`."""
-    site = pd.factorize(rows["_site"], sort=True)[0] if "_site" in rows else None
     cohort = Cohort(rows["_outcome"].to_numpy(np.float64))
     if plan.extract.patient:
         numbers = patient_numbers(rows["_patient"], len(rows))
-        numbers = np.arange(len(rows)) if numbers is None else numbers
-        cohort = replace(cohort, patient=numbers if site is None else numbers + (site << 40))
+        cohort = replace(cohort, patient=np.arange(len(rows)) if numbers is None else numbers)
     if plan.extract.weight:
         cohort = replace(cohort, weight=sampling_weights(rows))
     if plan.outcome.time:
         time, censored = rows["_time"].to_numpy(np.float64), rows["_censored"].to_numpy(bool)
-        cohort = replace(cohort, time=time, censored=censored, site=site, horizon=plan.outcome.horizon)
-    return cohort
+        cohort = replace(cohort, time=time, censored=censored, horizon=plan.outcome.horizon)
+    return cohort.at_site(pd.factorize(rows["_site"], sort=True)[0]) if "_site" in rows else cohort
 
 
 def cohort_columns(rows: pd.DataFrame) -> list[str]:

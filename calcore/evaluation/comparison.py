@@ -195,10 +195,8 @@ def compare(
         horizon=horizon,
         site=site,
     )
-    second, numbers = (
-        check_predictions(cohort, risk_b)[1],
-        imputations.imputation_numbers(imputation, len(cohort)),
-    )
+    second = check_predictions(cohort, risk_b)[1]
+    numbers = imputations.imputation_numbers(imputation, len(cohort))
     columns = np.stack(
         (first, second, log_losses(cohort.outcome, second) - log_losses(cohort.outcome, first))
     )
@@ -212,10 +210,8 @@ def compare(
         metrics = imputations.pooled_metrics([it.metrics for it in each])
         return replace(each[0], metrics=metrics, **imputations.mean_counts([it.sizes for it in each]))
 
-    whole, groups = (
-        _compare(cohort, columns, options, rng) if numbers is None else on(np.arange(len(cohort))),
-        {},
-    )
+    whole = _compare(cohort, columns, options, rng) if numbers is None else on(np.arange(len(cohort)))
+    groups = {}
     for name, at in subgroup_rows(labels, len(cohort)).items():
         with suppress(Unfollowed):
             groups[name] = on(at)

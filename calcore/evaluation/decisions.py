@@ -121,14 +121,18 @@ _SHARES: Mapping[str, tuple[Callable[[Confusion], tuple[Floats, Floats]], tuple[
 }
 
 
-def shares(sample: Sample, thresholds: Floats) -> dict[str, Share]:
-    counts, groups = Confusion.along(sample.tally, thresholds), Confusion.of_groups(sample, thresholds)
+def confusions(sample: Sample, thresholds: Floats) -> tuple[Confusion, Confusion | None]:
+    """Of all the rows, and of any groups of patients."""
+    return Confusion.along(sample.tally, thresholds), Confusion.of_groups(sample, thresholds)
+
+
+def shares(sample: Sample, counts: Confusion, groups: Confusion | None) -> dict[str, Share]:
     found = {
         name: Share(*parts(counts), sample.effect(*parts(groups), unseen) if groups else 1, why_none)
         for name, (parts, unseen, why_none) in _SHARES.items()
     }
     return found | {
-        name: Share(*flagged(it, thresholds), "no events") for name, it in sample.highest_risks.items()
+        name: Share(*flagged(it, counts.threshold), "no events") for name, it in sample.highest_risks.items()
     }
 
 
@@ -148,9 +152,10 @@ def at_the_threshold(sample: Sample) -> Estimates:
         }
 
     counts = Confusion.of(sample.cells, threshold)
+    parts = shares(sample, *confusions(sample, np.array([threshold])))
     found = {
         name: proportion(np.squeeze(count), np.squeeze(total), level, why_none, float(np.squeeze(effect)))
-        for name, (count, total, effect, why_none) in shares(sample, np.array([threshold])).items()
+        for name, (count, total, effect, why_none) in parts.items()
     }
     found |= sample.bootstrap(resampled, sample.cells, "no non-event reaches the threshold")
     if counts.cleared == 0 and not sample.tally.one_sided:

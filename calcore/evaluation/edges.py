@@ -50,15 +50,6 @@ def of_strata(sample: Sample, thresholds: Floats | None) -> Floats:
     return _spaced(sample, np.unique(thresholds))
 
 
-def of_thresholds(sample: Sample, thresholds: Floats) -> Floats:
-    """These, and the decision threshold."""
-    stated, thresholds = (
-        np.array([sample.options.threshold][: bool(sample.options.threshold)]),
-        np.unique(thresholds),
-    )
-    return np.union1d(thresholds[sample.roomy(lowest_treated(thresholds), lowest_treated(stated))], stated)
-
-
 @dataclass(frozen=True, eq=False)
 class Edges:
     curve: Floats
@@ -73,7 +64,7 @@ class Edges:
     def of(cls, sample: Sample, strata: Floats | None, thresholds: Floats | None) -> Self:
         roc = sample.tally.risk[sample.cell_starts] if sample.smallest == 1 else sample.cuts
         strata = of_strata(sample, strata)
-        thresholds = of_thresholds(sample, strata if thresholds is None else thresholds)
+        thresholds = sample.with_threshold(strata if thresholds is None else np.unique(thresholds))
         return cls(
             of_curve(sample), of_bins(sample), roc, sample.cuts, of_distribution(sample), strata, thresholds
         )

@@ -36,11 +36,8 @@ def roomy(below: Floats, n: float, few: Callable[[int, int], bool], fixed: float
     >>> roomy(np.array([0, 4, 12, 15, 30, 95, 100]), 100, lambda start, end: end - start < 10)
     array([False, False,  True, False,  True, False, False])
     """
-    keep, last, ends = (
-        np.zeros(below.size, dtype=bool),
-        0,
-        [int(n)] if fixed is None else [int(fixed), int(n)],
-    )
+    keep, last = np.zeros(below.size, dtype=bool), 0
+    ends = [int(n)] if fixed is None else [int(fixed), int(n)]
     for index, at in enumerate(below.astype(np.intp).tolist()):
         start, end = max(last, ends[0] if ends[0] <= at else 0), ends[0] if at < ends[0] else ends[-1]
         if 0 < at < n and not few(0, at) and not few(at, end) and (at == start or not few(start, at)):

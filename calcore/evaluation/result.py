@@ -14,8 +14,6 @@ from calcore.inputs import StandIns
 from calcore.verdict import Look, Tolerance, Verdict
 from calcore.words import Words, amount, capital, percent
 
-TABLES = ("bins", "curve", "roc", "decision_curve", "distribution", "strata", "thresholds")
-
 
 def _beside(real: int, weighted: float | None) -> str:
     return f"{real:,}" if weighted is None else f"{real:,} (weighted, {amount(weighted)})"

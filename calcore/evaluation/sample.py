@@ -204,11 +204,15 @@ class Sample:
     def highest_risks(self) -> dict[str, Tally]:
         return {} if self.options.words.unit == "patient" else highest_risks(self.tally)
 
+    def with_threshold(self, thresholds: Floats) -> Floats:
+        """The decision threshold, and those of these rising ones that leave room around it."""
+        stated = np.array([] if self.options.threshold is None else [self.options.threshold])
+        return np.union1d(thresholds[self.roomy(lowest_treated(thresholds), lowest_treated(stated))], stated)
+
     @cached_property
     def cuts(self) -> Floats:
         """The round thresholds that tables are given at, and the decision threshold."""
-        stated = np.array([] if self.options.threshold is None else [self.options.threshold])
-        return np.union1d(RISK_GRID[self.roomy(lowest_treated(RISK_GRID), lowest_treated(stated))], stated)
+        return self.with_threshold(RISK_GRID)
 
     def bootstrap(self, statistic: Statistic, exact: Tally, why_undefined: str = "") -> Estimates:
         """Each value that `statistic` takes on `exact`, with its percentile interval."""

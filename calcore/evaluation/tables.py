@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calcore.estimate import normal_quantile
-from calcore.evaluation.decisions import Confusion, decided, shares
+from calcore.evaluation.decisions import Confusion, confusions, decided, shares
 from calcore.evaluation.disclosure import few_flagged
 from calcore.evaluation.intervals import ratio, wilson
 from calcore.evaluation.sample import Sample
@@ -107,7 +107,7 @@ def _benefit(counts: Confusion, groups: Confusion | None, level: float) -> tuple
 
 
 def decision_table(sample: Sample, thresholds: Floats) -> pd.DataFrame:
-    model, groups = Confusion.along(sample.tally, thresholds), Confusion.of_groups(sample, thresholds)
+    model, groups = confusions(sample, thresholds)
     everyone = _benefit(model.treating_all(), groups and groups.treating_all(), sample.level)
     columns: Columns = {"threshold": thresholds}
     columns |= zip(("net_benefit", "low", "high"), _benefit(model, groups, sample.level), strict=True)
@@ -118,11 +118,11 @@ def decision_table(sample: Sample, thresholds: Floats) -> pd.DataFrame:
 
 
 def thresholds_table(sample: Sample, thresholds: Floats) -> pd.DataFrame:
+    model, groups = confusions(sample, thresholds)
     figures = {
         name: wilson(it.part, it.total, sample.level, it.effect)
-        for name, it in shares(sample, thresholds).items()
+        for name, it in shares(sample, model, groups).items()
     }
-    model, groups = Confusion.along(sample.tally, thresholds), Confusion.of_groups(sample, thresholds)
     figures["net_benefit"] = _benefit(model, groups, sample.level)
     for figure in figures.get("patients_flagged", ()):
         figure[few_flagged(sample, thresholds)] = np.nan

@@ -22,12 +22,12 @@ from calcore.evaluation.findings import (
     subgroup_finding,
     unjudged_subgroup,
 )
-from calcore.evaluation.result import TABLES, Evaluation
+from calcore.evaluation.result import Evaluation
 from calcore.evaluation.sample import RESAMPLES, Estimates, Options, Sample, Seed, generator
 from calcore.evaluation.subgroups import Subgroups, subgroup_columns, subgroup_rows
 from calcore.inputs import Floats, Indices, StandIns, check_thresholds
 from calcore.verdict import ALPHA, DEFAULT_TOLERANCE, Tolerance, judge
-from calcore.words import NEUTRAL, Words
+from calcore.words import NEUTRAL, TABLES, Words
 
 FAMILIES = (
     calibration.in_the_large,
@@ -62,10 +62,8 @@ def _evaluate(sample: Sample, edges: Edges, tolerance: Tolerance, among: int) ->
         for name, count in decisions.decided(tally, np.array([threshold])).items():
             if name not in ("n", "weighted_n"):
                 counts[name] = count.item() if name.startswith("weighted") else int(count.item())
-    curve, across = (
-        tables.decision_table(sample, edges.decision_curve),
-        tables.thresholds_table(sample, edges.thresholds),
-    )
+    curve = tables.decision_table(sample, edges.decision_curve)
+    across = tables.thresholds_table(sample, edges.thresholds)
     return Evaluation(
         look=judge(tally, sample.line, tolerance, among=among),
         tolerance=tolerance,

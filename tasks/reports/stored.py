@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from calcore.charts.evaluation import Charts, weighted
 from calcore.verdict import Tolerance
-from calcore.words import NEUTRAL, WHOLE, Words, capital
+from calcore.words import NEUTRAL, TABLES, WHOLE, Words, capital
 from tasks.reports.numbers import Form, count, rounded
 from tasks.results.lines import Line, stored_lines
 from tasks.status.sentences import named
@@ -84,16 +84,7 @@ class RunTables:
 
     def _read(self, table: str) -> list[Line]:
         path = self.folder / f"{table}.parquet"
-        if table not in (
-            "metrics",
-            "bins",
-            "curve",
-            "roc",
-            "decision_curve",
-            "distribution",
-            "strata",
-            "thresholds",
-        ):
+        if table not in ("metrics", *TABLES):
             return stored_lines(self.folder, table)
         if not path.exists():
             return []

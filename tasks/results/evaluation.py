@@ -13,13 +13,12 @@ from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.estimate import Estimate
 from calcore.evaluation import Evaluation, Finding, compare, evaluate
 from calcore.evaluation.printing import estimates_frame
-from calcore.evaluation.result import TABLES
 from calcore.evaluation.sample import Seed
 from calcore.evaluation.subgroups import Subgroups
 from calcore.inputs import StandIns
 from calcore.sizes import Sizes
 from calcore.verdict import Tolerance
-from calcore.words import NEUTRAL, WHOLE, Words
+from calcore.words import NEUTRAL, TABLES, WHOLE, Words
 from tasks.results.store import Tables
 
 FINDINGS = {"kind": "str", "subgroup": "str", "text": "str", "n": "int64", "events": "int64"}

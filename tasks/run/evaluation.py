@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from calcore.errors import Unfollowed
 from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
 from tasks.results.store import Tables, labelled
@@ -47,9 +48,10 @@ def evaluate(site: SiteData) -> Measured:
     scored = with_score(site, rows, model.equation.risk(rows))
     if not len(rows):
         return Measured({}, {}, scored)
-    if site.plan.outcome.time and (why := cohort_of(scored, site.plan).unfollowed):
-        return Measured({}, {"notes": notes_table([(site.name, "horizon", why)])}, scored)
-    tables = scored_tables(site, scored, site.name, model.id, site.cohort)
+    try:
+        tables = scored_tables(site, scored, site.name, model.id, site.cohort)
+    except Unfollowed as why:
+        return Measured({}, {"notes": notes_table([(site.name, "horizon", str(why))])}, scored)
     others = {"validation_size": validation_size_table(tables["metrics"])}
     if imputed := model.equation.imputed(rows):
         listed = ", ".join(f"{column} {count:,}" for column, count in imputed.items())

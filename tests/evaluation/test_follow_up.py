@@ -15,7 +15,7 @@ from benchmarks.study_follow_up import HALF, SETTINGS, Setting, coverage, draw, 
 from calcore import compare, evaluate
 from calcore.errors import DataRefused, InvalidPredictions, UsageError
 from calcore.evaluation.metrics import FUNCTION_NAMES
-from calcore.evaluation.result import TABLES
+from calcore.words import TABLES
 from tests.evaluation.helpers import patients
 
 FIXTURES = Path(__file__).parent / "fixtures"

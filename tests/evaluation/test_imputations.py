@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from benchmarks.study_follow_up import imputed
 from calcore import compare, evaluate
 from calcore.errors import InvalidPredictions
-from calcore.evaluation.result import TABLES
+from calcore.words import TABLES
 from tests.evaluation.helpers import patients
 from tests.evaluation.test_follow_up import EVENT, IN_R, ROWS
 
