@@ -1,6 +1,8 @@
 """The sections of a plan that say how an extract is read."""
 
 import codecs
+from datetime import date as Date
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -42,6 +44,8 @@ class Dialect(PlanSection):
     """Further texts that mean "not recorded", in any column."""
     date_format: str | None = None
     """day_first, month_first, or a pattern such as %d.%m.%Y. Needed only where dates are ambiguous."""
+    date_origin: Date | None = None
+    """The day that is numbered 0, where dates are day numbers. SAS and Stata count from 1960-01-01."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where numbers are ambiguous."""
 
@@ -68,6 +72,8 @@ class ExtractSection(Dialect):
     """The column that says who was in fact treated. Without it, those at or above the threshold were."""
     weight: Name | None = None
     """The column of sampling weights: how many presentations each row stands for."""
+    keep: dict[Name, Annotated[Codes, Field(min_length=1)]] = Field(default_factory=dict)
+    """Columns, each with its values that belong to the study. The other rows are counted."""
     sheet: Name | None = None
     """The sheet of a workbook. By default, the one that holds the plan's columns."""
     encoding: str | None = None
@@ -85,8 +91,14 @@ class ExtractSection(Dialect):
 class Outcome(PlanSection):
     """The event that the model predicts."""
 
-    column: Name
+    column: Name | None = None
     """The column that holds the outcome."""
+    date: Name | None = None
+    """The column with the event's date. It is an event if it falls within `follow_up_days`."""
+    feed: Literal["with_rows", "separate", "events"] = "with_rows"
+    """Whether outcomes come with the rows, or apart: one for each presentation, or for each event only."""
+    match: Literal["id", "patient"] | None = None
+    """How such an outcome finds its presentation. By default by id, if its file has that column."""
     event: Codes = ()
     """The codes for an event. By default 1, yes, true and their like."""
     no_event: Codes = ()
@@ -105,6 +117,31 @@ class Outcome(PlanSection):
     @property
     def days_until_due(self) -> int:
         return self.follow_up_days + self.reporting_lag_days
+
+    @property
+    def name(self) -> str:
+        """What messages and tables call it."""
+        return self.column or self.date or "outcome"
+
+    @property
+    def apart(self) -> bool:
+        return self.feed != "with_rows"
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not (self.column or self.date or self.feed == "events"):
+            raise WrongKey(("column",), "fill in the column that says whether the event happened.")
+        if not self.column and (self.event or self.no_event or self.time):
+            raise WrongKey(("column",), "fill in the column that holds the outcome's codes.")
+        if self.date and "follow_up_days" not in self.model_fields_set:
+            raise WrongKey(
+                ("follow_up_days",), "fill in for how many days an event still counts, such as 30."
+            )
+        if self.time and (self.date or self.feed == "events"):
+            raise WrongKey(("time",), "goes with neither outcome.date nor a feed of events only.")
+        if self.match and not self.apart:
+            raise WrongKey(("match",), "is for outcomes that come apart. Set outcome.feed too.")
+        return self
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -157,11 +194,18 @@ class Column(Coding):
     """The model takes values beyond these as equal to them."""
     spline: Annotated[int, Field(ge=3, le=7)] | tuple[float, ...] | None = None
     """A restricted cubic spline: its number of knots, or the knots."""
+    bands: Annotated[tuple[float, ...], Field(max_length=50)] = ()
+    """Cuts that make a number a subgroup. A value at a cut is in the band above it."""
+
+    @property
+    def band_names(self) -> list[str]:
+        cuts = [f"{cut:.12g}" for cut in self.bands]
+        return [f"under {cuts[0]}", *(f"{a} to under {b}" for a, b in pairwise(cuts)), f"{cuts[-1]} and over"]
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
         belongs = {"levels": "category", "true_values": "flag", "false_values": "flag"}
-        belongs |= dict.fromkeys(("range", "unit", "transform", "cap", "spline"), "number")
+        belongs |= dict.fromkeys(("range", "unit", "transform", "cap", "spline", "bands"), "number")
         for key, kind in belongs.items():
             if getattr(self, key) and self.type != kind:
                 raise WrongKey((key,), f"is for a {kind}, and this column is a {self.type}.")
@@ -171,6 +215,8 @@ class Column(Coding):
             low, high = getattr(self, key) or (None, None)
             if low is not None and high is not None and low >= high:
                 raise WrongKey((key,), "must be [low, high], the lower first.")
+        if list(self.bands) != sorted(set(self.bands)):
+            raise WrongKey(("bands",), "must list its cuts in rising order.")
         knots = self.spline
         if isinstance(knots, tuple) and (len(knots) < 3 or list(knots) != sorted(set(knots))):
             raise WrongKey(("spline",), "must list at least three knots, in rising order.")

@@ -29,9 +29,14 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"The choices are: {', '.join(by_folded.values()) or 'none'}."
 
 
+def visible(text: str) -> str:
+    """Without zero-width spaces, soft hyphens, marks of direction and their like."""
+    return text if text.isascii() else "".join(it for it in text if unicodedata.category(it) != "Cf")
+
+
 def plain(text: str) -> str:
     """A header or code without the differences of case and spacing that carry no meaning."""
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", visible(text)).split()).casefold()
 
 
 def header_key(name: str) -> str:

@@ -19,6 +19,7 @@ from expectations.sections import (
     Notify,
     Parallel,
     Schedule,
+    Sources,
     SplitSection,
     ToleranceSection,
     Updates,
@@ -37,6 +38,7 @@ class Plan(PlanSection):
     sites: dict[Name, SiteSection] = Field(default_factory=dict)
     """The sites whose extracts differ from the plan."""
     outcome: Outcome
+    sources: Sources = Sources()
     columns: dict[Name, Column] = Field(default_factory=dict)
     model: Model
     challengers: dict[Name, Model] = Field(default_factory=dict)
@@ -46,7 +48,7 @@ class Plan(PlanSection):
     decision: DecisionSection
     words: Wording = Wording()
     subgroups: Names = ()
-    """Category or flag columns whose levels are also judged one by one."""
+    """Categories, flags or banded numbers whose levels are also judged one by one."""
     gate: Gate = Gate()
     monitoring: MonitoringSection = MonitoringSection()
     updates: Updates = Updates()
@@ -92,23 +94,30 @@ class Plan(PlanSection):
     def risk_models(self) -> dict[str, Model]:
         """The models that bring a column of risks, by that column's name among the cleaned rows."""
         models = {"_risk": self.model} | {f"_risk:{name}": model for name, model in self.challengers.items()}
-        return {name: model for name, model in models.items() if model.risk_column}
+        return {name: model for name, model in models.items() if model.column}
+
+    @property
+    def reads_outcomes(self) -> bool:
+        """Whether the files that this plan reads hold the outcome."""
+        return not self.outcome.apart
 
     @property
     def labels(self) -> dict[str, str]:
         """The plan's name for every column that is read, by its name among the cleaned rows."""
         it = self.extract
         roles = {"_site": it.site, "_id": it.id, "_patient": it.patient, "_night": it.date}
-        roles |= {"_outcome": self.outcome.column, "_treated": it.treated}
-        roles |= {"_time": self.outcome.time, "_weight": it.weight}
-        roles |= {key: it.risk_column for key, it in self.risk_models.items()}
+        if self.reads_outcomes:
+            outcome = self.outcome
+            roles |= {"_outcome": outcome.column or outcome.date, "_day": outcome.date, "_time": outcome.time}
+        roles |= {"_treated": it.treated, "_weight": it.weight}
+        roles |= {key: it.column for key, it in self.risk_models.items()}
         return {key: name for key, name in roles.items() if name} | {name: name for name in self.columns}
 
     @property
     def values(self) -> tuple[str, ...]:
         """The cleaned rows' columns that describe a presentation, and do not name or date it."""
-        beside = (name for name in ("_treated", "_time", "_weight") if name in self.labels)
-        return "_outcome", *beside, *self.risk_models, *self.columns
+        roles = (name for name in ("_outcome", "_day", "_treated", "_time", "_weight") if name in self.labels)
+        return *roles, *self.risk_models, *self.columns
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -129,11 +138,10 @@ class Plan(PlanSection):
     def _spell_out_all(cls, given: Any) -> Any:
         """`predictors: all` is every column but the outcome, so that naming the outcome is a single edit."""
         match given:
-            case {"model": {"predictors": "all"} as model, "outcome": {"column": str()} as outcome}:
+            case {"model": {"predictors": "all"} as model, "outcome": dict() as outcome}:
                 extract = given.get("extract")
                 roles = (
-                    outcome["column"],
-                    outcome.get("time"),
+                    *(outcome.get(key) for key in ("column", "time", "date")),
                     isinstance(extract, dict) and extract.get("weight"),
                 )
                 taken = {header_key(it) for it in roles if isinstance(it, str)}
@@ -149,6 +157,7 @@ class Plan(PlanSection):
     def _consistent(self) -> Self:
         self._check_columns()
         self._check_needs()
+        self._check_feeds()
         for name, site in self.sites.items():
             for column, own in site.columns.items():
                 self._check_site_column(("sites", name, "columns", column), own)
@@ -162,15 +171,15 @@ class Plan(PlanSection):
         uses |= {("challengers", name, "predictors"): it.predictors for name, it in self.challengers.items()}
         for key, names in (uses | {("subgroups",): self.subgroups}).items():
             for name in names:
-                if header_key(name) == header_key(self.outcome.column):
+                if header_key(name) == header_key(self.outcome.name):
                     raise WrongKey(key, f"{name} is the outcome. Take it out of this list.")
                 if header_key(name) == header_key(self.outcome.time or ""):
                     raise WrongKey(key, f"{name} is the outcome's time. Take it out of this list.")
                 if name not in self.columns:
                     raise WrongKey(key, f"{name} is not under columns. {nearest(name, self.columns)}")
         for name in self.subgroups:
-            if self.columns[name].type == "number":
-                raise WrongKey(("subgroups",), f"{name} is a number. A subgroup is a category or a flag.")
+            if self.columns[name].type == "number" and not self.columns[name].bands:
+                raise WrongKey(("subgroups",), f"{name} is a number. Give it bands, such as [50, 65].")
         numbers = [name for name, column in self.columns.items() if column.type != "category"]
         for name, rule in self.gate.expectations.items():
             key = ("gate", "expectations", name)
@@ -184,19 +193,45 @@ class Plan(PlanSection):
     def _check_needs(self) -> None:
         if (treated := self.columns.get(self.extract.treated or "")) and treated.type != "flag":
             raise WrongKey(("extract", "treated"), f"must be a flag, and this column is a {treated.type}.")
-        waits = [key for key in ("follow_up_days", "reporting_lag_days") if getattr(self.outcome, key)]
+        waits = [
+            key for key in ("follow_up_days", "reporting_lag_days", "date") if getattr(self.outcome, key)
+        ]
         if waits and not self.extract.date:
             raise WrongKey(("outcome", waits[0]), "needs extract.date, to tell when an outcome is due.")
         needed = {"time": "date", "site": "site", "patient": "patient"}.get(self.split.by)
         if needed and not getattr(self.extract, needed):
             raise WrongKey(("split", "by"), f"{self.split.by} needs extract.{needed}.")
 
+    @property
+    def matches(self) -> list[str]:
+        """The ways in which an outcome that comes apart can find its presentation, the surer first."""
+        dated = self.outcome.date if self.outcome.feed == "events" else self.extract.date
+        ways = {"id": self.extract.id, "patient": self.extract.patient and dated}
+        return [way for way, possible in ways.items() if possible and self.outcome.match in (None, way)]
+
+    def _check_feeds(self) -> None:
+        if self.outcome.apart and not self.matches:
+            dated = "outcome.date" if self.outcome.feed == "events" else "extract.date"
+            needs = {"id": "extract.id", "patient": f"extract.patient and {dated}"}
+            way = self.outcome.match
+            raise WrongKey(
+                ("outcome", "match" if way else "feed"),
+                f"needs {needs[way] if way else ', or else '.join(needs.values())}, to find its row.",
+            )
+        if self.sources.outcomes and not self.outcome.apart:
+            raise WrongKey(("sources", "outcomes"), "needs outcome.feed: separate, or events.")
+        if self.sources.rows and not self.extract.id:
+            raise WrongKey(("sources", "rows"), "needs extract.id, since each pull brings some rows again.")
+
     def _check_site_column(self, key: tuple[str, ...], own: SiteColumn) -> None:
-        name = key[-1]
-        if name not in self.inputs:
-            raise WrongKey(key, f"is not a column of the plan. {nearest(name, self.inputs)}")
-        kinds = {str(model.risk_column): "number" for model in self.risk_models.values()}
-        kinds |= dict.fromkeys((self.outcome.column, str(self.extract.treated)), "flag")
+        name, outcome = key[-1], self.outcome
+        known = [*self.inputs, *filter(None, (outcome.column, outcome.date, outcome.time))]
+        if name in self.extract.keep and (own.source or own.levels or own.true_values or own.false_values):
+            raise WrongKey(key, "is under extract.keep, which reads it the same way at every site.")
+        if name not in known:
+            raise WrongKey(key, f"is not a column of the plan. {nearest(name, known)}")
+        kinds = {str(model.column): "number" for model in self.risk_models.values()}
+        kinds |= dict.fromkeys((str(self.outcome.column), str(self.extract.treated)), "flag")
         kinds |= dict.fromkeys((str(self.outcome.time), str(self.extract.weight)), "number")
         kinds |= {name: it.type for name, it in self.columns.items()}
         stated = {
@@ -249,11 +284,12 @@ def _fault(details: ErrorDetails, lines: dict[tuple[str, ...], int]) -> tuple[st
     written = max((path[:end] for end in range(len(path) + 1) if path[:end] in lines), key=len, default=())
     absent = details["type"] == "missing" and isinstance(details["loc"][-1], str)
     key = path if absent or isinstance(cause, WrongKey) else written
-    if cause:
+    if details["type"].startswith("date"):
+        message = "must be a date, as 1960-01-01."
+    elif cause:
         message = str(cause)
     elif absent:
-        outcome = key == ("outcome", "column")
-        message = "fill in the column that says whether the event happened." if outcome else "is required."
+        message = "is required."
     else:
         message = _WORDING.get(details["type"], details["msg"].replace("Input should", "must") + ".")
     return ".".join(key) + (f" (line {lines[written]})" if written else ""), message

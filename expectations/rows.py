@@ -45,7 +45,7 @@ def rows_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
     """
     read = {"_site", "_risk", *plan.model_columns}
     optional = {name for name, column in plan.columns.items() if column.if_missing != "exclude"}
-    optional |= {"_treated", *plan.risk_models} - {"_risk"} | (
+    optional |= {"_treated", "_day", *plan.risk_models} - {"_risk"} | (
         {"_patient"} if plan.split.by != "patient" else set()
     )
     expectations = []
@@ -54,7 +54,7 @@ def rows_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
         for kind, it in _of_column(plan, name, required) if name in read or not to_score else ():
             # The value that is filled in may be the reference level, which an unknown code must not become.
             # Nor must a value that is far out become a typical one: it may be real.
-            excluded = required or (kind in ("codes", "fences") and name in read)
+            excluded = required or name == "_day" or (kind in ("codes", "fences") and name in read)
             it.meta = {"about": label, "kind": kind, "excluded": excluded}
             expectations.append(it)
     for name, rule in plan.gate.expectations.items():
@@ -89,8 +89,8 @@ def _of_column(plan: Plan, name: str, required: bool) -> Iterator[tuple[str, Exp
         yield "codes", gxe.ExpectColumnValuesToBeInSet(column=name, value_set=list(codes))
     else:
         yield "type", ExpectColumnValuesToBeReadable(column=name)
-    if name == "_night":
-        yield "date", gxe.ExpectColumnValuesToBeBetween(column=name, max_value={"$PARAMETER": "as_of"})
+    if name in ("_night", "_day"):
+        yield from _of_date(plan, name)
     elif bounds := RISK if name in plan.risk_models else column and _bounds(column):
         yield "range", gxe.ExpectColumnValuesToBeBetween(column=name, **bounds)
     elif name in ("_time", "_weight"):
@@ -108,6 +108,16 @@ def _of_column(plan: Plan, name: str, required: bool) -> Iterator[tuple[str, Exp
     if required:
         when = Where("_due") == True if name in ("_outcome", "_time") else None  # noqa: E712
         yield "nulls", gxe.ExpectColumnValuesToNotBeNull(column=name, row_condition=when)
+
+
+def _of_date(plan: Plan, name: str) -> Iterator[tuple[str, Expectation]]:
+    yield "date", gxe.ExpectColumnValuesToBeBetween(column=name, max_value={"$PARAMETER": "as_of"})
+    yield "stray", gxe.ExpectColumnValuesToBeBetween(column=name, min_value={"$PARAMETER": "first_day"})
+    if name == "_day" and plan.extract.date:
+        pair: Any = {"column_A": name, "column_B": "_night", "ignore_row_if": EITHER_MISSING}
+        yield "order", gxe.ExpectColumnPairValuesAToBeGreaterThanB(**pair, or_equal=True)
+    if name == "_day" and plan.outcome.column:
+        yield "nulls", gxe.ExpectColumnValuesToNotBeNull(column=name, row_condition=Where("_outcome") == 1)
 
 
 def _bounds(column: Column) -> dict[str, Any]:

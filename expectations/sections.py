@@ -1,13 +1,53 @@
 """The sections of a plan that say what is done with a clean cohort."""
 
+import math
 import re
 import zoneinfo
-from typing import Literal, Self
+from itertools import pairwise
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from calcore.words import NEUTRAL
 from expectations.fields import Limits, Name, Names, PlanSection, WrongKey
+
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Band(PlanSection):
+    """The risk of those who have more points than in the band before, and up to so many."""
+
+    up_to: float | None = None
+    """The last band may leave it out."""
+    risk: float = Field(ge=0, le=1)
+
+
+class Points(PlanSection):
+    """A points score, with a risk for each band."""
+
+    column: Name
+    bands: tuple[Band, ...] = Field(min_length=2, max_length=1_000)
+    lowest: float | None = None
+    """The fewest points that the score can give: 0, unless the first band ends below that."""
+
+    @property
+    def tops(self) -> list[float]:
+        return [math.inf if band.up_to is None else band.up_to for band in self.bands]
+
+    @property
+    def floor(self) -> float:
+        return self.lowest if self.lowest is not None else 0 if self.tops[0] >= 0 else -math.inf
+
+    @property
+    def band_names(self) -> list[str]:
+        later = [f"over {a:g}" + f", up to {b:g}" * math.isfinite(b) for a, b in pairwise(self.tops)]
+        return [f"up to {self.tops[0]:g}", *later]
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        if self.tops != sorted(set(self.tops)) or self.floor > self.tops[0]:
+            raise WrongKey(("bands",), "must rise from the lowest, and only the last may leave out up_to.")
+        return self
 
 
 class Model(PlanSection):
@@ -25,14 +65,23 @@ class Model(PlanSection):
     """The column that holds another system's risk, before any correction by calwatch."""
     risk_scale: Literal["proportion", "percent"] = "proportion"
     """Whether the risk column runs to 1 or to 100."""
+    risk_of: Literal["event", "no_event"] = "event"
+    """`no_event` for a risk column of survival probabilities."""
+    points: Points | None = None
+    """A points score, with a risk for each band."""
     interactions: tuple[tuple[Name, Name], ...] = ()
     """Pairs of predictors whose product is a term too."""
     penalty: Literal["none", "ridge", "lasso", "firth"] = "none"
 
+    @property
+    def column(self) -> str | None:
+        """The column that each row's risk comes from, where the model is scored elsewhere."""
+        return self.points.column if self.points else self.risk_column
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(map(bool, (self.predictors, self.coefficients, self.risk_column))) != 1:
-            raise ValueError("needs exactly one of predictors, coefficients and risk_column.")
+        if sum(map(bool, (self.predictors, self.coefficients, self.risk_column, self.points))) != 1:
+            raise ValueError("needs exactly one of predictors, coefficients, risk_column and points.")
         if len(set(self.predictors)) < len(self.predictors):
             raise WrongKey(("predictors",), "lists a column twice.")
         if self.penalty != "none" and not self.predictors:
@@ -45,12 +94,29 @@ class Model(PlanSection):
             raise WrongKey(
                 ("coefficients",), "a Cox model has no intercept. Give what it subtracts as centre."
             )
-        if self.risk_scale != "proportion" and not self.risk_column:
-            raise WrongKey(("risk_scale",), "is for a model with a risk_column.")
+        for key, usual in (("risk_scale", "proportion"), ("risk_of", "event")):
+            if getattr(self, key) != usual and not self.risk_column:
+                raise WrongKey((key,), "is for a model with a risk_column.")
         for pair in self.interactions:
             if pair[0] == pair[1] or not set(pair) <= set(self.predictors):
                 raise WrongKey(("interactions",), f"[{', '.join(pair)}] must be two of the predictors.")
         return self
+
+
+class Query(PlanSection):
+    """Where a database is, and what to ask of it."""
+
+    url_env: VariableName
+    """The name of an environment variable that holds an SQLAlchemy URL. The URL itself is a secret."""
+    query: str = Field(min_length=1)
+    """One SELECT. It may use `:since`, the earliest date that is still needed."""
+
+
+class Sources(PlanSection):
+    """The queries that the nightly run pulls."""
+
+    rows: Query | None = None
+    outcomes: Query | None = None
 
 
 class SplitSection(PlanSection):
@@ -194,7 +260,7 @@ class Notify(PlanSection):
 
     block: str | None = Field(default=None, pattern=r"^[^/\s]+/[^/\s]+$")
     """A Prefect notification block, as slug/name."""
-    webhook_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    webhook_env: VariableName | None = None
     """The name of an environment variable that holds a webhook's URL."""
 
 

@@ -14,9 +14,10 @@ from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.metrics.metric_provider import metric_value
 from great_expectations.expectations.metrics.table_metric_provider import TableMetricProvider
 
-from calcore.screening import completeness, distributions
+from calcore.screening import completeness, distributions, origins
 from calcore.screening.measures import Levels, Measure, SiteSeries
 from calcore.screening.survey import survey
+from expectations.outcomes import OutcomesPlan
 from expectations.plan import Plan
 
 PASSED, WARNING, REFUSED = "passed", "warning", "refused"
@@ -93,6 +94,14 @@ class ExpectIdsNotToBeReused(SitesExpectation):
     check, statistic, can_be_let_in = "reused_ids", completeness.check_ids, False
 
 
+class ExpectSitesToBeWhatTheySay(SitesExpectation):
+    check, statistic, can_be_let_in = "new_site", origins.check_marked, False
+
+
+class ExpectRowsNotToBeSentAgain(SitesExpectation):
+    check, statistic, can_be_let_in = "sent_again", origins.check_marked, False
+
+
 class ExpectValuesToStayRecorded(SitesExpectation):
     check, statistic = "missing_rise", completeness.check_missing
 
@@ -117,6 +126,10 @@ class ExpectColumnsToKeepTheirUnit(SitesExpectation):
     check, statistic = "scale", distributions.check_scale
 
 
+class ExpectColumnsToHaveOneUnit(SitesExpectation):
+    check, statistic = "mixed_units", distributions.check_mixed
+
+
 class ExpectCodesNotToBeReversed(SitesExpectation):
     check, statistic = "reversed", distributions.check_reversed
 
@@ -130,11 +143,13 @@ class ExpectColumnsNotToBeSwapped(SitesExpectation):
 
 def sites_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
     """Rows that are only `to_score` are judged only on how their values are distributed."""
-    gate, outcome, main = plan.gate, plan.outcome.column, plan.labels.get("_risk")
+    gate, outcome, main = plan.gate, plan.outcome.name, plan.labels.get("_risk")
     risks = list(dict.fromkeys(plan.labels[name] for name in plan.risk_models))
     numbers = [name for name, it in plan.columns.items() if it.type == "number"]
     categories = [name for name, it in plan.columns.items() if len(it.levels) > 2]
-    flags = [outcome] * (not to_score) + [it for it in plan.columns if it not in (*numbers, *categories)]
+    # A feed of events only has no rate. Whether a feed that comes apart has stopped shows once it is matched.
+    outcomes = [outcome] * (plan.reads_outcomes and plan.outcome.feed != "events" and not to_score)
+    flags = outcomes + [it for it in plan.columns if it not in (*numbers, *categories)]
     values, measured, rivals = [*risks, *plan.columns], [*risks, *numbers], [it for it in risks if it != main]
     # A fault in a column that the main model does not read could not pass for its miscalibration.
     unread = [name for name in values if name not in (main, *plan.model_columns)]
@@ -150,18 +165,22 @@ def sites_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
     expect(ExpectColumnsToKeepTheirLevel, measured, gate.shift, unread)
     # A risk that is several times too high is the very thing that the monitor is for.
     expect(ExpectColumnsToKeepTheirUnit, numbers, gate.scale, unread)
+    expect(ExpectColumnsToHaveOneUnit, numbers, gate.scale, unread)
     expect(ExpectCodesNotToBeReversed, flags, (), unread)
     for alike in (measured, flags, categories):
         expect(ExpectColumnsNotToBeSwapped, alike if len(alike) > 1 else [], unread=unread)
     if not to_score:
-        judged, recorded = [*plan.inputs, *gate.expectations], [outcome, *values]
+        judged, recorded = [*plan.inputs, *gate.expectations], [*outcomes, *values]
         ids, reused = [plan.extract.id] * bool(plan.extract.id), {"warn": 0, "refuse": gate.bad_values.refuse}
         needs = {"outcome": outcome, "required": required}
         expect(ExpectEnoughRows, [""], least=gate.min_rows)
-        expect(ExpectFewBadValues, judged, gate.bad_values, rivals, outcome=outcome)
+        expect(ExpectFewBadValues, judged, gate.bad_values, rivals, outcome=outcome if outcomes else None)
         expect(ExpectValuesToStayRecorded, recorded, gate.missing_rise, rivals, **needs)
-        expect(ExpectFewMissingOutcomes, [outcome], gate.missing_outcomes)
-        expect(ExpectEventsToKeepArriving, [outcome], gate.lost_events)
+        expect(ExpectFewMissingOutcomes, outcomes, gate.missing_outcomes)
+        expect(ExpectEventsToKeepArriving, [] if plan.outcome.apart else outcomes, gate.lost_events)
         expect(ExpectIdsNotToBeReused, ids, reused, numbers=measured, dated=bool(plan.extract.date))
         expect(ExpectFewExcludedRows, [""], gate.excluded_rows)
+        if not isinstance(plan, OutcomesPlan):
+            expect(ExpectSitesToBeWhatTheySay, [""], mark="_new_site")
+            expect(ExpectRowsNotToBeSentAgain, [] if ids else [""], gate.bad_values, mark="_sent_again")
     return gx.ExpectationSuite(name="sites", expectations=found)

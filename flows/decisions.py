@@ -6,6 +6,7 @@ from flows.judging import conclude, judge
 from flows.steps import Steps
 from tasks.run.intake import Intake
 from tasks.run.job import Job, begin
+from tasks.run.outcomes import match
 from tasks.workspace.chain import next_record
 from tasks.workspace.decisions import OnVersions
 from tasks.workspace.layout import Workspace
@@ -33,4 +34,4 @@ def bring_up_to_date(workspace: Workspace) -> None:
 
 
 def _judged(job: Job) -> Manifest:
-    return conclude(job, judge(Intake(job), None, Steps()), Steps())[0]
+    return conclude(job, judge(match(Intake(job)), None, Steps()), Steps())[0]

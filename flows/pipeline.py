@@ -21,7 +21,7 @@ from flows.order import replay, work
 from flows.runner import PrefectSteps, task_runner
 from flows.steps import Steps
 from tasks.failures import attempt, or_raise
-from tasks.inbox import Source, waiting_files
+from tasks.inbox import named_files, waiting_files
 from tasks.run.acceptance import accepting
 from tasks.run.job import Job, begin
 from tasks.run.record import PendingRecord
@@ -42,19 +42,22 @@ def calibration_run(
     site: str | None = None,
     as_of: date | None = None,
     trigger: str = "manual",
+    outcomes: list[str] | None = None,
+    since: date | None = None,
 ) -> Manifest | None:
-    """Take extracts in (by default, all that wait in the inbox), judge their sites, and publish.
+    """Take extracts in, judge their sites, and publish. With no file named, take the inbox and the sources.
 
     Returns the run's manifest, or None where an arrival had already been taken by another run.
     """
     home = Workspace(Path(workspace))
 
     def job(record: Manifest) -> Job | None:
-        named = [Source(Path(path), site, as_of) for path in extracts or ()]
-        sources = waiting_files(home.root) if extracts is None else named
+        named = extracts is not None or outcomes is not None
+        sources = named_files(extracts, outcomes, site, as_of) if named else waiting_files(home.root)
         if trigger == "inbox" and not sources:
             return None
-        return begin(home, record, read_plan_text(plan), sources)
+        begun = begin(home, record, read_plan_text(plan), sources)
+        return begun if named or trigger == "inbox" else begun.pulling(Path(plan), since)
 
     return _carry_out(home, "run", trigger, job, work)
 
@@ -69,13 +72,19 @@ def accept_run(workspace: str, run: str, sites: list[str], by: str, reason: str)
 
 @flow(name="calwatch-backtest", persist_result=False)
 def backtest_run(
-    plan: str, workspace: str, extract: str, site: str | None, as_of: date | None, fit_until: date | None
+    plan: str,
+    workspace: str,
+    extract: str,
+    site: str | None,
+    as_of: date | None,
+    fit_until: date | None,
+    outcomes: list[str] | None = None,
 ) -> Manifest | None:
     """Replay a dated extract night by night. It is recorded, and changes no site's model or ledger."""
     home = Workspace(Path(workspace))
 
     def job(record: Manifest) -> Job:
-        sources = [Source(Path(extract), site, as_of)]
+        sources = named_files([extract], outcomes, site, as_of)
         return begin(home, record.but(fit_until=fit_until), read_plan_text(plan), sources)
 
     return _carry_out(home, "backtest", "manual", job, replay)

@@ -4,16 +4,17 @@ import fcntl
 import shutil
 import signal
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from itertools import accumulate
 from pathlib import Path
 
-from tasks.workspace.files import digest, file_digest, legible
+from tasks.extracts.formats.archives import files_of, source_digest
+from tasks.workspace.files import digest, legible
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import Manifest
+from tasks.workspace.manifest import Holds, Manifest
 
 IN_HAND = "in_hand"  # under private/: marks the files that runs have died on
 QUIET_SECONDS = 3
@@ -25,6 +26,8 @@ ROBOCOPY_STAMPS = range(315_446_400, 315_705_600)  # the first days of 1980, in 
 
 PARTIAL_ENDINGS = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", ".temp", ".aria2")
 OTHER_ENDINGS = ("~", ".swp", ".lock", ".md5", ".sha256", ".done", ".ok", "thumbs.db", "desktop.ini")
+OUTCOMES, FINISHED = "outcomes", "_SUCCESS"
+SPARKS_OWN = (FINISHED, "_temporary", "_started_", "_committed_", "_metadata", "_common_metadata")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Source:
     site: str | None = None
     as_of: date | None = None
     arrived: date | None = None
+    holds: Holds = "rows"
+    since: date | None = None  # if it was pulled from a database
 
     @property
     def name(self) -> str:
@@ -42,14 +47,35 @@ class Source:
         return name if name == self.path.name else name[-80:]  # or it might now be too long for a file
 
 
+def named_files(
+    rows: Sequence[Path | str] | None,
+    outcomes: Sequence[Path | str] | None,
+    site: str | None,
+    as_of: date | None,
+) -> list[Source]:
+    feeds: dict[Holds, Sequence[Path | str]] = {"rows": rows or (), "outcomes": outcomes or ()}
+    return [Source(Path(it), site, as_of, holds=holds) for holds, paths in feeds.items() for it in paths]
+
+
+def in_its_feed(source: Source, workspace: Path) -> Source:
+    """Where outcomes come apart, they wait in `inbox/outcomes/` or `inbox/SITE/outcomes/`."""
+    folders = source.path.relative_to(workspace / "inbox").parts[:-1] if source.arrived else ()
+    others = [name for name in folders if name.casefold() != OUTCOMES]
+    if len(others) == len(folders):
+        return source
+    return replace(source, holds="outcomes", site=next(iter(others), None))
+
+
 def waiting_files(workspace: Path) -> list[Source]:
     """The extracts that are ready, in the order that they were written. A folder names its files' site."""
     inbox = workspace / "inbox"
     folders = [folder for folder in inbox.glob("*") if folder.is_dir()]
-    ready = []
-    for path in [*inbox.glob("*"), *(path for folder in folders for path in folder.rglob("*"))]:
+    paths, ready = [*inbox.glob("*"), *(path for folder in folders for path in folder.rglob("*"))], []
+    wholes = {path.parent for path in paths if path.name == FINISHED and _in_parts(path.parent, inbox)}
+    for path in [*wholes, *(path for path in paths if wholes.isdisjoint((path, *path.parents)))]:
         with suppress(OSError):  # taken while we look, or out of reach: no reason to hold up the others
-            settled = _is_extract(path, inbox) and _has_settled(path, workspace)
+            files = files_of(path) if path in wholes else [path]
+            settled = all(_is_extract(it, inbox) and _has_settled(it, workspace) for it in files)
             if settled and not _receipt(workspace, path).exists():
                 ready.append((path.stat().st_mtime, path.stat().st_ctime, path))
     ready.sort(reverse=True)
@@ -72,9 +98,9 @@ def remove_kept(workspace: Workspace, sources: Collection[Source], manifest: Man
     for source in (it for it in sources if it.name in dict(kept)):
         try:
             path, receipt = source.path, _receipt(workspace.root, source.path)
-            if (source.name, file_digest(path)) in kept and not _being_written(path, workspace.root):
+            if (source.name, source_digest(path)) in kept and not _being_written(path, workspace.root):
                 (workspace.private_folder("taken") / receipt.name).touch()
-                path.unlink()
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
                 receipt.unlink()
         except FileNotFoundError:
             continue
@@ -91,6 +117,16 @@ def _receipt(workspace: Path, path: Path) -> Path:
     return workspace / "private" / "taken" / digest(as_it_is.encode())
 
 
+def _in_parts(folder: Path, inbox: Path) -> bool:
+    """Whether a finished folder is one table. A site's own folder is not, and its files are taken in turn."""
+    own = (
+        folder == inbox
+        or (folder.parent == inbox and folder.suffix != ".parquet")
+        or folder.name.casefold() == OUTCOMES
+    )
+    return not own and {it.suffix for it in files_of(folder)} == {".parquet"}
+
+
 def _is_extract(path: Path, inbox: Path) -> bool:
     """Leave out hidden files, Office's lock files, partial uploads and the placeholders beside them."""
     parts = path.relative_to(inbox).parts
@@ -98,6 +134,7 @@ def _is_extract(path: Path, inbox: Path) -> bool:
         path.is_file()
         and not any(part.startswith((".", "~")) or part.lower().endswith(PARTIAL_ENDINGS) for part in parts)
         and not path.name.lower().endswith(OTHER_ENDINGS)
+        and not any(part.startswith(SPARKS_OWN) for part in parts)
         and (path.stat().st_size > 0 or not any(Path(f"{path}{end}").exists() for end in PARTIAL_ENDINGS))
     )
 

@@ -24,7 +24,7 @@ def monitoring_rules(plan: Plan) -> Rules:
     return Rules(
         tolerance_of(plan),
         plan.monitoring.false_alarm,
-        can_refit=not (plan.model.risk_column or plan.model.baseline_survival),
+        can_refit=not (plan.model.column or plan.model.baseline_survival),
         threshold=plan.threshold,
         affects_outcome=plan.decision.affects_outcome,
         episode=episode_for(max(YEAR, days) if days else None, plan.outcome.horizon),

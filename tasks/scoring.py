@@ -1,6 +1,7 @@
 """Apply each site's version in use to new rows."""
 
 import codecs
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +14,8 @@ import pyarrow.csv
 from calcore.errors import UsageError
 from calcore.tally import lowest_treated
 from tasks.extracts.cells import spreadsheet_safe
-from tasks.extracts.cleaning import KEPT, clean
+from tasks.extracts.cleaning import KEPT, Cleaned, clean, reader_for
+from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.reading import read_extract
 from tasks.extracts.sites import DEFAULT_SITE
 from tasks.run.accounting import REFUSED
@@ -48,7 +50,12 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
     if out and not out.parent.is_dir():
         raise UsageError(f"There is no folder {out.parent} for --out. Make it, or name another.")
     cleaned = clean(
-        read_extract(path, plan), plan, site=site, as_of=now.date(), known_sites=state.sites, to_score=True
+        read_extract(path, plan, to_score=True),
+        plan,
+        site=site,
+        as_of=now.date(),
+        known_sites=state.sites,
+        to_score=True,
     )
     job = Job(workspace, blank_record(0, "run", "score", None), state, plan, "")
     report = gate(Intake(job), None, cleaned)
@@ -71,6 +78,9 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
             "not_scored": rows["_status"].mask(usable),
         }
     )
+    table = (
+        pd.concat([table, *_set_aside(cleaned, site)]).astype(table.dtypes).sort_values("line", kind="stable")
+    )
     out = out or workspace.private_folder("scores") / f"{now:%Y%m%dT%H%M%S%f}.csv"
     _write(table, out)
     unscored = {str(reason): int(count) for reason, count in table["not_scored"].value_counts().items()}
@@ -81,8 +91,15 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
     ]
     warnings += [f"{name}: {text}" for name, texts in report.warnings.items() for text in texts]
     return Scored(
-        out, len(rows), int(usable.sum()), int(admitted.sum()), unscored, models, warnings, report.refused
+        out, len(table), int(usable.sum()), int(admitted.sum()), unscored, models, warnings, report.refused
     )
+
+
+def _set_aside(cleaned: Cleaned, site: str | None) -> Iterator[pd.DataFrame]:
+    for reason, part in cleaned.table.aside.items():
+        reader, name = reader_for(part, cleaned.plan, site), cleaned.plan.extract.id
+        ids = pd.array(parse_ids(reader.cells(name))[0], dtype="str") if name and reader.has(name) else None
+        yield pd.DataFrame({"line": part.lines, "id": ids, "not_scored": reason})
 
 
 def _in_use(state: State, site: str, named: bool) -> str:

@@ -12,7 +12,19 @@ from prefect.states import Completed, Failed
 from calcore.errors import CalwatchError, DataRefused, Unavailable
 from tasks.extracts.gate.report import GateReport
 from tasks.failures import attempt
-from tasks.run import decision, evaluation, extracts, first_model, keeping, network, proposals, record, sites
+from tasks.run import (
+    decision,
+    evaluation,
+    extracts,
+    first_model,
+    keeping,
+    network,
+    outcomes,
+    proposals,
+    pulling,
+    record,
+    sites,
+)
 from tasks.run.publish import clear_inbox, publish, refresh
 from tasks.run.replay import backtest, split_by_date
 from tasks.status.sentences import VERDICTS
@@ -61,11 +73,14 @@ def _gated(report: GateReport) -> str:
 
 
 TASKS = [
+    _task(pulling.reach, "work out how far back to pull"),
+    _task(pulling.pull, "pull {holds}", **RETRIED),
     _task(keeping.keep, "keep {source.name}", **RETRIED),
     _task(extracts.read, "read {extract.name}", **RETRIED),
     _task(extracts.clean, "clean {extract.name}"),
     _task(extracts.gate, "gate {extract.name}", _gated),
     _task(extracts.enter, "enter {extract.name}"),
+    _task(outcomes.match, "match the outcomes"),
     _task(first_model.split, "split"),
     _task(first_model.fit, "fit"),
     _task(first_model.adopt, "adopt the plan's model"),

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks.postgres import Postgres, programs
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -21,3 +23,11 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("../shared is not present")
     return folder
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    if not programs():
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import betaln, log_ndtr
 
 from calcore.inputs import Floats
-from calcore.screening.baseline import ENOUGH, Baseline
+from calcore.screening.baseline import ENOUGH, UNPROVEN, Baseline
 from calcore.screening.measures import TO_REFUSE, TO_WARN, Levels, Measure, SiteSeries, binomial_evidence
 
 FEWEST_USUAL = 30
+FEWEST_IN_A_UNIT = 10  # different values
 CASE_MIX = 0.15  # a usual difference in centred rank between two hospitals
 
 
@@ -65,6 +66,43 @@ def check_scale(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
         f"{name} is about {float(f'{times[found.at]:.1g}'):,.0f} times "
         f"{'larger' if logs[found.at] > 0 else 'smaller'} in {found.message} than in {baseline.words}."
     )
+
+
+def check_mixed(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
+    """Two units in one column make two like clusters of logarithms, with little between them."""
+    series, baseline = site.sample, site.baseline
+    values = series[name][max(len(series.past) - UNPROVEN, 0) :]
+    if not (split := _two_clusters(values)) or (
+        baseline and baseline.accepted and _two_clusters(baseline.columns[name])
+    ):
+        return None
+    cut, times = split
+    larger = (values > cut).sum() < (values > 0).sum() / 2
+    every = site.series.extract[name][site.series.rows]
+    odd = site.series.rows[every > cut if larger else (every > 0) & (every < cut)]
+    size = int((every > 0).sum())
+    message = (
+        f"{name} seems to be in two units: {len(odd) / max(size, 1):.0%} of its values are about "
+        f"{float(f'{times:.2g}'):,.0f} times {'larger' if larger else 'smaller'} than the others."
+    )
+    return Measure(times, times, odd, message) if 0 < len(odd) < size and times >= levels.warn else None
+
+
+def _two_clusters(values: Floats) -> tuple[float, float] | None:
+    """The value that parts them, and the ratio of their medians. Otsu's rule finds the cut."""
+    logs = np.sort(np.log(values[values > 0]))
+    if len(logs) < 2 * FEWEST_IN_A_UNIT or (values < 0).any():
+        return None
+    size = np.arange(1, len(logs))
+    at = int(np.argmax((logs - logs.mean()).cumsum()[:-1] ** 2 / (size * (len(logs) - size)))) + 1
+    parts = logs[:at], logs[at:]
+    if min(len(np.unique(it)) for it in parts) < FEWEST_IN_A_UNIT:  # a detection limit, or a few doses
+        return None
+    (low, high), spreads = map(np.median, parts), [it.std() for it in parts]
+    between = np.count_nonzero(np.abs(logs - (low + high) / 2) < (high - low) / 12)
+    alike = max(spreads) < 2 * min(spreads) and high - low > 5 * np.mean(spreads)
+    apart = between < min(map(len, parts)) / 15
+    return (float(np.exp((low + high) / 2)), float(np.exp(high - low))) if alike and apart else None
 
 
 def check_constant(site: SiteSeries, name: str, levels: Levels, measured: Collection[str]) -> Measure | None:

@@ -26,3 +26,19 @@ def fences(values: Floats) -> tuple[float, float]:
         return -LARGEST, LARGEST
     reach, skew = _WIDTHS * (high - low), (high - middle) / (middle - low)
     return max(low - reach * max(1 / skew, 1) ** 2, -LARGEST), min(high + reach * max(skew, 1) ** 2, LARGEST)
+
+
+def first_real_day(days: Floats) -> float:
+    """Systems write 1900, 1901 or 1970 for "no date", and such dates stand ten years or more before the rest.
+
+    Days count from 1970. After that year, only one of up to three dates can be such a default.
+
+    Examples
+    --------
+    >>> first_real_day(np.array([-25_202, 0, 0, 20_000, 20_001, 20_003]))
+    20000.0
+    """
+    days = np.unique(days[np.isfinite(days)])
+    gaps = np.flatnonzero(np.diff(days) > 3_652)
+    gaps = gaps[((days[gaps] < 365) | (gaps < 3)) & (2 * (gaps + 1) <= len(days) + 1)]
+    return float(days[gaps[-1] + 1]) if len(gaps) else -LARGEST

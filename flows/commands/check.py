@@ -1,15 +1,19 @@
 """`calwatch check`: clean and gate an extract as a run would, and record nothing."""
 
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
 
 import typer
 
+from calcore.errors import UsageError
 from flows.commands.exits import Exit
 from flows.commands.options import (
     DEFAULT_WORKSPACE,
     AsJson,
     AsOf,
-    ExtractFile,
+    OutcomeFiles,
     PlanFile,
     SiteName,
     WorkspaceDir,
@@ -20,7 +24,11 @@ from flows.commands.terminal import say, show_json, show_table
 
 def check(
     plan: PlanFile,
-    extract: ExtractFile,
+    extract: Annotated[
+        Path | None,
+        typer.Argument(exists=True, help="A file of patient rows. By default, the plan's sources."),
+    ] = None,
+    outcomes: OutcomeFiles = None,
     workspace: WorkspaceDir = DEFAULT_WORKSPACE,
     site: SiteName = None,
     as_of: AsOf = None,
@@ -31,33 +39,42 @@ def check(
     from flows.commands.summary import refusals, show_refusals
     from flows.order import take_in
     from flows.steps import Steps
-    from tasks.inbox import Source
+    from tasks.inbox import named_files
     from tasks.run.accounting import rows_table
     from tasks.run.job import begin
-    from tasks.status.sentences import rows_line
+    from tasks.status.sentences import count_lines
     from tasks.workspace.chain import blank_record, run_ids
     from tasks.workspace.layout import Workspace
 
-    source = Source(extract, site, iso_date(as_of, "--as-of"))
+    sources = named_files([extract] if extract else [], outcomes, site, iso_date(as_of, "--as-of"))
     home = Workspace(workspace)
-    begun = blank_record(len(run_ids(home)) + 1, "run", "check", None)
-    intake = take_in(replace(begin(home, begun, read_plan_text(plan), [source]), keeps=False), Steps())
+    job = begin(
+        home, blank_record(len(run_ids(home)) + 1, "run", "check", None), read_plan_text(plan), sources
+    )
+    job = replace(job if sources else job.pulling(plan), record=job.record.but(extracts=[]), keeps=False)
+    if not (sources or job.pulls):
+        raise UsageError("Name an extract to check, or give the plan sources.")
+    with TemporaryDirectory(dir=home.private_folder()) as folder:
+        intake = take_in(job, Steps(), Path(folder))
     record = intake.record
     warnings = [f"{name}: {text}" for name, _, text in intake.notes]
-    reasons = rows_table(intake.account).groupby(["fate", "reason"], as_index=False)[["rows"]].sum()
+    reasons, of_outcomes = (
+        rows_table(it).groupby(["fate", "reason"], as_index=False)[["rows"]].sum()
+        for it in (intake.account, intake.outcome_account)
+    )
     if as_json:
-        found = {"rows": record.rows.model_dump(), "reasons": reasons.to_dict("records")}
+        found = record.model_dump(include={"rows", "outcomes"}) | {"reasons": reasons.to_dict("records")}
         show_json({"passed": not record.refused, **found, "warnings": warnings, "refusals": refusals(record)})
     else:
-        say("The gate refuses this extract." if record.refused else "The gate passes this extract.", "bold")
-        if len(reasons):
-            say(rows_line(record.rows))
-            show_table(
-                ["Rows", "", "Why"], ((f"{count:,}", fate, why) for fate, why, count in reasons.to_numpy())
-            )
+        this = "this extract" if len(record.extracts) == 1 else "these extracts"
+        say(f"The gate {'refuses' if record.refused else 'passes'} {this}.", "bold")
+        for line, table in zip(count_lines(record), (reasons, of_outcomes), strict=True):
+            if len(table):
+                say(line)
+                show_table(["Rows", "", "Why"], ((f"{n:,}", fate, why) for fate, why, n in table.to_numpy()))
         for line in warnings:
             say(line, "yellow")
-        if not record.refused and (problems := record.extracts[0].problems_file):
+        for problems in (it.problems_file for it in record.extracts if it.problems_file and not it.refused):
             say(f"The values that could not be used, with their line numbers: {workspace / problems}")
     show_refusals(workspace, record)
     if record.refused:

@@ -135,6 +135,7 @@ def _proposals(workspace: Path, state: "State", plan: "Plan", sites: list[str]) 
         site, compared = view.status.sites[name], view.compared(name)
         assert site.proposal is not None
         effect = [f"On {compared.patients}:", compared.effect, *compared.sides] if compared else []
+        effect += compared.band_lines if compared else []
         checks = [sentences.checked(it) for it in site.proposal.checks]
         doubts = [f"{sentences.WHAT_ELSE}:", *(f"- {text}" for text in site.proposal.explanations)]
         described = {"site": name, "in_use": site.in_use, "effect": [site.action, *checks, *doubts, *effect]}

@@ -23,7 +23,7 @@ def _flag(name: str, text: str) -> Any:
 
 
 def evaluate(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A table of outcomes and risks.")],
+    file: Annotated[Path, typer.Argument(exists=True, help="A table of outcomes and risks.")],
     outcome: Annotated[
         str | None, _option("The outcome's column: outcome or label by default.", "COL")
     ] = None,
@@ -50,6 +50,15 @@ def evaluate(
     no_event: Annotated[list[str] | None, _option("A code that means no event.", "CODE")] = None,
     top_class: Annotated[bool, _flag("--top-class", "Judge each patient's likeliest class.")] = False,
     percent: Annotated[bool, _flag("--percent", "Risks run from 0 to 100.")] = False,
+    risk_of: Annotated[
+        Literal["event", "no_event"], _option("no_event, for chances of survival.", "WHAT")
+    ] = "event",
+    keep: Annotated[
+        list[str] | None, _option("Only rows with this value, or another so given.", "COL=VALUE")
+    ] = None,
+    missing_values: Annotated[
+        list[str] | None, _option("A code for not recorded, in any column.", "CODE")
+    ] = None,
     drop_missing: Annotated[bool, _flag("--drop-missing", "Leave out rows that lack a value.")] = False,
     sheet: Annotated[str | None, _option("The workbook's sheet.", "NAME")] = None,
     encoding: Annotated[str | None, _option("The text's encoding.", "NAME")] = None,
@@ -101,6 +110,9 @@ def evaluate(
         no_event=tuple(no_event or ()),
         top_class=top_class,
         percent=percent,
+        risk_of=risk_of,
+        keep=_kept_values(keep or []),
+        missing_values=tuple(missing_values or ()),
         drop_missing=drop_missing,
         sheet=sheet,
         encoding=encoding,
@@ -143,6 +155,20 @@ def evaluate(
 
 def _listed(text: str) -> list[str]:
     return text.replace(",", " ").split()
+
+
+def _kept_values(given: list[str]) -> dict[str, list[str]]:
+    from expectations.fields import header_key
+
+    keep: dict[str, list[str]] = {}
+    for column, sign, value in (it.partition("=") for it in given):
+        if not (sign and column.strip()):
+            raise UsageError(
+                "--keep takes a column and a value, as in --keep ward=ED. Give it once for each."
+            )
+        known = next((it for it in keep if header_key(it) == header_key(column)), column.strip())
+        keep.setdefault(known, []).append(value.strip())
+    return keep
 
 
 def _thresholds(text: str | None) -> list[float] | None:

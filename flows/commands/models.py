@@ -1,5 +1,6 @@
 """The commands on model versions: list, score and export."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -64,9 +65,10 @@ def export(
     workspace: WorkspaceDir = DEFAULT_WORKSPACE,
     as_json: AsJson = False,
 ) -> None:
-    """Print a model version as a plain equation."""
+    """Print a model version as a plain equation, or a points score as its table of bands."""
     from calcore.modelling import Equation
     from tasks.audit.lineage import known_version
+    from tasks.results.bands import bands_table
     from tasks.workspace.layout import Workspace
     from tasks.workspace.plans import current_plan
     from tasks.workspace.state import current_state
@@ -82,8 +84,26 @@ def export(
         version = in_use.pop()
     version = known_version(state, version)
     stored = read_version(home, version).version
+    equation, points, words = Equation.from_dict(stored.equation), plan.model.points, plan.said
+    bands = (
+        json.loads(
+            bands_table(points, equation, plan.threshold).to_json(orient="records", double_precision=15)
+        )
+        if points
+        else None
+    )
     if as_json:
-        return show_json({"model": version, "threshold": plan.threshold, "equation": stored.equation})
+        whole = {"model": version, "threshold": plan.threshold, "equation": stored.equation}
+        return show_json(whole | {"risk_of": plan.model.risk_of, "bands": bands})
     say(f"{plan.name} {version}: {stored.description}, for {stored.site or 'every site'}")
-    say(Equation.from_dict(stored.equation).to_text())
-    return say(f"A patient is {plan.said.treated} when risk >= {plan.threshold:.12g}.")
+    if bands:
+        lines = (
+            (it["band"], f"{it['risk']:.6g}", words.treated if it["treated"] else words.untreated)
+            for it in bands
+        )
+        show_table([str(plan.model.column), "Risk", ""], lines)
+    else:
+        say(equation.to_text())
+    if plan.model.risk_of == "no_event":
+        say(f"The extract's own risk is 1 - {plan.model.column}.")
+    return say(f"A patient is {words.treated} when risk >= {plan.threshold:.12g}.")

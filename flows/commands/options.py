@@ -11,7 +11,11 @@ from calcore.errors import UsageError
 DEFAULT_WORKSPACE = Path("workspace")
 
 PlanFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The analysis plan (YAML).")]
-ExtractFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file of patient rows.")]
+ExtractFile = Annotated[Path, typer.Argument(exists=True, help="A file of patient rows.")]
+OutcomeFiles = Annotated[
+    list[Path] | None,
+    typer.Option(exists=True, metavar="FILE", help="A file of outcomes, where the plan has them come apart."),
+]
 WorkspaceDir = Annotated[
     Path, typer.Option(file_okay=False, envvar="CALWATCH_WORKSPACE", help="Where runs and models are kept.")
 ]
@@ -37,6 +41,10 @@ def person(by: str | None) -> str:
     from tasks.workspace.chain import login
 
     return by or login()
+
+
+def absolute(paths: list[Path] | None) -> list[str] | None:
+    return [str(path.absolute()) for path in paths] if paths else None
 
 
 def today() -> date:

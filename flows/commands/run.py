@@ -5,17 +5,20 @@ from typing import Annotated
 
 import typer
 
+from calcore.errors import UsageError
 from flows.commands.options import (
     DEFAULT_WORKSPACE,
     AsJson,
     AsOf,
     ExtractFile,
+    OutcomeFiles,
     Person,
     PlanFile,
     Reason,
     RunId,
     SiteName,
     WorkspaceDir,
+    absolute,
     iso_date,
     person,
 )
@@ -27,25 +30,31 @@ def run(
     extracts: Annotated[
         list[Path] | None,
         typer.Argument(
-            exists=True, dir_okay=False, help="Files of patient rows. By default, all in the inbox."
+            exists=True, help="Files of patient rows. By default, the inbox and the plan's sources."
         ),
     ] = None,
+    outcomes: OutcomeFiles = None,
     workspace: WorkspaceDir = DEFAULT_WORKSPACE,
     site: SiteName = None,
     as_of: AsOf = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Pull the sources from at least this far back.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Take extracts in, judge each site's model, and update it on a breach."""
     from expectations.plan import load_plan
 
     load_plan(plan)  # a wrong plan is told before any server starts
-    day = iso_date(as_of, "--as-of")
+    day, first = iso_date(as_of, "--as-of"), iso_date(since, "--since")
+    if first and (extracts or outcomes):
+        raise UsageError("--since is for pulling the plan's sources. Give it without any file.")
     with connected(workspace):
         from flows.commands.summary import finish
         from flows.pipeline import calibration_run
 
-        paths = [str(path.absolute()) for path in extracts] if extracts else None
-        manifest = calibration_run(str(plan.resolve()), str(workspace.resolve()), paths, site, day)
+        paths = str(plan.absolute()), str(workspace.resolve()), absolute(extracts)
+        manifest = calibration_run(*paths, site, day, outcomes=absolute(outcomes), since=first)
     finish(workspace, manifest, as_json)
 
 
@@ -73,6 +82,7 @@ def accept(
 def backtest(
     plan: PlanFile,
     extract: ExtractFile,
+    outcomes: OutcomeFiles = None,
     workspace: WorkspaceDir = DEFAULT_WORKSPACE,
     site: SiteName = None,
     as_of: AsOf = None,
@@ -91,5 +101,5 @@ def backtest(
         from flows.pipeline import backtest_run
 
         paths = str(plan.resolve()), str(workspace.resolve()), str(extract.absolute())
-        manifest = backtest_run(*paths, site, day, last_fitted)
+        manifest = backtest_run(*paths, site, day, last_fitted, absolute(outcomes))
     finish(workspace, manifest, as_json)

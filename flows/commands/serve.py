@@ -75,7 +75,11 @@ def _greeting(plan: "Plan", workspace: Path, session: "Session") -> str:
         f"Serving {plan.name}. Stop with Ctrl-C.",
         f"  Nightly run  {plan.schedule.time} {plan.schedule.zone}",
         f"  Inbox        {workspace / 'inbox' / 'SITE'}",
+        *[f"  Outcomes     {workspace / 'inbox' / 'outcomes'}"] * plan.outcome.apart,
     ]
+    for holds, query in (it for it in plan.sources if it[1]):
+        unset = "" if os.environ.get(query.url_env) else ", which is not set"
+        lines.append(f"  Pulls        the {holds} each night, from the URL in {query.url_env}{unset}")
     if session.local:
         lines.append(f"  Prefect UI   {session.api_url.removesuffix('/api')}")
         lines.append(f"  Password     the line in {session.local.password_file}")

@@ -16,17 +16,15 @@ def status(workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_json: AsJson = False)
     from tasks.workspace.layout import Workspace
     from tasks.workspace.plans import plan_in_force
     from tasks.workspace.state import current_state
-    from tasks.workspace.stored import WHOLE_FILE
 
     home = Workspace.existing(workspace)
     state = current_state(home)
     found = status_of(state, plan_in_force(home, state), today())
     mend_pages(workspace)
-    unread = state.refusals.get(WHOLE_FILE)
     if as_json:
         sites = [site.model_dump(mode="json") for site in found.sites.values()]
         whole = {"as_of": found.as_of, "network": asdict(found.network)}
-        return show_json(whole | {"sites": sites, "unreadable": unread.reasons if unread else []})
+        return show_json(whole | {"sites": sites, "unreadable": state.unplaced})
     say(found.headline, "bold")
     show_sites(workspace, state, list(found.sites.values()), most=len(found.sites))
     if len(state.sites) > 1:
@@ -35,8 +33,8 @@ def status(workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_json: AsJson = False)
             STYLES.get(found.network.verdict),
         )
         say(f"  {found.network.evidence}")
-    if unread:
-        say(f"\nAn extract could not be read. {' '.join(unread.reasons)}", "red")
+    if state.unplaced:
+        say(f"\n{sentences.not_taken(state.unplaced)}", "red")
     return say(f"\nThe same as a page: {workspace / OVERVIEW}")
 
 

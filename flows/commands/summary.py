@@ -24,7 +24,7 @@ def finish(workspace: Path, manifest: Manifest | None, as_json: bool) -> None:
     assert manifest is not None  # only a run started by an arrival may find nothing to do
     folder = workspace.resolve() / "runs" / manifest.run_id
     if as_json:
-        shown = {"rows", "sites", "overall", "failure", "decision", "faults"}
+        shown = {"rows", "outcomes", "sites", "overall", "failure", "decision", "faults"}
         fields = manifest.model_dump(mode="json", include=shown)
         if manifest.kind == "backtest":
             fields |= {
@@ -74,8 +74,8 @@ def show_run(workspace: Path, manifest: Manifest) -> None:
     notes = [*(f"The plan changed: {change}" for change in changes), *note_lines(folder)]
     for line in _at_most(notes, MOST_LINES):
         say(line, "yellow")
-    if manifest.extracts:
-        say(sentences.rows_line(manifest.rows))
+    for line in filter(None, sentences.count_lines(manifest)):
+        say(line)
     say(f"Report: {folder / 'report.html'}")
 
 

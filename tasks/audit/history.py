@@ -64,10 +64,11 @@ def run_story(workspace: Workspace, manifest: Manifest, site: str | None = None)
         yield f"  Plan: {manifest.plan.name}, SHA-256 {manifest.plan.sha256[:12]}, seed {manifest.plan.seed}"
         yield from (f"  Plan changed: {change}" for change in manifest.plan.changes)
     for extract in manifest.extracts:
-        yield f"  Extract: {extract.name}, as of {extract.as_of}, SHA-256 {extract.sha256[:12]}"
+        since = f", pulled since {extract.since}" if extract.since else ""
+        yield f"  Extract: {extract.name}, as of {extract.as_of}{since}, SHA-256 {extract.sha256[:12]}"
         yield from (f"    Refused {name}: {' '.join(reasons)}" for name, reasons in extract.refused.items())
     if manifest.extracts:
-        yield f"  {sentences.rows_line(manifest.rows)}"
+        yield from (f"  {line}" for line in sentences.count_lines(manifest) if line)
         yield from (f"  Note: {note}" for note in note_lines(workspace.runs / manifest.run_id))
     if manifest.failure:
         yield f"  No model was made. {manifest.failure.message}"

@@ -32,7 +32,7 @@ def job_of(workspace: Workspace, manifest: Manifest) -> Job:
         )
     check_kept(workspace, manifest.extracts)
     text = stored_plan_text(workspace, manifest.run_id)
-    asked = [it.but(refused={}, rows_file=None) if it.sha256 else it for it in manifest.extracts]
+    asked = [it.as_asked if it.sha256 else it for it in manifest.extracts]
     record = Manifest(**{name: getattr(manifest, name) for name in ASKED}, extracts=asked)
     state = current_state(workspace, through=number_of(manifest.run_id) - 1)
     return Job(workspace, record, state, parse_plan(text), text, lists_problems=False)
@@ -43,7 +43,9 @@ def differences(workspace: Workspace, recorded: Manifest, again: PendingRecord) 
     current = recorded.format == FORMAT
     found = [
         f"{name} differs"
-        for name in (("rows", "sites", "overall", "failure", "faults") if current else ("rows", "failure"))
+        for name in (
+            ("rows", "outcomes", "sites", "overall", "failure", "faults") if current else ("rows", "failure")
+        )
         if _unnamed(repr(getattr(recorded, name))) != _unnamed(repr(getattr(again.manifest, name)))
     ]
     stored = read_tables(workspace.runs / recorded.run_id)

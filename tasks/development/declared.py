@@ -32,9 +32,9 @@ def design_of(plan: Plan, model: Model) -> Design:
 
 
 def given_equation(plan: Plan, challenger: str | None = None) -> Equation:
-    """The main model or a challenger, from its `coefficients` or `risk_column`."""
+    """The main model or a challenger, from its `coefficients`, `risk_column` or `points`."""
     model = plan.model if challenger is None else plan.challengers[challenger]
-    if model.risk_column:
+    if model.column:
         return Equation.of_risk_column("_risk" if challenger is None else f"_risk:{challenger}")
     try:
         return _published(plan, model)

@@ -29,7 +29,7 @@ class Development:
 
 
 def given_models(plan: Plan) -> Development:
-    """The models of a plan that brings `coefficients` or a `risk_column`."""
+    """The models of a plan that brings `coefficients`, a `risk_column` or `points`."""
     for name, challenger in plan.challengers.items():
         if challenger.predictors:
             raise PlanError(

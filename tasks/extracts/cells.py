@@ -18,6 +18,7 @@ from calcore.screening.series import Whole
 Mask = NDArray[np.bool_]
 # A spreadsheet set to another separator splits cells there, whatever the quotes.
 FORMULA = re.compile(r"(^|[,;\t\r\n])(?=[ \"]*[=+@\uff1d\uff0b\uff20\uff0d-])")
+INVISIBLE = r"[\p{Cf}\x00-\x08\x0b\x0c\x0e-\x1f\x7f\x{fe00}-\x{fe0f}]"
 
 
 class Fault(IntEnum):
@@ -39,6 +40,8 @@ class Fault(IntEnum):
     NOT_A_SITE_NAME = 13
     NOT_MET = 14
     FAR_FROM_THE_OTHERS = 15
+    LONG_BEFORE_THE_OTHERS = 16
+    BEFORE_THE_PRESENTATION = 17
 
     @property
     def words(self) -> str:
@@ -97,7 +100,7 @@ class Cells:
 
     @cached_property
     def text(self) -> pa.Array:
-        """The values as text without its padding. A null is the empty text."""
+        """The values as text, without padding or invisible characters. A null is the empty text."""
         values = self.values
         if pa.types.is_floating(values.type):
             # Long ids that are stored as floats must not turn into 1.2345e+10.
@@ -106,7 +109,10 @@ class Cells:
             values = pc.coalesce(digits, pc.if_else(pc.is_nan(values), None, values).cast(pa.string()))
         values = values.cast(pa.large_string())
         values = values.fill_null("") if values.null_count else values
-        trimmed = pc.utf8_trim(values, " \t\r\n\0\xa0\u200b\ufeff")
+        if (odd := pc.invert(pc.ascii_is_printable(values))).true_count:
+            seen = pc.replace_substring_regex(values.filter(odd), INVISIBLE, "")
+            values = pc.replace_with_mask(values, odd, pc.replace_substring_regex(seen, r"\pZ", " "))
+        trimmed = pc.utf8_trim(values, " \t\r\n")
         return values if trimmed.equals(values) else trimmed  # spares holding every id twice
 
 

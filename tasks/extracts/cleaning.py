@@ -17,11 +17,13 @@ from calcore.screening.series import Whole
 from calcore.screening.survey import grouped
 from expectations.columns import SiteSection
 from expectations.fields import plain
+from expectations.outcomes import OutcomesPlan
 from expectations.plan import Plan
 from tasks.extracts.cells import Fault, Parsed
 from tasks.extracts.dates import day_number
 from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.reading import Reader
+from tasks.extracts.selection import none_left
 from tasks.extracts.sites import DEFAULT_SITE, NO_SITE, from_neighbours, given_site, parse_sites, site_faults
 from tasks.extracts.table import RawTable
 
@@ -38,6 +40,8 @@ class Cleaned:
     faults: Faults
     """Each row's `Fault`, by the plan's name for the column."""
     table: RawTable
+    plan: Plan
+    """The plan as it applies to this file."""
     readers: list[Reader]
     """The way back to the cells as they were written."""
     as_of: date
@@ -64,9 +68,13 @@ def clean(
     need only the columns that the model reads.
     """
     extract = plan.extract
-    sites, faults = _sites(table, plan, given_site(site, known_sites), known_sites, not to_score)
+    if not len(table):
+        raise none_left(table)
+    # In a file of outcomes, one row for a site is usual.
+    strict = not to_score and not isinstance(plan, OutcomesPlan)
+    sites, faults = _sites(table, plan, given_site(site, known_sites), known_sites, strict)
     source = _Source(_readers(table, plan, sites), faults, len(table))
-    _check_columns(source.readers, _needed(plan, not to_score))
+    check_columns(source.readers, needed_columns(plan, not to_score))
     ids, patients, today = source.ids(extract.id), source.ids(extract.patient), day_number(as_of)
     if extract.site in faults:
         # Such a row is only counted under a site, so it must not pass for one of that site's presentations.
@@ -81,17 +89,26 @@ def clean(
         return values
 
     rows = {"_site": sites, "_id": _strings(ids), "_patient": _strings(patients), "_line": table.lines}
-    rows |= {"_night": nights, "_outcome": once_due(plan.outcome.column, Reader.outcome), "_due": due}
-    if plan.outcome.time:
-        rows["_time"] = once_due(plan.outcome.time, Reader.amount)
+    outcome, unknown = plan.outcome, np.full(len(table), np.nan)
+    rows |= {"_night": nights, "_outcome": unknown, "_due": due}
+    if plan.reads_outcomes:
+        rows["_outcome"] = once_due(outcome.column, Reader.outcome) if outcome.column else np.ones(len(table))
+    if plan.reads_outcomes and outcome.date:
+        # With no event, a date is that of something else, such as the last contact.
+        rows["_day"] = day = np.where(rows["_outcome"] == 1, source.values(outcome.date, Reader.day), np.nan)
+        faults[outcome.date][(rows["_outcome"] != 1) | (np.isnan(day) & (not outcome.column))] = Fault.NONE
+        if not outcome.column:
+            rows["_outcome"] = np.where(np.isinf(day), np.inf, np.isfinite(day))
+    if outcome.time:
+        rows["_time"] = once_due(outcome.time, Reader.amount) if plan.reads_outcomes else unknown.copy()
     if extract.weight:
         rows["_weight"] = source.values(extract.weight, Reader.amount)
     if extract.treated:
         rows["_treated"] = source.values(extract.treated, Reader.column)
     for name, model in plan.risk_models.items():
-        rows[name] = source.values(str(model.risk_column), partial(Reader.risk, model=model))
+        rows[name] = source.values(str(model.column), partial(Reader.risk, model=model))
     rows |= {name: source.values(name, Reader.column) for name in plan.columns}
-    return Cleaned(pd.DataFrame(rows, copy=False), faults, table, source.readers, as_of, to_score)
+    return Cleaned(pd.DataFrame(rows, copy=False), faults, table, plan, source.readers, as_of, to_score)
 
 
 @dataclass(frozen=True)
@@ -132,15 +149,19 @@ def _settings(plan: Plan) -> dict[str, SiteSection]:
     return {plain(name): settings for name, settings in plan.sites.items()}
 
 
+def reader_for(table: RawTable, plan: Plan, site: str | None) -> Reader:
+    return Reader(table, plan, _settings(plan).get(plain(site or DEFAULT_SITE), SiteSection()))
+
+
 def _sites(
     table: RawTable, plan: Plan, given: str, known: Collection[str], strict: bool
 ) -> tuple[pd.Categorical, Faults]:
     name = plan.extract.site
-    reader = Reader(table, plan, _settings(plan).get(plain(given), SiteSection()))
+    reader = reader_for(table, plan, given)
     codes: Whole = np.zeros(len(table), np.int16)
     names, faults = [given], {}
     if name and (reader.has(name) or (given == DEFAULT_SITE and strict)):
-        _check_columns([reader], [name, *([] if reader.has(name) else _needed(plan, strict))])
+        check_columns([reader], [name, *([] if reader.has(name) else needed_columns(plan, strict))])
         found, positions = parse_sites(
             reader.cells(name), reader.missing, name, known, plan.sites, strict=strict
         )
@@ -167,13 +188,13 @@ def _readers(table: RawTable, plan: Plan, sites: pd.Categorical) -> list[Reader]
     return [Reader(table, plan, own.get(int(groups[rows[0]]), SiteSection()), rows) for rows in parts]
 
 
-def _needed(plan: Plan, need_outcome: bool) -> list[str]:
+def needed_columns(plan: Plan, need_outcome: bool) -> list[str]:
     if need_outcome:
         return [name for name in plan.inputs if name != plan.extract.site or name in plan.columns]
-    return [plan.model.risk_column] if plan.model.risk_column else list(plan.model_columns)
+    return [plan.model.column] if plan.model.column else list(plan.model_columns)
 
 
-def _check_columns(readers: list[Reader], needed: list[str]) -> None:
+def check_columns(readers: list[Reader], needed: list[str]) -> None:
     headers = dict.fromkeys(it.header(name) for it in readers for name in needed if not it.has(name))
     if headers:
         table = readers[0].table
@@ -182,6 +203,10 @@ def _check_columns(readers: list[Reader], needed: list[str]) -> None:
             if table.columns
             else "It has none of the plan's columns: is it the right file, and does it have a header?"
         )
+        if readers[0].plan.outcome.apart and not readers[0].plan.reads_outcomes:
+            advice += (
+                " If it holds outcomes, give it as --outcomes, or put it in an inbox folder named outcomes."
+            )
         raise DataRefused(f"The file has no column {', '.join(map(table.absent, headers))}. {advice}")
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from expectations.fields import plain
-from tasks.extracts.cells import Cells, Fault, Parsed
+from tasks.extracts.cells import Cells, Fault, Mask, Parsed, mask
 
 NOT_RECORDED = frozenset({"", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
 YES = ("1", "yes", "y", "true", "t", "positive", "ja", "j", "oui", "si", "sí", "sì", "sim", "wahr", "vrai")
@@ -96,3 +98,16 @@ def parse_flags(
         dict.fromkeys(true_values, 1) | dict.fromkeys(false_values, 0) | dict.fromkeys(competing or (), 2)
     )
     return _parse(cells, codes, missing, sentinels)
+
+
+def is_among(cells: Cells, codes: Sequence[str]) -> Mask:
+    """Which of `cells.values` are among the codes. One way to write yes, no or nothing stands for all."""
+    usual = [
+        code for it in (YES, NO) if not {*map(loosely, codes)}.isdisjoint(it[:2] + it[3:4]) for code in it
+    ]
+    found: Mask = _parse(cells, dict.fromkeys([*codes, *usual], 1), (), ()).values == 1
+    return found | is_blank(cells) if "" in codes else found
+
+
+def is_blank(cells: Cells) -> Mask:
+    return mask(pc.is_in(pc.utf8_lower(cells.text), pa.array(sorted(NOT_RECORDED), cells.text.type)))

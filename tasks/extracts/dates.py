@@ -16,14 +16,16 @@ from calcore.screening.series import Whole
 from expectations.fields import plain
 from tasks.extracts.cells import Cells, Fault, Parsed
 from tasks.extracts.codes import NOT_RECORDED
+from tasks.extracts.times_of_day import without_time_of_day
 
 EPOCH = date(1970, 1, 1)
+BEGINNING = date(1900, 1, 1)  # the `:since` of a pull that takes everything
 # Databases write 1899-12-30 or 1900-01-01 for "no date".
 EARLIEST = (date(1901, 1, 1) - EPOCH).days
 # A spreadsheet's day numbers for 1970 and 2100. SAS and Stata count from 1960, and fall below these.
 SERIALS = range(25_569, 73_051)
-TIME_OF_DAY = r"[ T:,_]+\d{1,2}:\d\d.*$|(^\d{5})[.,]\d+$"
-YEAR_FIRST = re.compile(r"(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)|(\d{4})(\d\d)(\d\d)(?:\d{4}|\d{6}|\.0)?")
+FRACTION_OF_A_DAY = r"^(\d{1,6})[.,]\d+$|^(-\d{1,6})\.0+$"
+YEAR_FIRST = re.compile(r"(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)|(\d{4})(\d\d)(\d\d)(?:\d{4}|\d{6})?(?:\.\d+)?")
 YEAR_LAST = re.compile(r"(\d\d?)[-/. ] ?(\d\d?)[-/. ] ?(\d{4}|\d\d)")
 WITH_MONTH_NAME = [
     pattern.replace("%b", month).replace("%Y", year)
@@ -54,20 +56,26 @@ def date_in_name(path: Path | str) -> date | None:
 
 
 def parse_dates(
-    cells: Cells, name: str, *, date_format: str | None = None, missing: Collection[str] = ()
+    cells: Cells,
+    name: str,
+    *,
+    date_format: str | None = None,
+    origin: date | None = None,
+    missing: Collection[str] = (),
 ) -> tuple[Parsed, str | None]:
     """The day of each of `cells.values`, and the order of day and month where the column showed one.
 
-    A time of day is dropped, so a row's day is the one on the site's own clock.
+    A time of day is dropped, so a row's day is the one on the site's own clock. With an `origin`, a
+    plain number is so many days after that.
     """
     if pa.types.is_timestamp(cells.values.type):
         text = pc.local_timestamp(cells.values).cast(pa.date32(), safe=False).cast(pa.string()).fill_null("")
     else:
-        text = pc.replace_substring_regex(cells.text, TIME_OF_DAY, r"\1")
-    encoded = text.dictionary_encode()
+        text = pc.replace_substring_regex(cells.text, FRACTION_OF_A_DAY, r"\1\2")
+    encoded = without_time_of_day(text)
     index, texts = encoded.indices.to_numpy(), [plain(it) for it in encoded.dictionary.to_pylist()]
 
-    days = np.array([_unambiguous(text, date_format) for text in texts], float)
+    days = np.array([_unambiguous(text, date_format, origin) for text in texts], float)
     order = None
     parts = [
         YEAR_LAST.fullmatch(text) if np.isnan(day) else None for text, day in zip(texts, days, strict=True)
@@ -107,7 +115,9 @@ def _order(readings: dict[str, Floats], rows: Whole, name: str) -> str:
     )
 
 
-def _unambiguous(text: str, date_format: str | None) -> float:
+def _unambiguous(text: str, date_format: str | None, origin: date | None) -> float:
+    if origin and re.fullmatch(r"-?\d{1,6}", text):
+        return day_number(origin) + int(text)
     if date_format and "%" in date_format:
         for pattern in (date_format, re.sub(r"[ T:,_]*%[HI].*", "", date_format)):
             if not np.isnan(day := _by_pattern(text, pattern)):

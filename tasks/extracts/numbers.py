@@ -55,6 +55,11 @@ def as_proportions(parsed: Parsed, cells: Cells, *, percent: bool) -> Parsed:
     return Parsed(parsed.values / np.where(signed, 100, 1), parsed.faults)
 
 
+def risk_of_event(risks: Floats, risk_of: str) -> Floats:
+    """Unrounded, 1 - 0.79 is just under a threshold of 0.21."""
+    return risks if risk_of == "event" else np.round(1 - risks, 15)
+
+
 def _from_floats(values: Floats) -> Parsed:
     return Parsed(values, np.isnan(values) * np.int8(Fault.MISSING))
 

@@ -1,6 +1,8 @@
 """Read each of the plan's columns as the rows' own site writes it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +10,53 @@ import numpy as np
 from calcore.errors import DataRefused
 from calcore.screening.series import Whole
 from expectations.columns import Column, SiteColumn, SiteSection
+from expectations.fields import header_key, plain
 from expectations.plan import Model, Plan
-from tasks.extracts.cells import Cells, Parsed
+from expectations.sections import Points
+from tasks.extracts.cells import Cells, Fault, Parsed
 from tasks.extracts.codes import parse_flags, parse_levels
 from tasks.extracts.dates import parse_dates
-from tasks.extracts.numbers import as_proportions, parse_numbers
+from tasks.extracts.numbers import as_proportions, parse_numbers, risk_of_event
+from tasks.extracts.selection import in_the_study, with_values
 from tasks.extracts.table import RawTable, read_table
 
 AS_IN_THE_PLAN, A_FLAG = SiteColumn(), Column(type="flag")
 
 
-def read_extract(path: Path | str, plan: Plan) -> RawTable:
-    """Read the plan's columns, under the names that any of its sites gives them."""
-    codings = [*plan.columns.values(), *(it for site in plan.sites.values() for it in site.columns.values())]
-    renamed = {name for name, column in plan.columns.items() if column.source}
-    headers = (set(plan.inputs) - renamed) | {coding.source for coding in codings if coding.source}
-    return read_table(path, headers, sheet=plan.extract.sheet, encoding=plan.extract.encoding)
+def headers_of(plan: Plan, names: Collection[str] | None = None) -> set[str]:
+    """The plan's columns, or some of them, under the names that any of its sites gives them."""
+    names = plan.inputs if names is None else names
+    sites = [Reader.header_in(plan, site, name) for site in plan.sites.values() for name in names]
+    return {*sites, *(Reader.header_in(plan, SiteSection(), name) for name in names)}
+
+
+def read_extract(
+    path: Path | str, plan: Plan, *, to_score: bool = False, may_be_empty: bool = False
+) -> RawTable:
+    """The rows that belong to the study. Those that are only `to_score` need not have what tells that."""
+    it, keep = plan.extract, _kept_codes(plan)
+    table = read_table(
+        path, headers_of(plan) | set(keep), sheet=it.sheet, encoding=it.encoding, may_be_empty=may_be_empty
+    )
+    if not table.columns:
+        return table
+    table = in_the_study(
+        table, {name: codes for name, codes in keep.items() if not to_score or table.find(name)}
+    )
+    if it.id:
+        naming = headers_of(plan, [name for name in (it.id, it.patient, it.site) if name]) | set(keep)
+        table = with_values(table, [cells for name in naming if (cells := table.find(name))])
+    return table
+
+
+def _kept_codes(plan: Plan) -> dict[str, list[str]]:
+    """By header. A level of one of the plan's categories stands for its codes."""
+    found = {}
+    for name, values in plan.extract.keep.items():
+        levels = {plain(level): it for level, it in plan.columns.get(name, A_FLAG).levels.items()}
+        codes = [code for value in values for code in (value, *levels.get(plain(value), ()))]
+        found[Reader.header_in(plan, SiteSection(), name)] = codes
+    return found
 
 
 @dataclass(frozen=True)
@@ -43,16 +76,28 @@ class Reader:
     def own(self, name: str) -> SiteColumn:
         return self.site.columns.get(name, AS_IN_THE_PLAN)
 
+    @staticmethod
+    def header_in(plan: Plan, site: SiteSection, name: str) -> str:
+        return site.columns.get(name, AS_IN_THE_PLAN).source or plan.columns.get(name, A_FLAG).source or name
+
     def header(self, name: str) -> str:
-        column = self.plan.columns.get(name)
-        return self.own(name).source or (column and column.source) or name
+        return self.header_in(self.plan, self.site, name)
+
+    def find(self, name: str) -> Cells | None:
+        return self.table.find(self.header(name), beside=self._alike.get(header_key(self.header(name)), ()))
+
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        alike: dict[str, list[str]] = {}
+        for header in map(self.header, self.plan.inputs):
+            alike.setdefault(header_key(header), []).append(header)
+        return alike
 
     def has(self, name: str) -> bool:
-        return self.table.find(self.header(name)) is not None
+        return self.find(name) is not None
 
     def cells(self, name: str) -> Cells:
-        cells = self.table.find(self.header(name))
-        if cells is None:
+        if (cells := self.find(name)) is None:
             raise DataRefused(f"The file has no column {self.table.absent(self.header(name))}.")
         return cells if self.rows is None else cells.take(self.rows)
 
@@ -92,13 +137,30 @@ class Reader:
     def day(self, name: str) -> Parsed:
         cells, date_format = self.cells(name), self.site.date_format or self.plan.extract.date_format
         missing = self.missing + self.own(name).sentinels
-        return parse_dates(cells, name, date_format=date_format, missing=missing)[0].take(cells.index)
+        origin = self.site.date_origin or self.plan.extract.date_origin
+        return parse_dates(cells, name, date_format=date_format, origin=origin, missing=missing)[0].take(
+            cells.index
+        )
 
     def risk(self, name: str, model: Model) -> Parsed:
         cells, percent = self.cells(name), model.risk_scale == "percent"
+        if model.points:
+            return self._of_points(name, model.points, cells).take(cells.index)
         parsed = self._in_plan_units(name, Column(type="number", unit="%"), cells)
-        scaled = percent or self.own(name).multiply == 1
-        return (as_proportions(parsed, cells, percent=percent) if scaled else parsed).take(cells.index)
+        if percent or self.own(name).multiply == 1:
+            parsed = as_proportions(parsed, cells, percent=percent)
+        return replace(parsed, values=risk_of_event(parsed.values, model.risk_of)).take(cells.index)
+
+    def _of_points(self, name: str, points: Points, cells: Cells) -> Parsed:
+        column = self.plan.columns.get(name, Column(type="number"))
+        parsed = self._in_plan_units(name, column, cells)
+        low, high = np.array(column.range or (None, None), float)
+        beyond = (parsed.values < np.fmax(low, points.floor)) | (
+            parsed.values > np.fmin(high, points.tops[-1])
+        )
+        parsed.reject(beyond, Fault.OUT_OF_RANGE)
+        risks = np.array([*(band.risk for band in points.bands), np.nan])
+        return replace(parsed, values=risks[np.searchsorted(points.tops, parsed.values)])
 
     def _in_plan_units(self, name: str, column: Column, cells: Cells) -> Parsed:
         own = self.own(name)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from calcore.errors import DataRefused
 from calcore.screening.series import Whole
 from calcore.words import WHOLE
-from expectations.fields import plain
+from expectations.fields import plain, visible
 from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Fault
 from tasks.extracts.identifiers import names_in
@@ -24,7 +24,7 @@ NAMES = f'A name is readable text of up to {limits.LONGEST_SITE_NAME} characters
 
 def site_name(text: str) -> str | None:
     """A name, the same whichever way its accents and spaces were stored. None where it cannot be a site's."""
-    name = " ".join(unicodedata.normalize("NFC", text).split())
+    name = " ".join(unicodedata.normalize("NFC", visible(text)).split())
     return None if name == WHOLE or len(name) > limits.LONGEST_SITE_NAME or "\ufffd" in name else name
 
 

@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,31 +13,16 @@ import pyarrow.compute as pc
 
 from calcore.errors import DataRefused, Unavailable
 from calcore.screening.series import Whole
-from expectations.fields import header_key, plain
+from expectations.fields import header_key, plain, visible
 from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Mask, mask
 from tasks.extracts.codes import NOT_RECORDED
-from tasks.extracts.formats.delimited import read_delimited, read_gzip
+from tasks.extracts.formats.archives import opened, size_of
 from tasks.extracts.formats.grid import HEADER_WITHIN, NUMERIC, Grid, Request
-from tasks.extracts.formats.typed import read_parquet, read_statistical
-from tasks.extracts.formats.workbook import read_workbook
+from tasks.extracts.formats.kinds import read_grid
 from tasks.extracts.numerals import decimal_marks
 
-# A file is known by its first bytes, because its name is often wrong: many an .xls is tab-separated text.
-READERS: dict[bytes, Callable[[Path, Request], Grid]] = {
-    b"PAR1": read_parquet,
-    b"\x1f\x8b": read_gzip,
-    b"PK\x03\x04": read_workbook,
-    b"\xd0\xcf\x11\xe0": read_workbook,
-    bytes(12) + b"\xc2\xea\x81\x60": read_statistical("sas7bdat"),
-    b"HEADER RECORD*******LIB": read_statistical("xport"),
-    b"<stata_dta>": read_statistical("dta"),
-    **{
-        bytes([version, order, 1]): read_statistical("dta") for version in range(104, 116) for order in (1, 2)
-    },
-    b"$FL2": read_statistical("sav"),
-    b"$FL3": read_statistical("sav"),
-}
+NO_ROWS = "The file has a header and no rows. The export may have failed."
 TOTALS = {"total", "totals", "grand total", "sum"}
 
 
@@ -56,14 +41,33 @@ class RawTable:
     skipped: dict[str, int]
     """How many lines were not data rows, by kind."""
     separator: str | None
+    aside: Mapping[str, "RawTable"] = field(default_factory=dict)
+    """Further rows, which are no part of the study, by the reason."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def find(self, name: str) -> Cells | None:
-        """The column of this name, or else of this name but for case and spacing."""
-        found = [cells for header, cells in self.columns if header == name]
-        found = found or self._by_key.get(header_key(name), [])
+    def take(self, rows: Whole) -> "RawTable":
+        columns = tuple((name, cells.take(rows)) for name, cells in self.columns)
+        return replace(self, columns=columns, lines=self.lines[rows], ragged=self.ragged[rows])
+
+    def setting_aside(self, reason: str, rows: Mask) -> "RawTable":
+        if not rows.any():
+            return self
+        others = replace(self.take(np.flatnonzero(rows)), aside={})
+        return replace(self.take(np.flatnonzero(~rows)), aside={**self.aside, reason: others})
+
+    def find(self, name: str, beside: Collection[str] = ()) -> Cells | None:
+        """The column of this name, or else of this name but for case and spacing.
+
+        One header never serves two columns. So it is not taken if it is as like a name `beside` this one.
+        """
+        found: list[Cells] = []
+        for spelling in (str, plain, header_key):
+            if found or any(it != name and spelling(it) == spelling(name) for it in beside):
+                break
+            alike = self._by_key.get(header_key(name), [])
+            found = [cells for header, cells in alike if spelling(header) == spelling(name)]
         written = (cells.text.take(cells.index) for cells in found)
         if len(found) > 1 and not all(map(next(written).equals, written)):
             raise DataRefused(f"The file has {len(found)} columns named {name}, which differ. Rename one.")
@@ -82,10 +86,10 @@ class RawTable:
         return set().union(*(decimal_marks(cells) for _, cells in self.columns))
 
     @cached_property
-    def _by_key(self) -> dict[str, list[Cells]]:
-        by_key: dict[str, list[Cells]] = {}
+    def _by_key(self) -> dict[str, list[tuple[str, Cells]]]:
+        by_key: dict[str, list[tuple[str, Cells]]] = {}
         for header, cells in self.columns:
-            by_key.setdefault(header_key(header), []).append(cells)
+            by_key.setdefault(header_key(header), []).append((header, cells))
         return by_key
 
 
@@ -95,28 +99,34 @@ def read_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    may_be_empty: bool = False,
 ) -> RawTable:
-    """Read those of `columns` that the file has, or all of its columns. A file with no rows is refused."""
-    grid = _read_grid(Path(path), Request(columns, sheet, encoding))
+    """Read those of `columns` that a file or a folder of parts has, or all of its columns."""
+    table = table_of(_read_grid(Path(path), Request(columns, sheet, encoding)))
+    if not len(table) and not may_be_empty:
+        raise DataRefused(NO_ROWS)
+    return table
+
+
+def table_of(grid: Grid) -> RawTable:
     pa.default_memory_pool().release_unused()  # or NumPy's work would come on top of the parser's
     ragged = np.zeros(len(grid.lines), bool)
     ragged[np.searchsorted(grid.lines, grid.ragged)] = True
     not_data = _not_data(grid, ragged) if grid.columns else {}
     skipped = {"lines above the header": grid.above} | {kind: len(rows) for kind, rows in not_data.items()}
-    cells, lines = grid.columns, grid.lines
+    names = tuple(" ".join(visible(name).split()) for name in grid.names)
+    read = tuple((names[at], it) for at, it in grid.columns.items())
+    table = RawTable(
+        names, read, grid.lines, ragged, {kind: n for kind, n in skipped.items() if n}, grid.separator
+    )
     if any(map(len, not_data.values())):
-        rows = np.delete(np.arange(len(lines)), np.concatenate(list(not_data.values())))
-        cells, lines, ragged = {at: it.take(rows) for at, it in cells.items()}, lines[rows], ragged[rows]
-    if not len(lines):
-        raise DataRefused("The file has a header and no rows. The export may have failed.")
-    if ragged.all() and cells:
+        table = table.take(np.delete(np.arange(len(table)), np.concatenate(list(not_data.values()))))
+    if len(table) and table.ragged.all() and read:
         raise DataRefused(
             f"No row has as many fields as the header, which has {len(grid.names)}. If the first column "
             "holds row names, give it a header. If numbers have decimal commas, separate by semicolons."
         )
-    names = tuple(" ".join(name.split()) for name in grid.names)
-    read = tuple((names[at], it) for at, it in cells.items())
-    return RawTable(names, read, lines, ragged, {kind: n for kind, n in skipped.items() if n}, grid.separator)
+    return table
 
 
 def cannot_open(error: OSError) -> DataRefused:
@@ -127,11 +137,8 @@ def cannot_open(error: OSError) -> DataRefused:
 
 def _read_grid(path: Path, request: Request) -> Grid:
     try:
-        limits.check_limit(path.stat().st_size, limits.MOST_BYTES, "bytes")
-        with path.open("rb") as file:
-            start = file.read(32)
-        reader = next((reader for mark, reader in READERS.items() if start.startswith(mark)), read_delimited)
-        return reader(path, request)
+        with opened(path) as file:
+            return read_grid(file, replace(request, most_unpacked=limits.most_unpacked(size_of(path))))
     except (DataRefused, MemoryError):
         raise
     except Exception as error:

@@ -14,7 +14,7 @@ from tasks.extracts.cells import Cells, Fault, Mask
 from tasks.extracts.codes import NOT_RECORDED, parse_flags
 from tasks.extracts.draft.names import like_a_follow_up, like_a_patients_id
 from tasks.extracts.identifiers import parse_ids
-from tasks.extracts.numbers import as_proportions, parse_numbers
+from tasks.extracts.numbers import as_proportions, parse_numbers, risk_of_event
 from tasks.extracts.table import RawTable
 from tasks.predictions.options import FileOptions
 
@@ -27,7 +27,7 @@ class ColumnReader:
     layout: FileOptions
 
     def cells(self, name: str, option: str) -> Cells:
-        if (cells := self.table.find(name)) is None:
+        if (cells := self.table.find(name, beside=self.layout.columns)) is None:
             raise DataRefused(
                 f"The file has no column {self.table.absent(name)}. Name the column with {option}."
             )
@@ -40,10 +40,12 @@ class ColumnReader:
 
     def numbers(self, name: str, option: str, *, percent: bool = False) -> Floats:
         cells = self.cells(name, option)
-        parsed = parse_numbers(cells, self.table, name, decimal=self.layout.decimal, unit="%")
+        parsed = parse_numbers(
+            cells, self.table, name, missing=self.layout.missing_values, decimal=self.layout.decimal, unit="%"
+        )
         parsed = as_proportions(parsed, cells, percent=percent).take(cells.index)
         unread = ~np.isin(parsed.faults, (Fault.NONE, Fault.MISSING))
-        self.refuse(unread, f"{name} is not a plain number", "Correct those cells.")
+        self.refuse(unread, f"{name} is not a plain number", "Correct them, or use --missing-values.")
         return parsed.values
 
     def risk(self, name: str, option: str = "--risk") -> Floats:
@@ -51,7 +53,7 @@ class ColumnReader:
         percentages = not self.layout.percent and not ((risk < -ROUNDING) | (risk > 100)).any()
         mend = "If these are percentages, add --percent." if percentages else "A risk is a probability."
         self.refuse((risk < -ROUNDING) | (risk > 1 + ROUNDING), f"{name} is outside 0 to 1", mend)
-        return risk
+        return risk_of_event(risk, self.layout.risk_of)
 
     def amounts(self, name: str, option: str) -> Floats:
         values = self.numbers(name, option)
@@ -66,7 +68,8 @@ class ColumnReader:
         cells, event, no_event = self.cells(name, "--outcome"), self.layout.event, self.layout.no_event
         events = () if event is None else (event,)
         competing = self.layout.competing if self.layout.time else None
-        parsed = parse_flags(cells, events, no_event, competing=competing)
+        missing = self.layout.missing_values
+        parsed = parse_flags(cells, events, no_event, competing=competing, missing=missing)
         unknown = parsed.faults == Fault.UNKNOWN_CODE
         if (
             events
@@ -76,7 +79,7 @@ class ColumnReader:
             and 0 not in parsed.values
         ):
             # The event's code is known, so a single other code can only mean that there was none.
-            parsed = parse_flags(cells, events, [cells.text[int(unknown.argmax())].as_py()])
+            parsed = parse_flags(cells, events, [cells.text[int(unknown.argmax())].as_py()], missing=missing)
         parsed = parsed.take(cells.index)
         mend = (
             "Check --event, and list every other code with --no-event."
@@ -95,12 +98,13 @@ class ColumnReader:
         text = pd.Series(cells.text.to_pandas()).replace(dict(cells.labels))
         # Labels that differ only in case or spacing are one level, under its commonest spelling.
         commonest_last = text.take(cells.index).value_counts(ascending=True).index
-        spellings = {plain(label): label for label in commonest_last} | dict.fromkeys(NOT_RECORDED)
+        spellings = {plain(label): label for label in commonest_last}
+        spellings |= dict.fromkeys((*NOT_RECORDED, *map(plain, self.layout.missing_values)))
         levels = pd.Categorical(text.map({label: spellings[plain(label)] for label in commonest_last}))
         return pd.Series(levels.take(cells.index))
 
     def patients(self, name: str, kept: Mask) -> Indices | None:
-        ids, faults = parse_ids(self.cells(name, "--patient"))
+        ids, faults = parse_ids(self.cells(name, "--patient"), self.layout.missing_values)
         rounded = (faults == Fault.ROUNDED_BY_A_SPREADSHEET) & bool(self.layout.patient)
         self.refuse(rounded, f"{name} was rounded by a spreadsheet", "Export the file again.")
         return patient_numbers(pd.Series(pd.array(ids, dtype="str"))[kept], int(kept.sum()))

@@ -1,6 +1,7 @@
 """What the user has said about a file of predictions."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from calcore.charts.models import MOST_MODELS
 from calcore.errors import UsageError
@@ -26,10 +27,19 @@ class FileOptions:
     no_event: tuple[str, ...] = ()
     top_class: bool = False
     percent: bool = False
+    risk_of: str = "event"
+    keep: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    missing_values: tuple[str, ...] = ()
     drop_missing: bool = False
     sheet: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the options name, apart from the filter's."""
+        named = (self.outcome, self.risk, self.patient, self.weight, self.time, self.site, self.imputation)
+        return [*filter(None, named), *self.compare, *self.subgroups]
 
     def __post_init__(self) -> None:
         if (self.time is None) != (self.horizon is None) or (

@@ -12,6 +12,7 @@ import pandas as pd
 
 from calcore.errors import UsageError
 from tasks.extracts.cells import spreadsheet_safe
+from tasks.extracts.formats.archives import source_digest
 from tasks.reports import REPORT
 from tasks.reports.evaluation import evaluation_page
 from tasks.results.store import Tables, read_tables, write_tables
@@ -96,7 +97,7 @@ def write_output(
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as name:
         staged = Path(name)
-        write_tables(staged, tables, run_id=f"evaluate-{file_digest(source)[:12]}")
+        write_tables(staged, tables, run_id=f"evaluate-{source_digest(source)[:12]}")
         # What is drawn and copied is what was stored, with its small groups suppressed.
         stored = read_tables(staged)
         (staged / REPORT).write_bytes(evaluation_page(staged, source.name).html())

@@ -16,6 +16,7 @@ from expectations.fields import header_key
 from tasks.extracts.cells import Cells, Mask
 from tasks.extracts.draft.names import like_a_patients_id
 from tasks.extracts.formats.grid import NUMERIC
+from tasks.extracts.selection import in_the_study, none_left, with_values
 from tasks.extracts.table import RawTable, read_table
 from tasks.predictions.columns import ColumnReader
 from tasks.predictions.options import FileOptions
@@ -86,11 +87,7 @@ def _with_calzone_header(table: RawTable) -> RawTable:
 
 def _read(path: Path, layout: FileOptions) -> RawTable:
     """Only the columns that are needed, which the header has to tell."""
-    stated = [
-        getattr(layout, it) for it in ("outcome", "risk", "patient", "weight", "time", "site", "imputation")
-    ]
-    stated = [*filter(None, stated), *layout.compare, *layout.subgroups]
-    wanted = {*stated, *([] if layout.risk else ["risk", "proba_0", "proba_1"])}
+    wanted = {*layout.columns, *layout.keep, *([] if layout.risk else ["risk", "proba_0", "proba_1"])}
     wanted |= set() if layout.outcome else {"outcome", "label"}
     table = read_table(path, wanted, sheet=layout.sheet, encoding=layout.encoding)
     if not table.columns and _is_headerless(table):
@@ -106,6 +103,16 @@ def _read(path: Path, layout: FileOptions) -> RawTable:
     if more <= wanted:
         return table
     return read_table(path, wanted | more, sheet=layout.sheet, encoding=layout.encoding)
+
+
+def _selected(table: RawTable, layout: FileOptions) -> RawTable:
+    naming = {*filter(like_a_patients_id, table.names), *filter(None, [layout.patient])}
+    table = in_the_study(table, layout.keep)
+    if naming:
+        table = with_values(table, [it for name in (*naming, *layout.keep) if (it := table.find(name))])
+    if not len(table):
+        raise none_left(table)
+    return table
 
 
 def _one_question(labels: Floats, probabilities: Floats, layout: FileOptions) -> tuple[Floats, Floats]:
@@ -126,8 +133,8 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
         raise UsageError("--top-class needs a column for each class: proba_0, proba_1 and so on.")
     else:
         columns = {"the outcome": read.outcome(label), "the risk": read.risk(layout.risk or "risk")}
-    if len(classes) > 1 and layout.time:
-        raise UsageError("With --time, name the one column of risks by the horizon, with --risk.")
+    if len(classes) > 1 and (layout.time or layout.risk_of != "event"):
+        raise UsageError("With --time or --risk-of, name the one column of risks, with --risk.")
     others = {name: read.risk(name, "--compare") for name in layout.compare}
     named = {"time": layout.time, "weight": layout.weight, "imputation": layout.imputation}
     more = {f"the {role}": read.amounts(name, f"--{role}") for role, name in named.items() if name}
@@ -149,6 +156,7 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
     left_out = {
         "rows with a missing value": (~kept & ~unimputed).sum(),
         "rows from before imputing": unimputed.sum(),
+        **{why: len(part) for why, part in table.aside.items()},
     }
     return Predictions(
         layout=layout,
@@ -162,7 +170,7 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
         ),
         subgroups={name: read.labels(name)[kept] for name in layout.subgroups or _subgroup_columns(table)},
         classes=by_class,
-        rows_read=len(table),
+        rows_read=len(table) + sum(map(len, table.aside.values())),
         skipped={kind: int(count) for kind, count in left_out.items()} | table.skipped,
     )
 
@@ -177,7 +185,7 @@ def _unimputed(imputation: Floats | None, columns: dict[str, Floats]) -> Mask:
 def read_predictions(path: Path, layout: FileOptions) -> Predictions:
     """Read every row, or refuse the file with the option that would mend it."""
     try:
-        return _predictions(_read(path, layout), layout)
+        return _predictions(_selected(_read(path, layout), layout), layout)
     except DataRefused as error:
         # The reader words its mends for a plan, and this command has options in its place.
         raise DataRefused(re.sub(r"extract\.(\w+) in the plan", r"--\1", str(error))) from None

@@ -1,6 +1,6 @@
 """What a result means for patients, in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from calcore.charts.evaluation import weighted
 from calcore.disclosure import SMALLEST_GROUP
@@ -71,6 +71,15 @@ def counts_header(words: Words) -> list[str]:
 def per_thousand(rows: Sequence[tuple[Cell, Sequence[float] | None]], words: Words, caption: str) -> Blocks:
     shown: list[Row] = [[label, *map(per_1000, values)] for label, values in rows if values]
     return [Table(["Scored by", *counts_header(words)], shown, caption, "large")] if shown else []
+
+
+def bands(versions: Mapping[str, Sequence[Line]], words: Words) -> Table | None:
+    """A points score's table, with a column for each version."""
+    rows: list[Row] = [
+        [lines[0]["band"], *(Cell(percent(it["risk"]), words.treated * it["treated"]) for it in lines)]
+        for lines in zip(*versions.values(), strict=True)
+    ]
+    return Table(["Points", *versions], rows, "The risk in each band") if rows else None
 
 
 def for_patients(group: Group) -> Blocks:

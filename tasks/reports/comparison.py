@@ -8,7 +8,7 @@ from calcore.words import capital, plural
 from tasks.reports import brief
 from tasks.reports.blocks import Blocks, Cell, Figures, Items, Section, Table, Text
 from tasks.reports.metrics import metric_row
-from tasks.reports.numbers import estimate, in_words, places, span
+from tasks.reports.numbers import estimate, in_words, percent, places, span
 from tasks.reports.performance import difference_rows
 from tasks.reports.stored import RunTables, Terms
 from tasks.results.lines import Line
@@ -24,6 +24,7 @@ class Compared:
     changes: list[Line]
     metrics: dict[str, dict[str, Line]]  # by version, the one in use first
     bins: dict[str, list[Line]]
+    bands: dict[str, list[Line]]  # of a points score
 
     @classmethod
     def of(cls, stored: RunTables, site: str) -> "Compared | None":
@@ -31,8 +32,8 @@ class Compared:
         impact = {line["metric"]: line for line in stored.of_site("release_impact", site)}
         if not (lines and impact) or lines[0]["suppressed"]:
             return None
-        names = {"in_use": lines[0]["in_use"], "proposal": lines[0]["model"]}
-        names = {role: capital(named(version)) for role, version in names.items()}
+        versions = {"in_use": lines[0]["in_use"], "proposal": lines[0]["model"]}
+        names = {role: capital(named(version)) for role, version in versions.items()}
         bins = [it for it in stored.of_site("comparison_bins", site) if not it["suppressed"]]
         return cls(
             stored.terms,
@@ -40,6 +41,7 @@ class Compared:
             [it for it in lines if it["role"] == "change"],
             {name: {it["metric"]: it for it in lines if it["role"] == role} for role, name in names.items()},
             {name: [it for it in bins if it["role"] == role] for role, name in names.items()},
+            {name: stored.bands(versions[role]) for role, name in names.items()},
         )
 
     @property
@@ -92,7 +94,17 @@ class Compared:
     def brief(self) -> Blocks:
         rows = [(Cell(name), brief.shares(metrics)) for name, metrics in self.metrics.items()]
         table = brief.per_thousand(rows, self.terms.words, f"Per 1,000, on {self.patients}")
-        return [*table, Text(self.effect), Text(" ".join(self.sides), "note") if self.treats_fewer else None]
+        sides = Text(" ".join(self.sides), "note") if self.treats_fewer else None
+        return [brief.bands(self.bands, self.terms.words), *table, Text(self.effect), sides]
+
+    @property
+    def band_lines(self) -> list[str]:
+        def told(line: Line) -> str:
+            words = self.terms.words
+            return f"{percent(line['risk'])} ({words.treated if line['treated'] else words.untreated})"
+
+        pairs = zip(*self.bands.values(), strict=True)
+        return [f"Points {old['band']}: {told(new)}, in place of {told(old)}." for old, new in pairs]
 
     def section(self) -> Section:
         words = self.terms.words

@@ -30,6 +30,7 @@ from tasks.workspace.chain import number_of
 from tasks.workspace.versions import version_number
 
 FATES = {"duplicate": "Duplicates", "excluded": "Excluded", "kept": "Kept"}
+FEEDS = {"with_rows": "", "separate": ", from a feed of its own", "events": ", from a feed of events only"}
 SPLITS = {"random": "at random, by outcome", "time": "by date", "site": "by site", "patient": "by patient"}
 
 
@@ -48,15 +49,20 @@ def alerts(run: Run, listed: Sequence[str] = ()) -> Blocks:
 
 
 def rows_section(run: Run) -> Section | None:
-    lines, read = run.stored.lines("rows"), run.manifest.rows.read
-    if not lines:
+    lines, of_outcomes = run.stored.lines("rows"), run.stored.lines("outcome_rows")
+    if not (lines or of_outcomes):
         return None
     hidden = {site for (site,), its in run.stored.split("rows", "site").items() if _few(its)}
     told = rounded if hidden or run.stored.hides_a_site else count
-    totals: Counter[tuple[str, str]] = Counter()
-    for line in lines:
-        totals[line["fate"], line["reason"]] += line["rows"]
-    rows: list[Row] = [[Cell(FATES[fate], why), told(total)] for (fate, why), total in sorted(totals.items())]
+
+    def fates(lines: list[Line]) -> list[Row]:
+        totals: Counter[tuple[str, str]] = Counter()
+        for line in lines:
+            totals[line["fate"], line["reason"]] += line["rows"]
+        parts: list[Row] = [[Cell(FATES[fate], why), told(n)] for (fate, why), n in sorted(totals.items())]
+        return parts and [["Read", told(totals.total())], *parts]
+
+    rows, outcomes = fates(lines), fates(of_outcomes)
     names = {
         "counted": "Count",
         "awaiting": "Await follow-up",
@@ -79,10 +85,11 @@ def rows_section(run: Run) -> Section | None:
         "Every row read is a duplicate, excluded for a reason, or kept. A kept row counts once its outcome "
         "is due. Many exclusions can leave a cohort unlike the patients.",
         [
-            Table(["What became of the rows", "Rows"], [["Read", told(read)], *rows]),
+            rows and Table(["What became of the rows", "Rows"], rows),
             Text("Counts are rounded, so as not to give away a very small site.", "note")
             if told is rounded
             else None,
+            outcomes and Table(["What became of the outcomes", "Rows"], outcomes),
             noted and Table(["Noted while cleaning", "Rows"], noted),
             ledger and Fold("All presentations so far, by site", [Table(["Site", *names.values()], ledger)]),
         ],
@@ -185,24 +192,34 @@ def _cox(model: Model) -> Blocks:
 def model_section(run: Run) -> Section | None:
     stored, plan = run.stored, run.plan
     made_for = {version: name for name, site in run.view.state.sites.items() for version in site.versions}
-    tables: list[Table | Fold] = []
+    tables: list[Table | Fold | None] = []
     for (model,), lines in sorted(
         stored.split("coefficients", "model").items(), key=lambda it: version_number(it[0][0])
     ):
         rows: list[Row] = [[it["term"], significant(it["estimate"]), _odds_ratio(it)] for it in lines]
         title = capital(sentences.named(model)) + (f", for {made_for[model]}" if model in made_for else "")
-        table = Table(["Term", "Coefficient", "Odds ratio"], rows, title)
-        tables.append(Fold(title, [table]) if tables else table)
+        own = [
+            Table(["Term", "Coefficient", "Odds ratio"], rows, title),
+            brief.bands({title: stored.bands(model)}, plan.said),
+        ]
+        tables += [Fold(title, own)] if tables else own
     if not tables:
         return None
     predictors = [[name, _handling(plan.columns[name])] for name in plan.model_columns]
-    elsewhere = f"The risks are scored elsewhere, and come in the column {plan.model.risk_column}."
+    what = (
+        "Points"
+        if plan.model.points
+        else "Chances of no event"
+        if plan.model.risk_of == "no_event"
+        else "The risks"
+    )
+    elsewhere = f"{what} are scored elsewhere, and come in the column {plan.model.column}."
     return Section(
         "The model",
         "An odds ratio above 1 raises the risk, per unit of its term and with the others held still. "
         "It describes the model, and says nothing of cause.",
         [
-            plan.model.risk_column and Text(elsewhere),
+            plan.model.column and Text(elsewhere),
             *_cox(plan.model),
             *tables,
             predictors and Fold("Predictors", [Table(["Predictor", "Handling"], predictors, style="words")]),
@@ -267,7 +284,8 @@ def provenance_section(run: Run) -> Section:
         ("Decision", f"{sentences.decided(decision)}: {decision.reason}" if decision else ""),
         ("Extracts", [Items(extracts)] if extracts else "None"),
         ("Plan", plan.name),
-        ("Outcome", f"{outcome.column}{window}{lag}"),
+        ("Outcome", f"{outcome.name}{window}{lag}{FEEDS[outcome.feed]}"),
+        ("Study", "; ".join(f"{name} is {' or '.join(it)}" for name, it in plan.extract.keep.items())),
         ("Follow-up", sentences.follow_up(outcome.time, outcome.horizon, outcome.competing)),
         ("Weights", brief.weights_in_words(plan.extract.weight, bool(outcome.time))),
         ("Fitting", fitting if plan.model.predictors else "None: the plan brings its own model."),

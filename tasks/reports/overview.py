@@ -9,15 +9,13 @@ from tasks.reports.digest import Digest
 from tasks.reports.numbers import as_line
 from tasks.reports.view import View
 from tasks.status import sentences
-from tasks.workspace.chain import number_of
-from tasks.workspace.stored import WHOLE_FILE
 
 MOST_TRENDS = 6
 RECENT_RECORDS = 15
 
 
 def overview_page(view: View, past: Digest, stamp: str) -> Page:
-    sites, unread = view.status.sites, view.state.refusals.get(WHOLE_FILE)
+    sites, unread = view.status.sites, view.state.unplaced
     rows = [
         status.row(
             it, site_page_name(name), "" if len(status.badges(it)) == 1 and it.verdict == "ok" else it.action
@@ -37,9 +35,7 @@ def overview_page(view: View, past: Digest, stamp: str) -> Page:
     )
     leads = len(sites) > sentences.MOST_TO_LEAD or any(it.shares_fault for it in view.state.sites.values())
     opening = [
-        Text(f"Run {number_of(unread.run_id)} could not read an extract. {' '.join(unread.reasons)}", "alert")
-        if unread
-        else None,
+        Text(sentences.not_taken(unread), "alert") if unread else None,
         card if leads else None,
         Text(status.tally(sites.values()), "note") if len(sites) > MOST_TRENDS else None,
         *first_few(status.HEADER, rows, "sites", 20, status.CAPTION),

@@ -61,6 +61,9 @@ class RunTables:
             self._split[table, *columns] = dict(parts)
         return self._split[table, *columns]
 
+    def bands(self, model: str) -> list[Line]:
+        return self.split("bands", "model").get((model,), [])
+
     def of_site(self, table: str, site: str) -> list[Line]:
         return self.split(table, "site").get((site,), [])
 

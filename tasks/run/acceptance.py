@@ -30,9 +30,7 @@ def accepting(
         raise UsageError(f"That run did not refuse {', '.join(unknown)}. It refused {', '.join(refused)}.")
     sites = sites or refused
     extracts = [
-        extract.but(
-            rows_file=None, problems_file=None, refused={}, accepted=sorted({*extract.accepted, *accepted})
-        )
+        extract.as_asked.but(accepted=sorted({*extract.accepted, *accepted}))
         for extract in gated
         if (accepted := set(sites) & set(extract.refused))
     ]
@@ -40,4 +38,4 @@ def accepting(
     plan_text = stored_plan_text(workspace, current_state(workspace).plan_run or refused_run.run_id)
     job = begin(workspace, record, plan_text)
     decision = Accept(by=by, reason=reason, sites=sites, refused_run=refused_run.run_id)
-    return replace(job, record=job.record.but(extracts=extracts, decision=decision))
+    return replace(job, record=job.record.but(extracts=[*job.record.extracts, *extracts], decision=decision))

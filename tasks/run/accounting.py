@@ -1,10 +1,11 @@
 """What became of every row that a run read."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 
 import pandas as pd
 
+from calcore.words import WHOLE
 from tasks.extracts.cleaning import DUPLICATE, KEPT
 from tasks.workspace.ledger import Merged
 from tasks.workspace.manifest import RowCounts
@@ -19,7 +20,11 @@ Account = Counter[tuple[str, str, str, str]]  # rows by extract, site, fate and 
 
 
 def account_for(
-    extract: str, rows: pd.DataFrame, refused: Collection[str], merged: Mapping[str, Merged]
+    extract: str,
+    rows: pd.DataFrame,
+    refused: Collection[str],
+    merged: Mapping[str, Merged],
+    aside: Mapping[str, Sized],
 ) -> Account:
     """The ledger has decided the fate of the usable rows at the sites that passed."""
     account = Account()
@@ -36,7 +41,8 @@ def account_for(
         account[extract, site, "kept", "outcome due"] += it.new + it.corrected - it.awaiting
     if account.total() != len(rows):
         raise AssertionError("rows were read that are not accounted for")
-    return +account
+    whose = str(rows["_site"].iloc[0]) if rows["_site"].nunique() == 1 else WHOLE
+    return account + Account({(extract, whose, "excluded", why): len(it) for why, it in aside.items()})
 
 
 def rows_table(account: Account) -> pd.DataFrame:

@@ -19,7 +19,9 @@ from tasks.extracts.gate import gate as gate_extract, stored_suites
 from tasks.extracts.gate.problems import write_problems
 from tasks.extracts.gate.report import GateReport
 from tasks.extracts.gate.sites import Usual
+from tasks.extracts.outcomes import check_header, clean_outcomes, read_outcomes
 from tasks.extracts.reading import read_extract
+from tasks.extracts.selection import none_left
 from tasks.extracts.sites import given_site
 from tasks.extracts.table import RawTable
 from tasks.failures import InternalError
@@ -28,61 +30,98 @@ from tasks.results.store import labelled
 from tasks.run.accounting import account_for
 from tasks.run.intake import Intake
 from tasks.run.job import Job
+from tasks.run.outcomes import earlier_outcomes, with_outcomes
+from tasks.run.study import no_longer_in_the_study
 from tasks.workspace.ledger import merge, stamp
 from tasks.workspace.manifest import Extract
 from tasks.workspace.rows import by_site, rows_file
 from tasks.workspace.stored import WHOLE_FILE
 
 HISTORY_ROWS = 5_000
+NO_ROWS = pd.DataFrame(columns=["_site", "_id", "_line", "_status"], dtype="str")
 
 
 def read(job: Job, extract: Extract) -> RawTable:
-    return read_extract(job.workspace.root / extract.kept_as if job.keeps else job.sources[0].path, job.plan)
+    """A table without rows goes no further: it is a quiet night, or it is refused."""
+    own = (it.path for it in job.sources if (it.name, it.holds) == (extract.name, extract.holds))
+    path = job.workspace.root / extract.kept_as if job.keeps else next(own)
+    if extract.holds == "outcomes":
+        table = read_outcomes(path, job.plan)
+        if not len(table):
+            check_header(table, job.plan, extract.site)
+        return table
+    table = read_extract(path, job.plan, may_be_empty=bool(extract.since))
+    if not (len(table) or job.state.first_model):
+        raise none_left(table) if table.aside else DataRefused("The query gave no rows.")
+    return table
 
 
 def clean(job: Job, extract: Extract, table: RawTable, known_sites: list[str]) -> Cleaned:
-    return cleaning.clean(table, job.plan, site=extract.site, as_of=extract.as_of, known_sites=known_sites)
+    cleaned = clean_outcomes if extract.holds == "outcomes" else cleaning.clean
+    return cleaned(table, job.plan, site=extract.site, as_of=extract.as_of, known_sites=known_sites)
 
 
 def gate(intake: Intake, extract: Extract | None, cleaned: Cleaned) -> GateReport:
     """Compare an extract with the plan, the rows that the model was made on, and its sites' own past."""
-    job, ledgers = intake.job, intake.ledgers_of(list(cleaned.rows["_site"].cat.categories))
+    job, of_outcomes = intake.job, extract and extract.holds == "outcomes"
+    sites = list(cleaned.rows["_site"].cat.categories)
+    ledgers = earlier_outcomes(intake) if of_outcomes else intake.ledgers_of(sites)
     first = job.models.model(job.state.first_model) if job.state.first_model else None
     usual = Usual(
-        history={site: _latest_rows(ledgers.pop(site)) for site in list(ledgers)},
+        history={site: _latest_rows(ledgers.pop(site)) for site in sites if site in ledgers},
         reference=job.models.rows(first.rows.reference) if first and first.rows.reference else None,
-        risk=first.equation.risk if first and not cleaned.to_score else None,
+        risk=first.equation.risk if first and not (cleaned.to_score or of_outcomes) else None,
+        sites=intake.known_sites,
+        ledgers=intake.ledgers_of if extract and not of_outcomes else lambda _: {},
+        file_id=extract.sha256[:16] if extract else "",
     )
-    return replace(gate_extract(cleaned, job.plan, usual), accepted=extract.accepted if extract else ())
+    return replace(gate_extract(cleaned, cleaned.plan, usual), accepted=extract.accepted if extract else ())
 
 
-def enter(intake: Intake, extract: Extract, report: GateReport) -> Intake:
+def enter(intake: Intake, extract: Extract, found: GateReport | RawTable) -> Intake:
     """Account for every row, and add those of the sites that passed to their ledgers."""
-    job, rows, refused = intake.job, report.cleaned.rows, report.refused
-    entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job)
+    job, report = intake.job, found if isinstance(found, GateReport) else None
+    table = found.cleaned.table if isinstance(found, GateReport) else found
+    order = stamp(extract.rank[0], job.plan_revision, extract.arrival)
+    rows, refused = (report.cleaned.rows, report.refused) if report else (NO_ROWS, {})
+    entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job, order)
+    if report:
+        extract = extract.but(refused=refused, problems_file=_list_problems(intake, report))
+        tables = {"gate": report.table, "expectations": report.counts, "cleaning": report.notes}
+        notes = [(site, "gate", text) for site, texts in report.warnings.items() for text in texts]
+        if (
+            extract.holds == "rows"
+            and {*entries["_site"].unique()} - {*job.state.sites}
+            and not job.plan.extract.patient
+        ):
+            notes += [(WHOLE, "gate", text) for text in _unnamed_patients(table)]
+        intake = replace(
+            intake,
+            tables=(*intake.tables, labelled(tables, extract=extract.name)),
+            notes=(*intake.notes, *notes),
+            suites=intake.suites or stored_suites(job.plan),
+            stopped_feeds={**intake.stopped_feeds, **dict.fromkeys(report.stopped_feeds, extract.as_of)},
+        )
+    if extract.holds == "outcomes":
+        return with_outcomes(intake, extract, rows, entries, order)
+    if len(left := no_longer_in_the_study(intake, extract, table, entries)):
+        entries = pd.concat([*[entries] * bool(report), left.assign(_stamp=order)]).astype(
+            {"_site": "category"}
+        )
     parts, dated = by_site(entries), job.plan.extract.date is not None
     before = intake.ledgers_of(parts)
     merged = {site: merge(before.pop(site, None), part, dated=dated) for site, part in parts.items()}
     changes = {site: intake.changes.get(site, Counter()) + it.changes for site, it in merged.items()}
     files = dict([rows_file(entries)] if len(entries) else [])
-    listed = _list_problems(intake, report)
-    extract = extract.but(refused=refused, rows_file=next(iter(files), None), problems_file=listed)
-    tables = {"gate": report.table, "expectations": report.counts, "cleaning": report.notes}
-    notes = [(site, "gate", text) for site, texts in report.warnings.items() for text in texts]
-    if merged.keys() - job.state.sites and not job.plan.extract.patient:
-        notes += [(WHOLE, "gate", text) for text in _unnamed_patients(report.cleaned.table)]
-    return Intake(
-        job,
-        (*intake.extracts, extract),
-        intake.account + account_for(extract.name, rows, refused, merged),
-        (*intake.tables, labelled(tables, extract=extract.name)),
-        (*intake.notes, *notes),
-        {**intake.files, **files},
-        intake.suites or stored_suites(job.plan),
-        {**intake.ledgers, **{site: it.ledger for site, it in merged.items()}},
-        {**intake.changes, **changes},
-        {**intake.newest_with_new_rows, **{site: extract.as_of for site, it in merged.items() if it.new}},
-        {**intake.stopped_feeds, **dict.fromkeys(report.stopped_feeds, extract.as_of)},
+    newest = {site: extract.as_of for site, it in merged.items() if it.new}
+    return replace(
+        intake,
+        extracts=(*intake.extracts, extract.but(rows_file=next(iter(files), None))),
+        account=intake.account + account_for(extract.name, rows, refused, merged, table.aside),
+        files={**intake.files, **files},
+        ledgers={**intake.ledgers, **{site: it.ledger for site, it in merged.items()}},
+        changes={**intake.changes, **changes},
+        newest_with_new_rows={**intake.newest_with_new_rows, **newest},
     )
 
 
@@ -103,8 +142,10 @@ def turned_away(intake: Intake, extract: Extract, error: CalwatchError) -> Intak
     """Record an error against the file that it came from, of which no row is taken in."""
     site, reason = WHOLE_FILE, str(error)
     with suppress(DataRefused):
-        if extract.site or not intake.job.plan.extract.site:
+        if extract.site or not (intake.job.plan.extract.site or extract.since):
             site = given_site(extract.site, intake.known_sites)
+    if extract.since:
+        reason = f"Nothing was taken from sources.{extract.holds}. {reason}"
     if isinstance(error, InternalError) and extract.sha256:
         reason += f" The file is kept as {extract.kept_as}, to be run again."
     refused = extract.but(refused={site: [reason]}, unreadable=True)
@@ -122,14 +163,13 @@ def _unnamed_patients(table: RawTable) -> list[str]:
     ]
 
 
-def _entries(rows: pd.DataFrame, extract: Extract, job: Job) -> pd.DataFrame:
+def _entries(rows: pd.DataFrame, extract: Extract, job: Job, order: int) -> pd.DataFrame:
     """The rows as the ledger takes them. Excluded ones stay, to overrule older values that were usable."""
-    if job.plan.extract.id is None:
+    if job.plan.extract.id is None and extract.holds == "rows":
         # The same line of the same file is the only thing that can be known to be the same patient.
         ids = pc.binary_join_element_wise(extract.sha256[:16], pa.array(rows["_line"]).cast(pa.string()), ":")
         rows = rows.assign(_id=pd.array(ids, dtype="str"))
     rows = rows[rows["_id"].notna() & (rows["_status"] != DUPLICATE)]
-    order = stamp(extract.rank[0], job.plan_revision, extract.arrival)
     return rows.assign(_kept=rows["_status"] == KEPT, _stamp=order).drop(columns=["_status", "_line"])
 
 

@@ -1,18 +1,20 @@
 """What a run's extracts say about how each site's rows are arriving."""
 
+from collections import Counter
+
 import pandas as pd
 
 from tasks.extracts.dates import day_of
 from tasks.run.intake import Intake
 from tasks.workspace.facts import Feed, SuspectPeriod
-from tasks.workspace.ledger import counted, mostly_uncounted, trusted
+from tasks.workspace.ledger import counted, mostly_uncounted, outcomes_late, trusted
 
 
 def feeds_after(intake: Intake) -> dict[str, Feed]:
     """The feeds of the sites that sent something, and of all sites when the rules have changed."""
     job = intake.job
     known = job.state.sites if job.judges_all else intake.stopped_feeds.keys() & job.state.sites
-    ledgers = intake.ledgers_of({*intake.changes, *known})
+    ledgers = intake.with_outcomes({*intake.changes, *known})
     return {site: _feed(intake, site, ledgers[site]) for site in sorted(ledgers)}
 
 
@@ -21,7 +23,10 @@ def _feed(intake: Intake, site: str, ledger: pd.DataFrame) -> Feed:
     today = job.record.today
     if known := job.state.sites.get(site):
         feed = known.feed.but(suspect=_suspect(intake, site, ledger, known.feed.suspect))
-        if site in intake.changes and intake.changes[site]["counted_changed"]:
+        changes = intake.changes.get(site, Counter())
+        if changes["first_counted"] and feed.one_look:  # its rows came first, and its outcomes only now
+            feed = feed.but(among=sum(bool(it["first_counted"]) for it in intake.changes.values()))
+        elif changes["counted_changed"]:
             feed = feed.but(one_look=False)
         if sent:
             feed = feed.but(last_extract=max(feed.last_extract, sent), last_arrival=today, repeats=True)
@@ -30,7 +35,9 @@ def _feed(intake: Intake, site: str, ledger: pd.DataFrame) -> Feed:
             last_extract=sent or today, last_arrival=today, among=len(intake.changes.keys() - job.state.sites)
         )
     ledger = trusted(ledger, feed.suspect)
-    return feed.but(uncounted=mostly_uncounted(ledger, job.plan.outcome.days_until_due))
+    wait, silent_days = job.plan.outcome.days_until_due, job.plan.monitoring.silent_days
+    late = job.plan.outcome.apart and outcomes_late(ledger, wait, silent_days)
+    return feed.but(uncounted=mostly_uncounted(ledger, wait), outcomes_late=late)
 
 
 def _suspect(

@@ -38,7 +38,17 @@ class FirstModel:
 
 
 def counted_rows(intake: Intake) -> pd.DataFrame:
-    return together({site: counted(ledger) for site, ledger in intake.ledgers.items()})
+    return together({site: counted(ledger) for site, ledger in intake.with_outcomes(intake.ledgers).items()})
+
+
+def awaits_a_feed(intake: Intake) -> bool:
+    """Whether only one of two feeds has come, where the first model needs both."""
+    plan = intake.job.plan
+    if not (plan.outcome.apart and any(it.rows_file for it in intake.extracts)):
+        return False
+    return not intake.ledgers or (
+        bool(plan.model.predictors or plan.outcome.time) and counted_rows(intake).empty
+    )
 
 
 def _check_horizon(rows: pd.DataFrame, plan: Plan) -> None:
@@ -76,12 +86,12 @@ def adopt(intake: Intake) -> FirstModel:
     job, development = intake.job, given_models(intake.job.plan)
     if job.plan.outcome.time:
         _check_horizon(counted_rows(intake), job.plan)
-    if job.plan.model.risk_column:
+    if job.plan.model.column:
         risks = np.concatenate([ledger["_risk"].to_numpy() for ledger in intake.ledgers.values()])
         development = replace(
             development, equation=Equation.of_risk_column(stand_ins=StandIns.of(risks).rounded())
         )
-    version = _version(job, development, "risk_column" if job.plan.model.risk_column else "published")
+    version = _version(job, development, "risk_column" if job.plan.model.column else "published")
     return _first(new_model(version), development)
 
 

@@ -2,23 +2,25 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from platform import python_version
+from typing import get_args
 
 import numpy as np
 
 from calcore.errors import UsageError, WorkspaceError
 from expectations.plan import Plan, parse_plan
-from tasks.inbox import Source
+from tasks.inbox import Source, in_its_feed
 from tasks.run.models import ModelStore
 from tasks.run.plan_changes import plan_changes
 from tasks.workspace.chain import RESTORE
 from tasks.workspace.files import digest, file_digest
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import FORMAT, Extract, Manifest, PlanRecord
+from tasks.workspace.manifest import FORMAT, Extract, Holds, Manifest, PlanRecord
 from tasks.workspace.plans import plan_in_force
 from tasks.workspace.state import State, current_state
 
@@ -35,6 +37,15 @@ class Job:
     sources: Sequence[Source] = ()  # new files, beside any kept ones that the record names
     keeps: bool = True  # a copy of each source. A trial reads the file itself
     lists_problems: bool = True  # in a file under private/
+    pulls: Sequence[Holds] = ()  # the plan's queries that it is to pull
+    plan_folder: Path = Path()  # where the path of an SQLite database starts
+    since: date | None = None  # a person may ask a pull to reach further back
+
+    def pulling(self, plan_file: Path, since: date | None = None) -> "Job":
+        pulls = [holds for holds in get_args(Holds) if getattr(self.plan.sources, holds)]
+        if since and not pulls:
+            raise UsageError("--since is for a plan with sources, and this one has none.")
+        return replace(self, pulls=pulls, plan_folder=plan_file.absolute().parent, since=since)
 
     @cached_property
     def models(self) -> ModelStore:
@@ -71,7 +82,13 @@ def begin(workspace: Workspace, record: Manifest, plan_text: str, sources: Seque
     plan, state = parse_plan(plan_text), current_state(workspace)
     changes = plan_changes(plan_in_force(workspace, state), plan) if record.kind == "run" else []
     it = PlanRecord(name=plan.name, sha256=digest(plan_text.encode()), seed=plan.split.seed, changes=changes)
-    return Job(workspace, record.but(plan=it, packages=package_versions()), state, plan, plan_text, sources)
+    record = record.but(plan=it, packages=package_versions())
+    if plan.outcome.apart:
+        sources = [in_its_feed(source, workspace.root) for source in sources]
+        record = record.but(extracts=state.waiting if record.kind == "run" else [])
+    elif any(source.holds == "outcomes" for source in sources):
+        raise UsageError("--outcomes needs outcome.feed in the plan: separate, or events.")
+    return Job(workspace, record, state, plan, plan_text, sources)
 
 
 def check_kept(workspace: Workspace, extracts: Sequence[Extract]) -> None:

@@ -4,8 +4,8 @@ import shutil
 from datetime import timedelta
 
 from calcore.errors import Unavailable
-from tasks.extracts import limits
 from tasks.extracts.dates import date_in_name
+from tasks.extracts.formats.archives import opened, size_of, source_digest
 from tasks.extracts.table import cannot_open
 from tasks.inbox import Source
 from tasks.run.job import Job
@@ -17,13 +17,14 @@ from tasks.workspace.manifest import Extract
 
 def keep(job: Job, source: Source, place: int) -> Extract:
     if not job.keeps:
-        return described(job, source, place, file_digest(source.path))
+        return described(job, source, place, source_digest(source.path))
     staged = job.workspace.staging / "extract"
     staged.touch(mode=PRIVATE_FILE)
     try:
-        limits.check_limit(size := source.path.stat().st_size, limits.MOST_BYTES, "bytes")
-        shutil.copyfile(source.path, staged)
-        if source.path.stat().st_size != size:
+        size = size_of(source.path)
+        with opened(source.path) as file, staged.open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        if size_of(source.path) != size:
             raise Unavailable("The file is still being written. Run it again once it is whole.")
     except OSError as error:
         raise error if error.errno in NO_ROOM else cannot_open(error) from None
@@ -35,13 +36,14 @@ def keep(job: Job, source: Source, place: int) -> Extract:
 def described(job: Job, source: Source, place: int, sha256: str = "") -> Extract:
     record, site = job.record, source.site and legible(source.site)
     extract = Extract(name=source.name, sha256=sha256, site=site, as_of=source.arrived or record.today)
+    extract = extract.but(holds=source.holds, since=source.since)
     if (stated := source.as_of or date_in_name(source.path)) and stated <= record.today + timedelta(days=1):
         return extract.but(as_of=stated)
-    # The same file sent again is no newer than it was.
-    if sha256 and (job.workspace.private / "extracts" / sha256).exists():
+    # The same file sent again is no newer than it was. The same answer from a database is.
+    if sha256 and not source.since and (job.workspace.private / "extracts" / sha256).exists():
         for manifest in manifests(job.workspace, newest_first=True):
             for it in manifest.extracts:
-                if (it.sha256, it.site) == (sha256, site) and it.rows_file:
+                if (it.sha256, it.site, it.holds) == (sha256, site, source.holds) and it.rows_file:
                     return extract.but(as_of=it.as_of, arrival=it.arrival, ranks_as=it.ranks_as)
     newest, arrival = job.state.newest_undated, (number_of(record.run_id) << 12) + min(place, 4095)
     return extract.but(arrival=arrival, ranks_as=newest if newest > extract.as_of else None)

@@ -10,11 +10,16 @@ from tasks.run.intake import Intake
 from tasks.workspace.ledger import overdue, trusted
 
 LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", "late_outcomes")
+WAIT_FOR = {
+    "separate": "Each needs an outcome that was sent once it was due, in a stretch where few are missing.",
+    "events": "No event is concluded only where the feed's dates and events show that it was running.",
+}
 
 
 def intake_tables(intake: Intake, first: FirstModel | None) -> list[Tables]:
     ledgers = _ledger_table(intake)
     own = {"rows": rows_table(intake.account), "notes": notes_table(_notes(intake, first, ledgers))}
+    own |= {"outcome_rows": rows_table(intake.outcome_account)} if intake.outcome_account else {}
     return [*intake.tables, own, {"ledger": ledgers}, first.tables if first else {}]
 
 
@@ -23,10 +28,10 @@ def notes_table(notes: list[tuple[str, str, str]]) -> pd.DataFrame:
 
 
 def _ledger_table(intake: Intake) -> pd.DataFrame:
-    lines = []
+    lines, ledgers = [], intake.with_outcomes(intake.changes)
     for site, changes in sorted(intake.changes.items()):
         known = intake.job.state.sites.get(site)
-        ledger = trusted(intake.ledgers[site], known.feed.suspect if known else ())
+        ledger = trusted(ledgers[site], known.feed.suspect if known else ())
         kept, due = ledger["_kept"].to_numpy(), ledger["_due"].to_numpy()
         late = overdue(ledger, intake.job.plan.outcome.days_until_due).sum()
         counts = (len(ledger), (kept & due).sum(), (kept & ~due).sum() - late, late)
@@ -38,7 +43,10 @@ def _ledger_table(intake: Intake) -> pd.DataFrame:
 def _notes(intake: Intake, first: FirstModel | None, ledgers: pd.DataFrame) -> list[tuple[str, str, str]]:
     notes = [*intake.notes, *((WHOLE, "model", text) for text in (first.notes if first else ()))]
     for site, late, unsent in ledgers[["site", "late_outcomes", "overdue"]].itertuples(index=False):
-        if unsent:
+        if unsent and intake.job.plan.outcome.apart:
+            text = f"Presentations that are due, and wait for the outcome feed: {unsent:,}."
+            notes.append((site, "ledger", f"{text} {WAIT_FOR[intake.job.plan.outcome.feed]}"))
+        elif unsent:
             text = f"Presentations that fell due and were never re-sent, and so do not count: {unsent:,}."
             notes.append((site, "ledger", f"{text} Make each extract reach back past follow-up and lag."))
         if late:

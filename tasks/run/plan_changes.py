@@ -14,7 +14,9 @@ def plan_changes(old: Plan | None, new: Plan) -> list[str]:
         return []
     changes = list(_differences(old.model_dump(mode="json"), new.model_dump(mode="json"), ()))
     before, after = _binding(old), _binding(new)
-    broken = [key for key in before if key in after and before[key] != after[key]]
+    # Outcomes may come apart from the rows later on, and are then read from other columns.
+    free = ("outcome.feed", "outcome.column", "outcome.date") if new.outcome.apart > old.outcome.apart else ()
+    broken = [key for key in before if key in after and before[key] != after[key] and key not in free]
     broken += [
         f"columns.{name}.levels"
         for name, column in old.columns.items()
@@ -34,15 +36,15 @@ def _binding(plan: Plan) -> dict[str, object]:
     """The settings that give stored rows and models their meaning. A column may be renamed in the extract."""
     settings: dict[str, object] = {
         "name": plan.name,
-        "model": plan.model.model_dump(exclude={"risk_scale"}),
+        "model": plan.model.model_dump(exclude={"risk_scale", "risk_of"}),
         "challengers": plan.challengers,
         "extract.id": plan.extract.id,
         "extract.date": plan.extract.date is None,
-        "outcome.column": plan.outcome.column,
         "outcome.time": plan.outcome.time,
         "outcome.horizon": plan.outcome.horizon,
         "outcome.follow_up_days": plan.outcome.follow_up_days,
     }
+    settings |= {f"outcome.{key}": getattr(plan.outcome, key) for key in ("feed", "column", "date")}
     for name, column in plan.columns.items():
         settings[f"columns.{name}.type"] = column.type
         if name in plan.modelled:

@@ -62,6 +62,6 @@ def refresh(job: Job, manifest: Manifest) -> dict[str, str]:
 
 
 def clear_inbox(job: Job, manifest: Manifest) -> dict[str, str]:
-    """With no model yet, the files wait for those that will make the sample large enough."""
-    arrived = [it for it in job.sources if it.arrived and not manifest.failure]
+    """With no model yet, files wait for more to make the sample large enough. Two feeds wait as copies."""
+    arrived = [it for it in job.sources if it.arrived and (job.plan.outcome.apart or not manifest.failure)]
     return remove_kept(job.workspace, arrived, manifest)

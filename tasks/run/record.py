@@ -1,11 +1,13 @@
 """Put a record's results together: its manifest, its tables, and the files that it adds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from calcore.errors import CalwatchError, DataRefused
+from calcore.words import WHOLE
+from tasks.results.bands import bands_table
 from tasks.results.evidence import sites_table
 from tasks.results.store import Tables, labelled, stacked
 from tasks.run.decision import Judged
@@ -20,6 +22,9 @@ from tasks.workspace.facts import SiteResult
 from tasks.workspace.files import digest
 from tasks.workspace.manifest import Failure, Manifest
 from tasks.workspace.state import apply
+
+KEPT = "The files so far are kept, and the next run takes them again along with any new ones."
+AWAITED = f"There is no model yet, as no presentation has its outcome. {KEPT}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,12 @@ def without_effect(
     """The extracts are accounted for and no row is taken in: a backtest, or a run that made no model."""
     failure = error and Failure(kind="data" if isinstance(error, DataRefused) else "fit", message=str(error))
     manifest = intake.record.but(extracts=[it.but(rows_file=None) for it in intake.extracts], failure=failure)
+    if intake.job.plan.outcome.apart and manifest.kind == "run":  # until then, a pull takes everything anyway
+        once = {
+            (it.kept_as, it.site, it.holds): it for it in intake.extracts if it.rows_file and not it.since
+        }
+        manifest = manifest.but(waiting=[it.as_asked for it in once.values()])
+        intake = replace(intake, notes=(*intake.notes, (WHOLE, "model", AWAITED if not error else KEPT)))
     return PendingRecord(manifest, stacked([*intake_tables(intake, first), tables]), intake.suites, {}, {})
 
 
@@ -57,6 +68,11 @@ def assemble(
     models = {it.id: it for it in sorted([*map(network.models.model, applied), *new], key=lambda it: it.id)}
     tables = intake_tables(intake, first)
     tables += [{"coefficients": _coefficients(it)} for it in models.values() if it.id != record.first_model]
+    if points := job.plan.model.points:
+        tables += [
+            labelled({"bands": bands_table(points, it.equation, job.plan.threshold)}, model=it.id)
+            for it in models.values()
+        ]
     lines = [(name, status.sites[name].verdict, state.sites[name]) for name in judged]
     tables += [{"sites": sites_table(lines)}] if judged else []
     files = dict(intake.files) | {name: content for model in new for name, content in model.files.items()}
@@ -65,7 +81,8 @@ def assemble(
         tables += [*it.tables, labelled(it.compared, site=name, model=proposal.version) if proposal else {}]
     hashes = {name: digest(it.content) for name, it in models.items()}
     manifest = record.but(sites=_results(record, status), models=hashes)
-    return PendingRecord(manifest, stacked([*tables, together.tables]), intake.suites, files, intake.ledgers)
+    ledgers = {**intake.ledgers, **({} if intake.outcomes is None else {WHOLE: intake.outcomes})}
+    return PendingRecord(manifest, stacked([*tables, together.tables]), intake.suites, files, ledgers)
 
 
 def _coefficients(model: StoredModel) -> pd.DataFrame:

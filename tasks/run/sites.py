@@ -91,14 +91,15 @@ class SiteData:
         return self.rows if mask.all() else self.rows[mask]
 
     def subgroups(self, rows: pd.DataFrame) -> "dict[str, pd.Series[str]]":
-        def labels(column: "pd.Series[float]") -> "pd.Series[str]":
-            codes = column.fillna(-1).to_numpy().astype(np.int8)
-            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(["no", "yes"])), index=column.index)
+        def labels(name: str) -> "pd.Series[str]":
+            column, values = self.plan.columns[name], rows[name]
+            if column.type == "category":
+                return values
+            cuts, names = (column.bands, column.band_names) if column.bands else ((1,), ["no", "yes"])
+            codes = np.where(values.isna(), -1, np.searchsorted(cuts, values, "right"))
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)), index=rows.index)
 
-        return {
-            name: labels(rows[name]) if self.plan.columns[name].type == "flag" else rows[name]
-            for name in self.plan.subgroups
-        }
+        return {name: labels(name) for name in self.plan.subgroups}
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def gather(intake: Intake, first: FirstModel | None) -> Network:
     unjudged; and all, if the rules have changed."""
     job, new = intake.job, [first.model] if first else []
     record = intake.record.but(
-        first_model=first and first.model.id, passed=sorted(intake.changes), feeds=feeds_after(intake)
+        first_model=first and first.model.id, passed=sorted(intake.ledgers), feeds=feeds_after(intake)
     )
     state, decided = apply(job.state, record), record.decision.sites if record.decision else []
     due = [
@@ -140,7 +141,9 @@ def gather(intake: Intake, first: FirstModel | None) -> Network:
         or (state.faults.keys() & {name, WHOLE} and record.kind == "run")
     ]
     models = ModelStore(job.workspace, state, new) if new else job.models
-    return Network(intake, first, record, state, models, due, intake.ledgers_of(state.sites if due else []))
+    return Network(
+        intake, first, record, state, models, due, intake.with_outcomes(state.sites if due else [])
+    )
 
 
 def select(network: Network, name: str) -> SiteData:

@@ -44,7 +44,7 @@ def status_of(state: State, plan: Plan | None, today: date) -> Status:
             site=name, verdict="refused", in_use=None, action=sentences.after_refusal(it), refused=it.reasons
         )
         for name, it in state.refusals.items()
-        if name != WHOLE_FILE
+        if name not in (WHOLE_FILE, WHOLE)
     }
     stalls = _stalls(state, plan, today) if plan else {}
     stalls |= {name: sentences.unjudged(why) for name, why in state.faults.items() if name != WHOLE}
@@ -63,6 +63,8 @@ def _stalls(state: State, plan: Plan, today: date) -> dict[str, str]:
     for name, feed in feeds.items():
         if max(newest - feed.last_extract, today - feed.last_arrival).days >= plan.monitoring.silent_days:
             stalls[name] = sentences.silent(feed)
+        elif feed.outcomes_late:
+            stalls[name] = sentences.OUTCOMES_LATE
         elif feed.uncounted:
             stalls[name] = sentences.UNCOUNTED
     return stalls

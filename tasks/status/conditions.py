@@ -36,7 +36,7 @@ def conditions(state: State, status: Status) -> dict[str, str]:
         # While the gate refuses a site's nightly files it is one condition. Each unreadable file is news.
         for key in ["", *(f"/{file}" for file in it.files if not it.by_the_gate)]:
             found[f"{name}/refused{key}"] = " ".join([text, *it.reasons])
-    return found
+    return found | {f"source/{holds}": why for holds, why in state.failed_pulls.items()}
 
 
 def conditions_after(before: State, run: Manifest, plan: Plan, faults: dict[str, str]) -> dict[str, str]:

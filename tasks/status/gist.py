@@ -26,8 +26,12 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
         for label, names in listed.items()
         if names
     ]
-    if any(extract.unreadable for extract in manifest.extracts):
-        parts.append("a file could not be read")
+    unread = (
+        "a pull failed" if it.since else "a file could not be read"
+        for it in manifest.extracts
+        if it.unreadable
+    )
+    parts += dict.fromkeys(unread)
     if manifest.faults:
         parts.append(f"could not be judged: {', '.join(manifest.faults)}")
     if manifest.failure:

@@ -15,7 +15,7 @@ from expectations.plan import Plan
 from tasks.workspace.chain import number_of
 from tasks.workspace.decisions import Accept, PersonsDecision, Release
 from tasks.workspace.facts import Check, Evidence, Feed, Proposed, SiteStatus
-from tasks.workspace.manifest import RowCounts
+from tasks.workspace.manifest import Manifest, OutcomeCounts, RowCounts
 from tasks.workspace.state import LogEntry, Refusal, SiteRecord
 from tasks.workspace.versions import KINDS, version_number
 
@@ -84,6 +84,10 @@ EFFECTS = {
 UNCOUNTED = (
     "Most outcomes that fell due in the last 60 days were never counted. "
     "Check that each extract reaches back past follow-up and reporting lag, and that it holds the outcomes."
+)
+OUTCOMES_LATE = (
+    "Outcomes have stopped coming for the newest patients, who are not counted meanwhile. "
+    "Check that the outcome feed is running, and that its ids match."
 )
 CHECK_RECORDING = (
     "It lowers risks, so first check that outcomes are being recorded in full: "
@@ -360,6 +364,10 @@ def unjudged(fault: str) -> str:
     return f"The newest patients could not be judged, and will be at the next run. {fault}"
 
 
+def not_taken(reasons: list[str]) -> str:
+    return f"Some data could not be taken in. {' '.join(reasons)}"
+
+
 def after_refusal(refusal: Refusal) -> str:
     text = (
         f"An extract was refused in run {number_of(refusal.run_id)}, and changed nothing. "
@@ -368,10 +376,19 @@ def after_refusal(refusal: Refusal) -> str:
     return text + (", or accept it if the data is right as it is." if refusal.by_the_gate else ".")
 
 
-def rows_line(rows: RowCounts) -> str:
+def count_lines(record: Manifest) -> tuple[str, str]:
+    """What became of the rows, and of outcomes that came apart. Each is empty if there was no such file."""
+    rows, outcomes, holds = record.rows, record.outcomes, {it.holds for it in record.extracts}
+
+    def line(what: str, it: RowCounts | OutcomeCounts, waiting: str = "") -> str:
+        parts = f"{it.kept:,} kept{waiting} + {it.duplicates:,} duplicates + {it.excluded:,} excluded"
+        return f"{what}: {it.read:,} read = {parts}"
+
     waiting = f" ({rows.awaiting_follow_up:,} awaiting follow-up)" if rows.awaiting_follow_up else ""
-    parts = f"{rows.kept:,} kept{waiting} + {rows.duplicates:,} duplicates + {rows.excluded:,} excluded"
-    return f"Rows: {rows.read:,} read = {parts}"
+    return (
+        line("Rows", rows, waiting) if "rows" in holds else "",
+        line("Outcomes", outcomes) if outcomes and "outcomes" in holds else "",
+    )
 
 
 def command(workspace: Path, name: str, *options: str, about: str = "") -> str:

@@ -25,6 +25,7 @@ class Feed(Stored):
     one_look: bool = True  # until rows count that came after the site's first extract
     among: int = 1  # the sites that were first looked at in the same run, and shared its 5%
     uncounted: bool = False  # most rows that fell due lately were never counted
+    outcomes_late: bool = False  # they come apart, and have stopped keeping up with the rows
     suspect: list[SuspectPeriod] = []
 
 

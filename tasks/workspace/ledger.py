@@ -28,7 +28,7 @@ def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
     return (day_number(as_of) << DATE_BIT) + (plan_revision << 32) + arrival
 
 
-def _sent_on(ledger: pd.DataFrame) -> NDArray[np.int64]:
+def sent_on(ledger: pd.DataFrame) -> NDArray[np.int64]:
     return ledger["_stamp"].to_numpy(dtype=np.int64) >> DATE_BIT
 
 
@@ -47,7 +47,7 @@ def trusted(ledger: pd.DataFrame, periods: Sequence[SuspectPeriod]) -> pd.DataFr
     """Treat outcomes that are in doubt as not yet known, so that they are overdue and do not count."""
     for period in periods:
         suspect = (ledger["_night"] > day_number(period.after)) & (
-            _sent_on(ledger) <= day_number(period.sent_by)
+            sent_on(ledger) <= day_number(period.sent_by)
         )
         ledger = ledger.assign(_due=ledger["_due"] & ~suspect)
     return ledger
@@ -142,12 +142,19 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
 
 def overdue(ledger: pd.DataFrame, wait_days: int) -> "pd.Series[bool]":
     """Presentations that fell due by the site's newest extract, and were never re-sent."""
-    newest = _sent_on(ledger).max(initial=0)
+    newest = sent_on(ledger).max(initial=0)
     return ledger["_kept"] & ~ledger["_due"] & (ledger["_night"] + wait_days <= int(newest))
 
 
 def mostly_uncounted(ledger: pd.DataFrame, wait_days: int) -> bool:
     """Whether most presentations that fell due in the days before the site's newest extract do not count."""
-    ago = int(_sent_on(ledger).max(initial=0)) - wait_days - ledger["_night"].to_numpy()
+    ago = int(sent_on(ledger).max(initial=0)) - wait_days - ledger["_night"].to_numpy()
     counts = _counts(ledger)[(ago >= 0) & (ago < LATELY_DAYS)]
     return counts.size >= FEWEST_DUE and bool(counts.mean() < 0.5)
+
+
+def outcomes_late(ledger: pd.DataFrame, wait_days: int, silent_days: int) -> bool:
+    """Whether presentations after the newest that counts have been without their outcomes for so long."""
+    night = ledger["_night"].to_numpy()
+    later = night > night[_counts(ledger)].max(initial=night.min(initial=0) - 1)
+    return int((overdue(ledger, wait_days + silent_days) & later).sum()) >= FEWEST_DUE

@@ -1,18 +1,20 @@
 """Load sites' ledgers: from the cache where it is whole, else from the rows that the manifests name."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 
 import pandas as pd
 import pyarrow as pa
 
+from calcore.words import WHOLE
 from expectations.plan import Plan
 from tasks.workspace.chain import manifests
 from tasks.workspace.files import PRIVATE_FILE, digest, file_digest
 from tasks.workspace.layout import Workspace
 from tasks.workspace.ledger import fold
+from tasks.workspace.manifest import Holds
 from tasks.workspace.rows import as_arrow, by_site, read_rows
 from tasks.workspace.state import State
 
@@ -27,6 +29,16 @@ def load_ledgers(
     lost = [site for site, ledger in ledgers.items() if ledger is None]
     found = {site: _conformed(ledger, plan) for site, ledger in ledgers.items() if ledger is not None}
     return found | (_rebuilt(workspace, before, lost, plan) if lost else {})
+
+
+def load_outcomes(workspace: Workspace, state: State, *, before: str | None = None) -> pd.DataFrame | None:
+    """The ledger of the outcomes that came apart. It is the network's, so it is cached under that name."""
+    if WHOLE not in state.ledger_caches:
+        return None
+    if (ledger := _cached(workspace, state.ledger_caches[WHOLE])) is None:
+        for name in _files(workspace, before, "outcomes"):
+            ledger = fold(pd.concat([ledger, read_rows(workspace, name)], ignore_index=True), dated=False)
+    return ledger
 
 
 def cache_ledgers(workspace: Workspace, ledgers: Mapping[str, pd.DataFrame]) -> dict[str, str]:
@@ -60,17 +72,19 @@ def _cached(workspace: Workspace, name: str | None) -> pd.DataFrame | None:
     return pa.ipc.open_file(content).read_pandas(split_blocks=True) if digest(content) == name else None
 
 
+def _files(workspace: Workspace, before: str | None, holds: Holds) -> Iterator[str]:
+    for manifest in takewhile(lambda it: it.run_id != before, manifests(workspace)):
+        yield from (it.rows_file for it in manifest.extracts if it.rows_file and it.holds == holds)
+
+
 def _rebuilt(
     workspace: Workspace, before: str | None, sites: list[str], plan: Plan
 ) -> dict[str, pd.DataFrame]:
     dated = plan.extract.date is not None
     parts: list[pd.DataFrame] = []
-    for manifest in manifests(workspace):
-        if manifest.run_id == before:
-            break
-        for name in filter(None, (extract.rows_file for extract in manifest.extracts)):
-            rows = _conformed(read_rows(workspace, name), plan)
-            parts.append(rows[rows["_site"].isin(sites)].astype({"_site": pd.CategoricalDtype(sites)}))
+    for name in _files(workspace, before, "rows"):
+        rows = _conformed(read_rows(workspace, name), plan)
+        parts.append(rows[rows["_site"].isin(sites)].astype({"_site": pd.CategoricalDtype(sites)}))
         # Years of full re-exports would not fit in memory unfolded.
         if len(parts) > 1 and sum(map(len, parts[1:])) > max(len(parts[0]), 1_000_000):
             parts = [_folded(parts, dated)]

@@ -10,6 +10,7 @@ from tasks.workspace.stored import Stored
 FORMAT = 2
 
 Kind = Literal["run", "backtest", "release", "reject", "rollback"]
+Holds = Literal["rows", "outcomes"]
 
 
 class VersionRows(Stored):
@@ -26,10 +27,13 @@ class Extract(Stored):
     sha256: str  # empty where no copy could be kept
     site: str | None
     as_of: date
+    holds: Holds = "rows"
+    since: date | None = None  # if it was pulled from a database, how far back the query reached
     arrival: int = 0  # orders extracts that state no date, when they arrive on one day
     ranks_as: date | None = None  # for such an extract, the later date that it takes if the clock went back
     accepted: list[str] = []  # sites that a person let through the gate
     rows_file: str | None = None  # its cleaned rows that passed the gate
+    passed: list[str] = []  # for outcomes, the sites that the gate let through
     refused: dict[str, list[str]] = {}
     unreadable: bool = False  # turned away whole, and not by the gate
     problems_file: str | None = None
@@ -38,6 +42,11 @@ class Extract(Stored):
     def rank(self) -> tuple[date, int]:
         """Of two extracts that carry one row, the higher wins."""
         return self.ranks_as or self.as_of, self.arrival
+
+    @property
+    def as_asked(self) -> "Extract":
+        """As it was before it was read, to be read again."""
+        return self.but(rows_file=None, problems_file=None, passed=[], refused={}, unreadable=False)
 
     @property
     def kept_as(self) -> str:
@@ -54,6 +63,16 @@ class RowCounts(Stored):
     already_known: int = 0  # of duplicates
     refused: int = 0  # of excluded
     awaiting_follow_up: int = 0  # of kept
+
+
+class OutcomeCounts(Stored):
+    """Of outcomes that came apart. `read` is `duplicates` + `excluded` + `kept`."""
+
+    read: int = 0
+    duplicates: int = 0
+    excluded: int = 0
+    kept: int = 0
+    unmatched: int = 0  # of all that were ever kept, those that have found no presentation yet
 
 
 class Failure(Stored):
@@ -85,6 +104,8 @@ class Manifest(Stored):
     extracts: list[Extract] = []
     fit_until: date | None = None  # as asked of a backtest
     rows: RowCounts = RowCounts()
+    outcomes: OutcomeCounts | None = None
+    waiting: list[Extract] = []  # with two feeds and no model yet, those that the next run takes again
     failure: Failure | None = None
     decision: PersonsDecision | None = None
     first_model: str | None = None  # if this run made it
@@ -115,6 +136,12 @@ class Manifest(Stored):
     @property
     def refused(self) -> bool:
         return bool(self.refusals)
+
+    @property
+    def plan_reads_otherwise(self) -> bool:
+        """Whether the plan has changed in a way that could make other rows of the same database."""
+        reading = ("sources", "extract", "outcome", "columns", "sites")
+        return any(change.startswith(reading) for change in (self.plan.changes if self.plan else ()))
 
     @property
     def data_date(self) -> date | None:

@@ -14,7 +14,7 @@ from tasks.workspace.decisions import Accept, PersonsDecision, Reject, Release, 
 from tasks.workspace.facts import Evidence, Feed, Judgement, Proposed
 from tasks.workspace.files import digest, file_digest
 from tasks.workspace.layout import Workspace
-from tasks.workspace.manifest import FORMAT, Manifest, VersionRows
+from tasks.workspace.manifest import FORMAT, Extract, Holds, Manifest, VersionRows
 from tasks.workspace.stored import WHOLE_FILE, Stored
 
 CACHE = "cache/state.json"
@@ -75,6 +75,7 @@ class Refusal(Stored):
     files: list[str]
     reasons: list[str]
     by_the_gate: bool  # and so a person may accept it
+    of_outcomes: bool = False  # and so only outcomes that pass will end it
 
 
 class State(Stored):
@@ -85,6 +86,9 @@ class State(Stored):
     network: Evidence | None = None
     refusals: dict[str, Refusal] = {}  # until the site's next accepted extract
     faults: dict[str, str] = {}  # why a site, or `all`, could not be judged; until it has been
+    failed_pulls: dict[Holds, str] = {}  # why, until that query gives a result
+    still_to_pull: dict[Holds, date | None] = {}  # from when. A query that is not here has it all to do
+    waiting: list[Extract] = []
     newest_undated: date = date.min  # the date that the newest extract without one ranks as
     version_rows: dict[str, VersionRows] = {}
     ledger_caches: dict[str, str] = {}
@@ -94,6 +98,12 @@ class State(Stored):
     def versions(self) -> list[str]:
         own = [version for site in self.sites.values() for version in site.versions]
         return [self.first_model, *own] if self.first_model else []
+
+    @property
+    def unplaced(self) -> list[str]:
+        """What went wrong with the data, where that belongs to no one site."""
+        refused = (self.refusals[name] for name in (WHOLE_FILE, WHOLE) if name in self.refusals)
+        return [*(reason for it in refused for reason in it.reasons), *self.failed_pulls.values()]
 
     def site(self, name: str) -> SiteRecord:
         """The site that a person names."""
@@ -129,7 +139,10 @@ def apply(state: State, record: Manifest) -> State:
         version_rows=state.version_rows | record.version_rows,
         ledger_caches=state.ledger_caches | record.ledger_caches,
     )
-    if record.kind != "run" or record.failure:
+    if record.kind != "run":
+        return state
+    state = _after_pulls(state, record).but(waiting=record.waiting)
+    if record.failure:
         return state
     return state.but(
         plan_run=record.run_id if first_model else None,  # until there is a model, any plan will do
@@ -139,18 +152,33 @@ def apply(state: State, record: Manifest) -> State:
     )
 
 
+def _after_pulls(state: State, record: Manifest) -> State:
+    failed = dict(state.failed_pulls) if not record.plan_reads_otherwise else {}
+    still = dict(state.still_to_pull) if not record.plan_reads_otherwise else {}
+    for it in (it for it in record.extracts if it.since):
+        failed.pop(it.holds, None)
+        failed |= {it.holds: " ".join(it.refused[WHOLE_FILE])} if it.unreadable else {}
+        if state.first_model:
+            still[it.holds] = it.since if it.refused else None
+    return state.but(failed_pulls=failed, still_to_pull=still)
+
+
 def _refusals(before: dict[str, Refusal], record: Manifest) -> dict[str, Refusal]:
-    passed = {*record.passed, WHOLE_FILE} if record.passed else set()
-    gated = {site for extract in record.extracts if not extract.unreadable for site in extract.refused}
-    return {site: it for site, it in before.items() if site not in passed} | {
-        site: Refusal(
-            run_id=record.run_id,
-            files=[it.name for it in record.extracts if site in it.refused],
-            reasons=reasons,
-            by_the_gate=site in gated,
-        )
-        for site, reasons in record.refusals.items()
+    passed = {
+        False: {*record.passed, WHOLE_FILE} if record.passed else set(),
+        True: {site for it in record.extracts if it.passed for site in (*it.passed, WHOLE_FILE)},
     }
+    standing = {site: it for site, it in before.items() if site not in passed[it.of_outcomes]}
+    for site in record.refusals:
+        if own := [it for it in record.extracts if site in it.refused and not (it.since and it.unreadable)]:
+            standing[site] = Refusal(
+                run_id=record.run_id,
+                files=[it.name for it in own],
+                reasons=list(dict.fromkeys(reason for it in own for reason in it.refused[site])),
+                by_the_gate=not all(it.unreadable for it in own),
+                of_outcomes=all(it.holds == "outcomes" for it in own),
+            )
+    return standing
 
 
 def _decided(site: SiteRecord, name: str, decision: PersonsDecision, record: Manifest) -> SiteRecord:

@@ -217,3 +217,34 @@ def test_the_visits_of_patients_with_cirrhosis(shared):
     assert found["verdict"] != "breach"
     intercept = found["metrics"]["intercept"]
     assert [round(intercept[it], 2) for it in ("estimate", "low", "high")] == [-0.20, -0.46, 0.05]
+
+
+def test_a_filter_missing_values_and_chances_of_survival_are_as_in_a_plan(rows):
+    expected = as_json("p.csv", "--threshold", "0.21")
+    mixed = pd.concat(
+        [
+            rows.assign(kind="ED"),
+            rows.assign(kind="clinic", outcome="?"),
+            rows[:5].assign(kind=" ed", risk=100),
+        ]
+    )
+    mixed.assign(risk=(1 - mixed["risk"]).round(4)).to_csv("mixed.csv", index=False)
+    words = [
+        "mixed.csv",
+        "--threshold",
+        "0.21",
+        "--risk-of",
+        "no_event",
+        "--missing-values=-99",
+        "--drop-missing",
+    ]
+    found = as_json(*words, "--keep", "Kind=ED", "--keep", "kind=ward")
+    assert found["metrics"] == expected["metrics"] and found["rows"] == {
+        "read": 1605,
+        "excluded": 805,
+        "kept": 800,
+    }
+    with pytest.raises(DataRefused, match=r"Every row was set aside.*--keep"):
+        run(*words, "--keep", "kind=theatre")
+    with pytest.raises(UsageError, match="a column and a value"):
+        run(*words, "--keep", "ED")

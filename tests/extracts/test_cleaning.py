@@ -287,10 +287,10 @@ def test_every_row_is_accounted_for_whatever_the_order(tmp_path_factory, cells, 
     given = plan(extract="{id: id}", columns="{age: {type: number, range: [0, 115]}}")
 
     def kept(rows):
-        result = from_rows(
-            tmp_path_factory.getbasetemp(), pd.DataFrame(rows, columns=["id", "age", "died"]), given
-        ).rows
-        assert result["_status"].count() == len(rows)
+        rows = pd.DataFrame([*rows, ("d", "1", "1")], columns=["id", "age", "died"])
+        cleaned = from_rows(tmp_path_factory.getbasetemp(), rows, given)
+        result = cleaned.rows
+        assert result["_status"].count() + sum(map(len, cleaned.table.aside.values())) == len(rows)
         return sorted(result.loc[result["_status"] == "kept", ["_id", "age", "_outcome"]].to_numpy().tolist())
 
     assert kept(cells) == kept(random.sample(cells, len(cells)))

@@ -29,6 +29,13 @@ def as_csv(rows=ROWS, **options):
     return rows.to_csv(index=False, **options)
 
 
+def zipped(files):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as file:
+        for name, content in files.items():
+            file.writestr(name, content)
+    return archive.getvalue()
+
+
 def assert_same(result, folder):
     expected = from_text(folder, CSV).rows
     assert (expected["_status"] == "kept").all()
@@ -64,6 +71,11 @@ TEXTS = {
     "windows-1252": CSV.encode("cp1252"),
     "accents stored apart": unicodedata.normalize("NFD", CSV),
     "gzip": gzip.compress(CSV.encode()),
+    "zip": zipped({"export/extract.csv": CSV, "__MACOSX/export/._extract.csv": "\0"}),
+    "spaces": as_csv(sep=" "),
+    "invisible characters": CSV.replace("000", "0\u200b0\xad0", 9).replace("North", "\u200eNor\u2060th", 3),
+    "a server's footer": CSV + "\n(40 rows affected)\n\nCompletion time: 2025-06-01T02:00:01.123+00:00\n",
+    "a rule under the header": f"{HEADER}\n{','.join(['---'] * 9)}\n{BODY}",
     "title rows": "Chest pain, all sites\nExported:,2025-12-01\n\n" + CSV,
     "separator line": "sep=;\n" + as_csv(sep=";"),
     "empty rows": f"{HEADER}\n\n  \n{BODY},,,,,,,,\n\n",
@@ -88,6 +100,9 @@ TEXTS = {
         for form in (
             *("%d/%m/%Y", "%m/%d/%Y %I:%M %p", "%d.%m.%y", "%Y/%m/%d", "%Y%m%d", "%Y-%m-%dT23:30:00-05:00"),
             *("%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%d%b%Y:08:15:00"),
+            *("%Y-%m-%d 2pm", "%d/%m/%Y 14h30", "%d.%m.%Y, 9.05 Uhr", "%Y%m%dT0830Z", "%d/%m/%y 0830 hrs"),
+            *("14:30:00 %d/%m/%Y", "%a %b %d 23:10:00 UTC %Y", "%A, %B %d, %Y at 2:30\u202fPM"),
+            *("%Y-%m-%d-14.30.00.000000", "%Y-%m-%d+01:00", "%Y-%m-%dT14", "%Y%m%d143000.5", "%d %b %Y noon"),
         )
     },
 }
@@ -130,6 +145,15 @@ WRITERS = {
         died=ROWS["died"] == 1,
     ).to_parquet(path),
     "parquet of dates": lambda path: ROWS.assign(day=ROWS["day"].dt.date).to_parquet(path),
+    "parquet in a delta encoding": lambda path: ROWS.to_parquet(
+        path,
+        use_dictionary=False,
+        column_encoding={"id": "DELTA_BYTE_ARRAY", "sex": "DELTA_LENGTH_BYTE_ARRAY"},
+    ),
+    "parquet in a zip": lambda path: path.write_bytes(zipped({"a.parquet": ROWS.to_parquet()})),
+    "stata's own floats and dates": lambda path: ROWS.astype({"lab_value": "float32"}).to_stata(
+        path, write_index=False, version=118, convert_dates={"day": "td"}
+    ),
     "workbook": lambda path: write_workbook(path, {"Notes": patients(90)[["note"]], "Data": ROWS}),
     "workbook of text": lambda path: write_workbook(
         path, {"Data": ROWS.astype("str")}, startrow=2, startcol=1
@@ -152,6 +176,65 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, form):
     WRITERS[form](path := tmp_path / "extract.xlsx")
     with pytest.raises(DataRefused, match="damaged"):
         from_text(tmp_path, path.read_bytes()[:-300])
+
+
+@pytest.mark.parametrize(
+    ("kind", "shown", "per_day"),
+    [
+        *(("xport", it, 86_400) for it in ("E8601DN", "DTDATE9", "NLDATM20")),
+        *(("xport", it, 1) for it in ("EURDFDD10", "WORDDATX", "B8601DA")),
+        ("dta", "%tdDD/NN/CCYY", 1),
+        ("dta", "%tcCCYY-NN-DD_HH:MM", 86_400_000),
+    ],
+)
+def test_dates_come_from_the_formats_own_metadata(tmp_path, kind, shown, per_day):
+    days = (ROWS["day"] - pd.Timestamp("1960-01-01")).dt.days + 0.9 * (per_day > 1)
+    write = getattr(pyreadstat, f"write_{kind}")
+    write(ROWS.assign(day=days * per_day), tmp_path / "extract", variable_format={"day": shown})
+    assert_same(cleaned(tmp_path / "extract"), tmp_path)
+
+
+def test_numbers_keep_the_precision_that_they_were_stored_at(tmp_path):
+    risks = [0.21, 0.07, 0.5, 12.3, 0]
+    pd.DataFrame({"x": risks}, dtype="float16").to_parquet(tmp_path / "half")
+    # A transport file with numbers of LENGTH 4, made by declaring a column of four characters to be numbers.
+    pyreadstat.write_xport(pd.DataFrame({"x": risks}), tmp_path / "long", file_format_version=5)
+    pyreadstat.write_xport(pd.DataFrame({"x": ["abcd"] * 5}), tmp_path / "short", file_format_version=5)
+    long, short = ((tmp_path / name).read_bytes() for name in ("long", "short"))
+    cut = b"".join(long[-80:][at : at + 4] for at in range(0, 40, 8))
+    (tmp_path / "short").write_bytes(
+        short.replace(b"abcd" * 5, cut).replace(b"\0\2\0\0\0\4", b"\0\1\0\0\0\4")
+    )
+    assert pyreadstat.read_xport(tmp_path / "short")[0]["x"][0] < 0.21
+    for name in ("half", "short"):
+        cells = read_table(tmp_path / name).find("x")
+        assert cells.values.take(cells.index).to_pylist() == risks
+
+
+def test_a_folder_of_parquet_parts_is_one_table(tmp_path):
+    ROWS.to_parquet(folder := tmp_path / "export", partition_cols=["site"])
+    (folder / "_SUCCESS").touch()
+    (folder / ".part-0.crc").write_text("sum")
+    rows = cleaned(folder).rows.drop(columns="_line").sort_values("_id", ignore_index=True)
+    pd.testing.assert_frame_equal(rows, from_text(tmp_path, CSV).rows.drop(columns="_line"))
+    ROWS[["id"]].to_parquet(folder / "other.parquet")
+    with pytest.raises(DataRefused, match="same columns"):
+        cleaned(folder)
+
+
+def test_one_header_never_serves_two_columns(tmp_path):
+    given = plan(extract=None, columns="{hx___1: {type: flag}, hx____1: {type: flag}}")
+    with pytest.raises(DataRefused, match=r"no column hx___1\."):
+        from_text(tmp_path, "hx____1,died\n1,0\n", given)
+    rows = from_text(tmp_path, "HX____1,HX___1,died\n1,0,0\n", given).rows
+    assert (rows["hx___1"].item(), rows["hx____1"].item()) == (0, 1)
+
+
+def test_a_row_that_holds_only_an_id_is_no_rival_to_the_real_one(tmp_path):
+    extra = pd.concat([ROWS[["id", "site"]]] * 3)
+    result = from_text(tmp_path, as_csv(pd.concat([ROWS, extra]), na_rep="NA"))
+    assert_same(result, tmp_path)
+    assert {why: len(rows) for why, rows in result.table.aside.items()} == {"holds only an id": 120}
 
 
 def test_value_labels_outrank_their_codes(tmp_path):
@@ -213,6 +296,15 @@ def test_lines_are_those_that_an_editor_shows(tmp_path):
         (CSV.replace("North", "all").replace("Zürich Süd", "all"), 'names no site.*not "all"'),
         (gzip.compress(CSV.encode())[:-40], "cut short"),
         (bytes(range(256)) * 9, "not text"),
+        (CSV.encode().replace(b"none", b"caf\xc3", 1), "accents.*garbled.*broken character"),
+        (ROWS.to_string(index=False), "fixed-width text"),
+        (ROWS.to_html(), "a web page"),
+        (ROWS.to_json(orient="records", date_format="iso"), "JSON"),
+        (gzip.compress(b"X\n\0\0\0\3\0\4\3\1"), "an R data file"),
+        (gzip.compress(b"RDX3\nX\n\0\0\0\3"), "an R data file"),
+        (b"SQLite format 3\0" + bytes(90), "an SQLite database"),
+        (zipped({"a.csv": CSV, "b.csv": CSV}), "holds 2 files"),
+        (gzip.compress(gzip.compress(CSV.encode())), "packed twice"),
     ],
     ids=lambda value: "file" if len(value) > 45 else None,
 )

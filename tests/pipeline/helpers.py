@@ -13,17 +13,19 @@ import pandas as pd
 
 from flows.decisions import record_decision
 from flows.judging import conclude
-from flows.order import replay, work
+from flows.order import replay, take_in, work
 from flows.steps import Steps
 from tasks import releases
 from tasks.demo.patients import presentations
-from tasks.inbox import Source
+from tasks.inbox import named_files, waiting_files
 from tasks.run.job import begin
 from tasks.status import status_of
 from tasks.status.conditions import conditions
-from tasks.workspace.chain import next_record
+from tasks.workspace.chain import blank_record, next_record
 from tasks.workspace.layout import Workspace
-from tasks.workspace.plans import plan_in_force
+from tasks.workspace.ledger import counted
+from tasks.workspace.plans import plan_in_force, stored_plan_text
+from tasks.workspace.rows import together
 from tasks.workspace.state import current_state
 
 CALWATCH = Path(sys.executable).with_name("calwatch")
@@ -56,15 +58,34 @@ def saved(rows, path):
     return path
 
 
-def run(root, plan_text, *extracts, site=None, as_of=None, kind="run"):
-    """Run on files or tables of rows, and return the manifest."""
-    workspace, sources = Workspace(root), []
-    for number, extract in enumerate(extracts):
-        if isinstance(extract, pd.DataFrame):
-            extract = saved(extract, root.with_name(f"{root.name}-extract-{number}.csv"))
-        sources.append(Source(extract, site, date.fromisoformat(as_of) if isinstance(as_of, str) else as_of))
+def run(
+    root,
+    plan_text,
+    *extracts,
+    outcomes=(),
+    site=None,
+    as_of=None,
+    kind="run",
+    today=None,
+    inbox=False,
+    pulls=False,
+):
+    """Run on files or tables of rows, and return the manifest. The plan's folder is the workspace's own."""
+    workspace, as_of = Workspace(root), date.fromisoformat(as_of) if isinstance(as_of, str) else as_of
+    files = [
+        [
+            saved(it, root.with_name(f"{root.name}-{name}-{number}.csv"))
+            if isinstance(it, pd.DataFrame)
+            else it
+            for number, it in enumerate(feed)
+        ]
+        for name, feed in (("extract", extracts), ("outcomes", outcomes))
+    ]
     with workspace.locked():
-        job = begin(workspace, next_record(workspace, kind, "manual"), plan_text, sources)
+        record = next_record(workspace, kind, "manual")
+        sources = waiting_files(root) if inbox else named_files(*files, site, as_of)
+        job = begin(workspace, record.but(today=today or record.today), plan_text, sources)
+        job = job.pulling(root.with_name("plan.yaml")) if pulls else job
         manifest, faults = conclude(job, (replay if kind == "backtest" else work)(job, Steps()), Steps())
     # A run goes on after a fault in the code, and a test must not.
     said = str([faults, manifest.faults, manifest.failure, manifest.refusals])
@@ -81,6 +102,16 @@ def decide(root, kind, site, **options):
 
 def state_of(root):
     return current_state(Workspace(root))
+
+
+def counted_rows(root):
+    """Every site's presentations that count, with their outcomes."""
+    home, state = Workspace(root), state_of(root)
+    job = begin(home, blank_record(0, "run", "check", None), stored_plan_text(home, state.plan_run))
+    rows = together(
+        {site: counted(it) for site, it in take_in(job, Steps()).with_outcomes(state.sites).items()}
+    )
+    return rows.drop(columns="_stamp").sort_values(["_site", "_id"], ignore_index=True)
 
 
 def notified(root):

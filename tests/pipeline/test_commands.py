@@ -77,11 +77,11 @@ def story(tmp_path_factory):
         call("accepted", "accept", "last", "--site", "Third", "--reason", "A new assay", "--json", status=3)
         crash = f"""
             import errno, shutil, tasks.run.decision, flows.cli
-            copy, errors = shutil.copyfile, [OSError(errno.ESTALE, "Stale file handle")]
+            copy, errors = shutil.copyfileobj, [OSError(errno.ESTALE, "Stale file handle")]
             def flaky(*paths):
                 if errors: raise errors.pop()
                 return copy(*paths)
-            shutil.copyfile = flaky
+            shutil.copyfileobj = flaky
             def broken(*args, **options): raise ValueError("{MARKER[:2]}" + "{MARKER[2:]}")
             tasks.run.decision.review = broken
             flows.cli.main()

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tasks.predictions.options import FileOptions
+from tasks.predictions.reading import read_predictions
 from tests.pipeline.helpers import run, table
 
 
@@ -52,3 +54,27 @@ def test_uci_heart_validates_two_hospitals_and_refuses_the_third(shared, root):
     ]
     assert "chol" in " ".join(table(root, runs["va"], "notes", kind="gate")["text"])
     assert "chol" in runs["switzerland"].sites[0].refused[0]
+
+
+SAME_PATIENTS = [
+    *("clean.csv", "repeat_rows.csv", "single_floats.dta", "date_format.dta", "delta_strings.parquet"),
+    *("half_floats.parquet", "server_footer.csv", "spaces.txt", "zipped.zip"),
+]
+
+
+@pytest.mark.parametrize("name", SAME_PATIENTS)
+def test_each_shared_case_gives_the_clean_files_result(shared, root, name):
+    manifest = run(root, (shared / "cases/plan.yaml").read_text(), shared / "cases" / name)
+    metrics = table(root, manifest, "metrics", site="Zürich", subgroup="all").set_index("metric")
+    assert (manifest.rows.kept, metrics["events"]["auc"], metrics["estimate"]["admitted"]) == (280, 74, 165)
+    assert metrics["estimate"]["intercept"] == pytest.approx(0.004, abs=5e-4)
+    read = read_predictions(shared / "cases" / name, FileOptions())
+    assert (read.risk.size, read.cohort.events, (read.risk >= 0.21).sum()) == (280, 74, 165)
+
+
+def test_the_shared_cases_with_a_broken_site(shared, root):
+    plan = (shared / "cases/plan.yaml").read_text()
+    assert "broken character" in str(run(root, plan, shared / "cases/cut_character.csv").refusals)
+    assert read_predictions(shared / "cases/cut_character.csv", FileOptions()).risk.size == 280
+    manifest = run(root, plan, shared / "cases/blank_site.csv")
+    assert (manifest.passed, manifest.rows.kept, manifest.rows.excluded) == (["Zürich"], 278, 2)

@@ -65,6 +65,7 @@ def night(root, steps=None, plan=PLAN, today=None):
     with home.locked():
         record = next_record(home, "run", "schedule")
         job = begin(home, record.but(today=today or record.today), plan, inbox.waiting_files(root))
+        job = job.pulling(root / "plan.yaml")
         manifest, faults = conclude(job, work(job, steps), steps)
     return manifest, conditions_after(job.state, manifest, job.plan, faults)
 
@@ -138,7 +139,7 @@ def night_that_dies_on_large_files(root):
 
 
 def test_files_that_end_the_process_are_turned_away_at_the_third_try(root, processes):
-    large = [drop(root, f"large {at}.csv", patients(60, at, site="Odd")) for at in range(2)]
+    large = [drop(root, f"large {at}.csv", patients(60, at + 1, site="Odd")) for at in range(2)]
     drop(root, "sound.csv", patients(60, site="Sound"))
     ends = []
     for _ in range(5):
@@ -149,7 +150,7 @@ def test_files_that_end_the_process_are_turned_away_at_the_third_try(root, proce
     assert list(state_of(root).sites) == ["Sound"]
     told = str(night(root)[1])
     assert "large 0.csv, large 1.csv were refused in run 1. Two runs died" in told and "is kept as" in told
-    drop(root, large[0].name, patients(60, 0, site="Odd"))  # the machine has been given more memory
+    drop(root, large[0].name, patients(60, 1, site="Odd"))  # the machine has been given more memory
     assert "Odd" in night(root)[0].judgements
 
 
@@ -300,6 +301,7 @@ FILE_STEPS, SITE_STEPS = (
     ["select", "evaluate", "decide", "update"],
 )
 MODEL_STEPS, RUN_STEPS = ["split", "fit", "adopt"], ["gather", "assemble", "publish"]
+FEED_STEPS = ["reach", "match"]
 LATER_STEPS = ["judge_network", "refresh", "clear_inbox"]
 
 
@@ -315,7 +317,7 @@ def with_a_fault_in(step, root, plan=PLAN):
 
 def test_a_fault_is_injected_into_every_step():
     tested = {*FILE_STEPS, *SITE_STEPS, *MODEL_STEPS, *RUN_STEPS, *LATER_STEPS, "split_by_date", "backtest"}
-    assert tested | {"pool"} == {task.name for task in TASKS}
+    assert tested | {"pool", "pull", *FEED_STEPS} == {task.name for task in TASKS}
 
 
 @pytest.mark.parametrize("step", FILE_STEPS)
@@ -349,6 +351,23 @@ def test_a_fault_in_a_step_of_the_whole_run_records_nothing_and_the_files_wait(r
     with pytest.raises(CalwatchError, match="calwatch failed with ValueError"):
         with_a_fault_in(step, root)
     assert run_ids(Workspace(root)) == [] and night(root)[0].passed == ["Odd", "Sound"]
+
+
+TWO_FEEDS = (
+    PLAN.replace("30d}", "30d, feed: separate}") + "\nsources: {outcomes: {url_env: DB, query: SELECT 1}}"
+)
+
+
+def test_a_fault_in_a_pull_stays_with_it(root):
+    manifest, told = with_a_fault_in("pull", root, TWO_FEEDS)
+    assert manifest.passed == ["Odd", "Sound"] and "calwatch failed" in told["source/outcomes"]
+
+
+@pytest.mark.parametrize("step", FEED_STEPS)
+def test_a_fault_in_bringing_the_feeds_together_records_nothing_and_the_files_wait(root, step):
+    with pytest.raises(CalwatchError, match="calwatch failed with ValueError"):
+        with_a_fault_in(step, root, TWO_FEEDS)
+    assert run_ids(Workspace(root)) == [] and night(root, plan=TWO_FEEDS)[0].passed == ["Odd", "Sound"]
 
 
 @pytest.mark.parametrize("step", LATER_STEPS)

@@ -123,7 +123,7 @@ SAID = {
     ],
     "site": ["Patients are scored by version 1", "on the same 4,000 patients", "Version 2 beside version 1"],
     "release": ["lead released version 2 at", "Its checks then", "on the same 4,000 patients", LEVEL],
-    "overview": ["Proposal awaits release", "Extract refused", "could not read an extract"],
+    "overview": ["Proposal awaits release", "Extract refused", "Some data could not be taken in"],
 }
 
 

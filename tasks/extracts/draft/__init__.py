@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from calcore.errors import DataRefused
 from expectations.fields import header_key
-from tasks.extracts.draft.profiles import profile
+from tasks.extracts.draft.profiles import Profile, profile
+from tasks.extracts.draft.queries import is_query, query_for, sample_of
 from tasks.extracts.draft.roles import Roles, assign
-from tasks.extracts.draft.text import plan_text
+from tasks.extracts.draft.text import Stated, plan_text, unstated
 from tasks.extracts.formats.grid import NUMERIC
 from tasks.extracts.table import RawTable, read_table
 
@@ -21,29 +22,48 @@ class DraftPlan:
     text: str
     roles: Roles
     rows: int
+    unstated: list[str]
 
 
 def draft_plan(
-    path: Path,
-    *,
-    today: date,
-    outcome: str | None = None,
-    cost_ratio: float | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
+    rows: str, outcomes: str | None, stated: Stated, *, today: date, folder: Path = Path()
 ) -> DraftPlan:
-    """A plan that runs once it has its outcome and cost ratio, which are for people to state."""
-    table = read_table(path, sheet=sheet, encoding=encoding)
-    _check_header(table)
+    """A plan that runs once people have stated what only they can. The two feeds are files, or with a
+    `url_env` tables or queries. `folder` is the plan's."""
+    tables = {
+        holds: _table(it, stated, folder) for holds, it in {"rows": rows, "outcomes": outcomes}.items() if it
+    }
+    profiles = {holds: _profiles(table) for holds, table in tables.items()}
+    roles = assign(
+        profiles["rows"], today, outcome=stated.outcome, risk=stated.risk, feed=profiles.get("outcomes")
+    )
+    name, queries = Path(rows).name.split(".")[0] or "plan", {}
+    if stated.url_env:
+        dates = {"rows": roles.extract.get("date"), "outcomes": roles.outcome.date}
+        queries = {
+            holds: query_for(it, dates[holds])
+            for holds, it in zip(tables, (rows, outcomes or ""), strict=False)
+        }
+        name = "plan" if is_query(rows) else rows.rpartition(".")[2]
+    return DraftPlan(
+        plan_text(roles, name, stated, queries), roles, len(tables["rows"]), unstated(roles, stated)
+    )
+
+
+def _table(given: str, stated: Stated, folder: Path) -> RawTable:
+    if stated.url_env:
+        return sample_of(given, stated.url_env, folder)
+    _check_header(table := read_table(given, sheet=stated.sheet, encoding=stated.encoding))
+    return table
+
+
+def _profiles(table: RawTable) -> list[Profile]:
     uses = Counter(header_key(name) for name, _ in table.columns)
     profiles = [profile(name, cells, table) for name, cells in table.columns]
     for it in profiles:
         if uses[header_key(it.name)] > 1:
             it.doubt = "two columns have this name"
-    roles = assign(profiles, today)
-    reading = {key: value for key, value in {"sheet": sheet, "encoding": encoding}.items() if value}
-    name = path.name.split(".")[0] or "plan"
-    return DraftPlan(plan_text(roles, name, outcome, cost_ratio, reading), roles, len(table))
+    return profiles
 
 
 def _check_header(table: RawTable) -> None:

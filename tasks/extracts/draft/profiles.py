@@ -22,7 +22,7 @@ PLACEHOLDERS = ("?", "--")
 USUAL_SENTINELS = (0, -1, -9, -99, -999, -9999, 99, 888, 998, 999, 999.9, 8888, 9999, 99999, 999999)
 
 
-@dataclass
+@dataclass(eq=False)
 class Profile:
     name: str
     cells: Cells
@@ -40,6 +40,11 @@ class Profile:
     @property
     def distinct(self) -> int:
         return len(self.cells.values)
+
+    @property
+    def levels(self) -> list[str]:
+        listed = self.settings.get("levels")
+        return listed if isinstance(listed, list) else []
 
     @property
     def missing(self) -> Mask:

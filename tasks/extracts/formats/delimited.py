@@ -1,14 +1,13 @@
-"""CSV and its relatives, plain or gzipped."""
+"""CSV and its relatives."""
 
 import csv
-import gzip
 import io
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,16 @@ SEPARATORS = ",;\t|"
 BLOCK = 1 << 23
 SAMPLE = 1 << 21
 # What database clients and editors leave among the rows.
-REMARK = re.compile(r"[\s,;|\0\x1a]*|\(\d+ rows?( affected)?\)\s*|#[^,;\t|]*|```\s*")
+REMARK = re.compile(
+    r"[\s,;|\0\x1a]*|(\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*"
+    r"|(Completion time|Elapsed|Time): \d.*|#[^,;\t|]*|```|[-+= ]{3,})\s*"
+)
+NOT_A_TABLE = {
+    rb"\s*<(\?xml|!doctype|html|head|meta|style|table|div)|MIME-Version:": (
+        "a web page or XML, whatever its name. Open it in a spreadsheet, and save it as xlsx or CSV."
+    ),
+    rb'\s*\[?\s*\{\s*"': "JSON. Export its table as CSV or Parquet.",
+}
 
 csv.field_size_limit(BLOCK)
 
@@ -39,27 +47,16 @@ class TextLayout:
     """The first rows below the header."""
 
 
-def read_gzip(path: Path, request: Request) -> Grid:
-    most = limits.most_unpacked(path.stat().st_size)
-    unpacked = io.BytesIO()
-    with gzip.open(path) as file:
-        while block := file.read(BLOCK):
-            unpacked.write(block)
-            limits.check_limit(unpacked.tell(), most, "bytes once unpacked")
-    return _read(unpacked.getvalue(), request)
-
-
-def read_delimited(path: Path, request: Request) -> Grid:
-    return _read(path.read_bytes(), request)
-
-
-def _read(encoded: bytes, request: Request) -> Grid:
-    data = as_utf8(encoded, request.encoding)
+def read_delimited(file: IO[bytes], request: Request) -> Grid:
+    data = as_utf8(file.read(), request.encoding)
     if data is None or data.count(b"\0", 0, 64) > 8:
         raise DataRefused(
             "The file is not text in a known encoding, nor Parquet, a workbook, or a SAS, Stata or SPSS "
             "file. If it is text, save it as UTF-8 or name its encoding as extract.encoding in the plan."
         )
+    for start_of, what in NOT_A_TABLE.items():
+        if re.match(start_of, data[:1000], re.IGNORECASE):
+            raise DataRefused(f"The file is {what}")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = data.count(b"\n") + (not data.endswith(b"\n"))
@@ -108,10 +105,26 @@ def _layout(head: str, request: Request) -> TextLayout:
 
     readings = {it: rows_by(it) for it in [it for it in SEPARATORS if it in head] or ","}
     separator = max(readings, key=fit) if len(readings) > 1 else next(iter(readings))
+    # Spaces stand inside cells too, so they separate only where nothing else does as well.
+    found, split, _ = fit(separator)
+    if " " in head and (not request.columns or found < len(request.columns)):
+        readings[" "] = rows_by(" ")
+        if fit(" ")[0] > max(found, 1) or (not request.columns and not split and fit(" ")[1] > 1):
+            separator = " "
     rows = [row for row, _ in readings[separator]]
     at = request.header_row(rows[:HEADER_WITHIN])
     names = _fitted_to(rows[at], rows[at + 1 :])
+    if separator == " " and _lined_up(names, rows[at + 1 :]):
+        raise DataRefused(
+            "The file is fixed-width text, with columns lined up by spaces, so an empty cell cannot be "
+            "placed. Export it with commas or tabs between the columns."
+        )
     return TextLayout(separator, names, readings[separator][at][1], rows[at + 1 :])
+
+
+def _lined_up(names: list[str], rows: Sequence[list[str]]) -> bool:
+    padded = sum("" in row and len(row) != len(names) for row in rows)
+    return "" in names[:-1] or padded > len(rows) / 10
 
 
 def _fitted_to(names: list[str], rows: Sequence[list[str]]) -> list[str]:

@@ -10,7 +10,7 @@ from calcore.errors import DataRefused
 from calcore.screening.series import Whole
 from expectations.fields import header_key
 from tasks.extracts.cells import Cells
-from tasks.extracts.limits import MOST_COLUMNS, check_limit
+from tasks.extracts.limits import MOST_BYTES, MOST_COLUMNS, check_limit
 
 HEADER_WITHIN = 100
 NUMERIC = re.compile(r"[-+<>]?[\d.,:/ -]+|[-+]?[\d.]+e[-+]?\d+", re.IGNORECASE)
@@ -22,6 +22,7 @@ class Request:
     """None asks for every column."""
     sheet: str | None = None
     encoding: str | None = None
+    most_unpacked: int = MOST_BYTES
 
     def positions(self, names: Sequence[str]) -> list[int]:
         """Where the columns that were asked for stand among a file's headers."""

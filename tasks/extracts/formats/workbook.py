@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import islice
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -18,18 +18,17 @@ from tasks.extracts.cells import Cells
 from tasks.extracts.formats.grid import HEADER_WITHIN, Grid, Request
 
 
-def read_workbook(path: Path, request: Request) -> Grid:
-    if zipfile.is_zipfile(path):
-        _check_size(path)
+def read_workbook(file: IO[bytes], request: Request) -> Grid:
+    if zipfile.is_zipfile(file):
+        _check_size(file, request.most_unpacked)
+    file.seek(0)
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with CalamineWorkbook.from_filelike(file) as book:
             sheet, top = _chosen_sheet(book, request)
     except PasswordError:
         raise DataRefused("The workbook has a password. Save a copy without one.") from None
     except CalamineError:
-        raise DataRefused(
-            "The file is not a workbook, or is damaged. If it is a zip archive, unpack it first."
-        ) from None
+        raise DataRefused("The file is not a workbook, or is damaged. Export or copy it again.") from None
     header = request.header_row(top)
     columns: dict[int, list[object]] = {at: [] for at in request.positions(top[header])}
     rows: Iterator[Sequence[object]] = islice(sheet.iter_rows(preserve_errors=True), header + 1, None)
@@ -42,11 +41,11 @@ def read_workbook(path: Path, request: Request) -> Grid:
     return Grid(top[header], cells, np.arange(count) + header + 2, above=header)
 
 
-def _check_size(path: Path) -> None:
+def _check_size(file: IO[bytes], most: int) -> None:
     """A sheet is laid out in full in memory, so one stray cell in its far corner would exhaust that."""
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-        limits.check_limit(unpacked, limits.most_unpacked(path.stat().st_size), "bytes once unpacked")
+        limits.check_limit(unpacked, most, "bytes once unpacked")
         for name in archive.namelist():
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
                 xml = archive.read(name)

@@ -8,6 +8,7 @@ from expectations.sites import sites_suite
 from expectations.validation import details
 from tasks.extracts.cleaning import Cleaned
 from tasks.extracts.gate.advice import explained
+from tasks.extracts.gate.origins import origins
 from tasks.extracts.gate.report import GateReport, GateResult
 from tasks.extracts.gate.rows import cleaning_notes, judge_rows
 from tasks.extracts.gate.sites import Usual, sites_batch
@@ -18,9 +19,16 @@ def gate(cleaned: Cleaned, plan: Plan, usual: Usual) -> GateReport:
         cleaned, plan, [it for it in (usual.reference, *usual.history.values()) if it is not None]
     )
     suite, names = sites_suite(plan, to_score=cleaned.to_score), cleaned.rows["_site"].cat.categories
-    found = details(suite, sites_batch(cleaned, plan, usual))
+    whence = origins(cleaned, plan, usual.sites, usual.ledgers, usual.file_id)
+    found = details(suite, sites_batch(cleaned, plan, usual, whence.marks))
     results = [
-        GateResult(names[it.site], it.check, it.column, it.status, *explained(it, cleaned, plan))
+        GateResult(
+            names[it.site],
+            it.check,
+            it.column,
+            it.status,
+            *explained(it, cleaned, plan, whence.messages.get((names[it.site], it.check))),
+        )
         for it in found
     ]
     return GateReport(cleaned, results, counts, cleaning_notes(cleaned, plan))

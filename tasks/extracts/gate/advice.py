@@ -19,7 +19,9 @@ BY_FAULT = {
     Fault.OUT_OF_RANGE: f"{UNITS} Otherwise widen the column's range, or list its sentinels.",
     Fault.NOT_A_NUMBER: "If the text means not recorded, add it to extract.missing_values.",
     Fault.TEXT_BESIDE_THE_NUMBER: "If the text is a unit, state it as the column's `unit` in the plan.",
-    Fault.NOT_A_DATE: "State how dates are written as extract.date_format in the plan.",
+    Fault.NOT_A_DATE: "State how dates are written as extract.date_format, or date_origin for day numbers.",
+    Fault.LONG_BEFORE_THE_OTHERS: "Systems write such a date where there is none. Check the export.",
+    Fault.BEFORE_THE_PRESENTATION: "Check the export: an earlier event is history, and not an outcome.",
     Fault.AFTER_THE_EXTRACT_WAS_TAKEN: "Check --as-of, the date in the file's name, and extract.date_format.",
     Fault.ROUNDED_BY_A_SPREADSHEET: "Export the file again, without saving it from a spreadsheet.",
     Fault.NAMED_BY_ONE_ROW_ONLY: "Look for shifted cells. If these are real sites, list them under sites.",
@@ -30,6 +32,7 @@ BY_FAULT = {
 BY_CHECK = {
     "shift": UNITS,
     "scale": UNITS,
+    "mixed_units": "Have the export convert them to one unit.",
     "constant": "The export may be filling in a default.",
     "reversed": "If the site codes it so, give it its own codes under sites in the plan.",
     "swapped": "Check the order of the export's columns.",
@@ -42,12 +45,12 @@ BY_CHECK = {
 }
 
 
-def explained(result: SiteCheck, cleaned: Cleaned, plan: Plan) -> tuple[Whole, str]:
+def explained(result: SiteCheck, cleaned: Cleaned, plan: Plan, origin: str | None) -> tuple[Whole, str]:
     """The rows that a result concerns, and its message. Of three checks, only cleaning knows the cause."""
     it, check, name = result.measure, result.check, result.column
     if it is None or result.status == PASSED:
         return np.empty(0, int), ""
-    parts = [it.message, BY_CHECK.get(check, "")]
+    parts = [origin or it.message, BY_CHECK.get(check, "")]
     if check == "bad_values":
         fault = Fault(int(np.bincount(cleaned.faults[name][it.rows]).argmax()))
         parts = [f"{name}: {fault.words} in {len(it.rows):,} of {it.message}.", advice_on(name, fault, plan)]
@@ -72,6 +75,15 @@ def explained(result: SiteCheck, cleaned: Cleaned, plan: Plan) -> tuple[Whole, s
 
 def advice_on(name: str, fault: Fault | None, plan: Plan) -> str:
     column, gap = plan.columns.get(name), fault in (Fault.MISSING, Fault.SENTINEL)
+    if name == plan.outcome.date:
+        if gap:
+            return "Check the export. Each event needs its date."
+        stands_for_none = " If a date stands for no event, add it to extract.missing_values."
+        return (
+            BY_FAULT[Fault.LONG_BEFORE_THE_OTHERS if fault == Fault.OUT_OF_RANGE else fault] + stands_for_none
+        )
+    if name == plan.extract.date and fault == Fault.OUT_OF_RANGE:
+        return BY_FAULT[Fault.LONG_BEFORE_THE_OTHERS]
     if name == plan.outcome.column and gap:
         return (
             "If outcomes take time, set outcome.follow_up_days and reporting_lag_days. "
@@ -86,6 +98,8 @@ def advice_on(name: str, fault: Fault | None, plan: Plan) -> str:
         return "Check the export. Every row needs one: a time of 0 or more, and a weight above 0."
     if fault == Fault.OUT_OF_RANGE and name in {model.risk_column for model in plan.risk_models.values()}:
         return "A risk runs from 0 to 1. If these are percentages, set the model's risk_scale to percent."
+    if fault == Fault.OUT_OF_RANGE and name in {model.column for model in plan.risk_models.values()}:
+        return "The points must lie between the score's lowest and its last band. Check model.points."
     if fault == Fault.UNKNOWN_CODE and column and column.type == "flag":
         return "List the codes under the column's true_values and false_values, or extract.missing_values."
     if (gap and not (column and column.if_missing == "exclude")) or (

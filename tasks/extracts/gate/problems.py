@@ -64,7 +64,7 @@ def _written(cleaned: Cleaned, name: str, rows: Whole) -> list[str]:
     texts = np.full(len(rows), "", object)
     for reader in cleaned.readers:
         own = slice(None) if reader.rows is None else np.isin(rows, reader.rows)
-        if name and (cells := reader.table.find(reader.header(name))) is not None:
+        if name and (cells := reader.find(name)) is not None:
             part = cells.take(rows[own])
             texts[own] = part.text.take(part.index).to_pylist()
     return list(texts)

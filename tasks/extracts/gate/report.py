@@ -12,7 +12,7 @@ from expectations.sites import PASSED, REFUSED, WARNING
 from tasks.extracts.cleaning import Cleaned
 
 # One fault often trips several checks. The earlier here, the nearer a check comes to naming its cause.
-ORDER = ("swapped", "bad_values", "missing_rise", "constant", "reversed", "scale", "shift")
+ORDER = ("swapped", "bad_values", "missing_rise", "constant", "reversed", "scale", "mixed_units", "shift")
 
 
 class GateResult(NamedTuple):

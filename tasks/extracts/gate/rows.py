@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from calcore.screening.fences import LARGEST, fences
+from calcore.screening.fences import LARGEST, fences, first_real_day
 from calcore.screening.series import Whole
 from calcore.words import WHOLE
 from expectations.plan import Plan
@@ -20,7 +20,8 @@ from tasks.extracts.duplicates import numbered, repeats_and_conflicts
 
 # The other kinds of expectation fail on a cell that cleaning has already said is wrong, or empty.
 FAULTS = {"range": Fault.OUT_OF_RANGE, "date": Fault.AFTER_THE_EXTRACT_WAS_TAKEN, "own": Fault.NOT_MET}
-FAULTS["fences"] = Fault.FAR_FROM_THE_OTHERS
+FAULTS |= {"fences": Fault.FAR_FROM_THE_OTHERS, "stray": Fault.LONG_BEFORE_THE_OTHERS}
+FAULTS["order"] = Fault.BEFORE_THE_PRESENTATION
 FENCE_ROWS, FEWEST_FOR_A_UNIT = 5_000, 5
 
 
@@ -32,7 +33,14 @@ def judge_rows(
     `usual` rows help to tell what is far out, where the extract is small.
     """
     suite, batch = rows_suite(plan, to_score=cleaned.to_score), _batch(cleaned, plan)
-    found = unexpected_rows(suite, batch, as_of=day_number(cleaned.as_of), **_fences(batch, plan, usual))
+    today = day_number(cleaned.as_of)
+    found = unexpected_rows(
+        suite,
+        batch,
+        as_of=today,
+        first_day=_first_day(batch, plan, usual, today),
+        **_fences(batch, plan, usual),
+    )
     sites, keys = pd.Categorical(cleaned.rows["_site"]), batch["_id"].to_numpy()
     sound, names = np.zeros(len(batch), np.int8), (*plan.inputs, *plan.gate.expectations)
     faults = {name: cleaned.faults.get(name, sound).copy() for name in names}
@@ -63,7 +71,7 @@ def judge_rows(
     values = [rows[name].to_numpy() for name in ("_night", "_censored", *plan.values) if name in rows]
     repeats, conflicts = repeats_and_conflicts(keys, repeated, values)
     first = {RAGGED: np.flatnonzero(cleaned.table.ragged), DUPLICATE: repeats}
-    first[f"{plan.extract.id}: {CONFLICT}"] = conflicts
+    first[f"{plan.labels.get('_id')}: {CONFLICT}"] = conflicts
     rows["_status"] = _first_reason(first | excluded, len(rows))
     for name, column in plan.columns.items():
         if column.type == "category":
@@ -90,6 +98,13 @@ def _fences(batch: pd.DataFrame, plan: Plan, usual: Sequence[pd.DataFrame]) -> d
     return found
 
 
+def _first_day(batch: pd.DataFrame, plan: Plan, usual: Sequence[pd.DataFrame], today: int) -> float:
+    dates = [batch[name] for name in ("_night", "_day") if name in plan.labels]
+    dates += [it["_night"] for it in usual if plan.extract.date and len(batch) < FENCE_ROWS]
+    days = np.concatenate([[], *(it.unique() for it in dates)])
+    return first_real_day(days[days <= today])
+
+
 def _batch(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
     """The cleaned rows, with a number in place of each name: Great Expectations is slow on text."""
     batch, sites = cleaned.rows.drop(columns="_line"), cleaned.rows["_site"].cat.codes.to_numpy()
@@ -108,6 +123,8 @@ def _usable(cleaned: Cleaned, plan: Plan, faults: Faults) -> pd.DataFrame:
             rows[name] = rows[name].mask(bad)
     nights = np.nan_to_num(rows["_night"].to_numpy(), nan=today, posinf=today).astype(np.int32)
     risks = {name: rows[name].clip(0, 1) for name in plan.risk_models}
+    if "_day" in rows and not plan.outcome.apart:
+        rows["_outcome"] = rows["_outcome"].mask(rows.pop("_day") > nights + plan.outcome.follow_up_days, 0)
     if plan.outcome.horizon:
         ending, in_time = rows["_outcome"], rows["_time"] <= plan.outcome.horizon
         rows = rows.assign(

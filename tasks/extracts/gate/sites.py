@@ -1,6 +1,6 @@
 """The batch that the sites' suite judges: an extract, its sites' accepted rows, and the model's own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from calcore.screening.survey import EXTRACT, HISTORY, REFERENCE, grouped
 from expectations.plan import Plan
 from tasks.extracts.cells import Fault, positions
 from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, Cleaned, sampling_weights
+from tasks.extracts.gate.origins import Ledgers
 
 
 @dataclass(frozen=True)
@@ -21,21 +22,25 @@ class Usual:
     history: Mapping[str, pd.DataFrame]  # each site's latest accepted rows, in order of night
     reference: pd.DataFrame | None  # rows that the model was fitted on
     risk: Callable[[pd.DataFrame], Floats] | None  # the model
+    sites: Collection[str] = ()  # all that are known
+    ledgers: Ledgers = lambda _: {}  # the whole of some of those
+    file_id: str = ""  # what the stored ids of this file's own rows start with, if the plan names none
 
 
-def sites_batch(cleaned: Cleaned, plan: Plan, usual: Usual) -> pd.DataFrame:
+def sites_batch(cleaned: Cleaned, plan: Plan, usual: Usual, marks: Arrays) -> pd.DataFrame:
     history, reference, risk = usual.history, usual.reference, usual.risk
     rows, sites = cleaned.rows, cleaned.rows["_site"].cat
     own, status = _numbers(rows, plan, EXTRACT, sites.codes.to_numpy()), rows["_status"]
     kept, repeat = (status == KEPT).to_numpy(), (status == DUPLICATE).to_numpy()
     own |= {"_repeat": repeat, "_excluded": ~kept & ~repeat, "_resent": np.full(len(rows), -1, np.int32)}
-    own["_conflict"] = (status == f"{plan.extract.id}: {CONFLICT}").to_numpy()
+    own["_conflict"] = (status == f"{plan.labels.get('_id')}: {CONFLICT}").to_numpy()
     own |= {f"_bad:{name}": faults >= Fault.UNKNOWN_CODE for name, faults in cleaned.faults.items()}
     if plan.extract.date:  # rows without a date would pass for the newest night's, all of them bad
         own["_night"][cleaned.faults[plan.extract.date] != Fault.NONE] = -np.inf
     if risk:
         own["_expected"] = np.full(len(rows), np.nan)
         own["_expected"][kept] = risk(rows[kept])
+    own |= {f"_{check}": rows for check, rows in marks.items()}
     parts = [own]
     for part in grouped(np.arange(len(rows)), own["_site"]) if history else ():
         number = own["_site"][part[0]]
@@ -57,7 +62,7 @@ def _numbers(rows: pd.DataFrame, plan: Plan, source: int, site: np.ndarray) -> A
     """Each column as numbers, a category as its level's position. An outcome that is not due is NaN."""
     arrays: Arrays = {"_night": np.array(rows["_night"], np.float64), "_due": rows["_due"].to_numpy(bool)}
     arrays |= {"_source": np.full(len(rows), source, np.int8), "_site": np.full(len(rows), site, np.int16)}
-    for name in (*plan.columns, *reversed(plan.risk_models)):
+    for name in (*reversed(plan.risk_models), *plan.columns):
         if name not in rows:  # the plan has gained it since
             values = np.full(len(rows), np.nan)
         elif name in plan.columns and (levels := plan.columns[name].levels):
@@ -67,7 +72,7 @@ def _numbers(rows: pd.DataFrame, plan: Plan, source: int, site: np.ndarray) -> A
         else:
             values = rows[name].to_numpy(np.float64)
         arrays[plan.labels[name]] = values
-    arrays[plan.outcome.column] = np.where(arrays["_due"], rows["_outcome"].to_numpy(np.float32), np.nan)
+    arrays[plan.outcome.name] = np.where(arrays["_due"], rows["_outcome"].to_numpy(np.float32), np.nan)
     if plan.extract.weight:
         arrays["_weight"] = sampling_weights(rows)
     if plan.outcome.horizon:

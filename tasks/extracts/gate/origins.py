@@ -1,0 +1,88 @@
+"""Mark the rows that may be another site's, or that came before, and say what makes them seem so."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from calcore.screening.origins import misspelt, sent_before
+from calcore.screening.series import Arrays, Whole, spread
+from calcore.screening.survey import grouped
+from expectations.fields import plain
+from expectations.plan import Plan
+from tasks.extracts.cells import positions
+from tasks.extracts.cleaning import KEPT, Cleaned
+
+Ledgers = Callable[[Collection[str]], Mapping[str, pd.DataFrame]]
+SAMPLE, FEWEST = 500, 10
+HELD = "If it is a site of its own, list it under sites in the plan."
+
+
+@dataclass(frozen=True)
+class Origins:
+    marks: Arrays
+    messages: dict[tuple[str, str], str]  # by site and check
+
+
+def origins(
+    cleaned: Cleaned, plan: Plan, known: Collection[str], ledgers: Ledgers, same_file: str
+) -> Origins:
+    """Without an id in the plan, rows whose stored ids start with `same_file` are this very file's."""
+    rows, found = (
+        cleaned.rows,
+        Origins({it: np.zeros(len(cleaned.rows), bool) for it in ("new_site", "sent_again")}, {}),
+    )
+    sites, listed = rows["_site"].cat, set(map(plain, plan.sites))
+    kept = (rows["_status"] == KEPT).to_numpy()
+    parts = {
+        sites.categories[sites.codes[it[0]]]: it
+        for it in grouped(np.arange(len(rows)), sites.codes.to_numpy())
+    }
+    new = [site for site in parts if site not in known and plain(site) not in listed]
+    stored = ledgers(known if new else [] if plan.extract.id else list(parts))
+    for site, part in parts.items():
+        usable = part[kept[part]]
+        if site in new and (why := _elsewhere(site, rows.iloc[spread(usable, SAMPLE)], stored, plan)):
+            found.marks["new_site"][part], found.messages[site, "new_site"] = True, f"{why} {HELD}"
+        if not plan.extract.id and site in stored and len(usable):
+            old = stored[site][stored[site]["_kept"]]
+            again = usable[_repeats(rows.iloc[usable], old[~old["_id"].str.startswith(same_file)], plan)]
+            found.marks["sent_again"][again] = True
+            found.messages[site, "sent_again"] = (
+                f"{len(again):,} of the {len(part):,} rows repeat those of an earlier extract. The plan "
+                "has no extract.id, so they would count twice. Send only new rows, or name an id in the "
+                "plan and start a new workspace."
+            )
+    return found
+
+
+def _hashes(rows: pd.DataFrame, plan: Plan) -> Whole:
+    """Of all that describes a presentation but its outcome, which may have come since."""
+    names = [*["_night"] * bool(plan.extract.date), *plan.risk_models, *plan.columns]
+    return pd.util.hash_pandas_object(rows[names], index=False).to_numpy()
+
+
+def _repeats(rows: pd.DataFrame, old: pd.DataFrame, plan: Plan) -> np.ndarray:
+    nights = rows["_night"].to_numpy() if plan.extract.date else None
+    return sent_before(_hashes(rows, plan), nights, _hashes(old, plan), old["_night"].to_numpy())
+
+
+def _elsewhere(site: str, sample: pd.DataFrame, stored: Mapping[str, pd.DataFrame], plan: Plan) -> str:
+    """Sites may number their rows alike, so a row must have the other's values as well as its id."""
+    for other, ledger in stored.items() if len(sample) else ():
+        if not plan.extract.id:
+            same = _repeats(sample, ledger, plan).sum()
+        elif len(shared := np.flatnonzero((at := positions(ledger["_id"], sample["_id"])) >= 0)):
+            mine, theirs = _hashes(sample, plan)[at[shared]], _hashes(ledger.iloc[shared], plan)
+            same = (mine == theirs).sum() * ((mine == theirs).mean() > 0.9 and len(set(mine)) > 1)
+        else:
+            continue
+        if same >= min(max(FEWEST, len(sample) / 5), max(len(sample), 3)):
+            return (
+                f"{site} is a new site, and its rows are already known at {other}. If that site was renamed, "
+                f"send them under its old name. If the file is in the wrong folder, move it to {other}'s."
+            )
+    if like := misspelt(site, stored):
+        return f"{site} is a new site, and is spelt almost like {like}. If it is that, correct the name."
+    return ""

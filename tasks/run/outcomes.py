@@ -1,0 +1,97 @@
+"""The steps for outcomes that come apart: enter a file of them, and match them to the presentations."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calcore.words import WHOLE, plural
+from expectations.fields import plain
+from tasks.extracts.cells import positions
+from tasks.extracts.dates import day_number
+from tasks.extracts.outcomes import ANY_SITE, shown
+from tasks.run.accounting import account_for
+from tasks.run.intake import Intake
+from tasks.workspace.ledger import counted, merge
+from tasks.workspace.ledgers import load_ledgers
+from tasks.workspace.manifest import Extract
+from tasks.workspace.matching import as_records, matched, spans
+from tasks.workspace.rows import by_site, rows_file
+
+UNMATCHED = "Waiting for a presentation to match: {}. If that is many, compare the two feeds' ids and sites."
+AMBIGUOUS = "Not used, as the same id is at several sites: {}. Add the site's column to the outcomes."
+
+
+def earlier_outcomes(intake: Intake) -> dict[str, pd.DataFrame]:
+    """For the gate, by the sites under which it shows them."""
+    if (ledger := intake.ledger_of_outcomes) is None:
+        return {}
+    records = ledger[ledger["_kept"]]
+    return by_site(records.assign(_site=shown(records["_at"], intake.known_sites)))
+
+
+def with_outcomes(
+    intake: Intake, extract: Extract, rows: pd.DataFrame, entries: pd.DataFrame, order: int
+) -> Intake:
+    """Add a file's entries, and its span, to the ledger of outcomes."""
+    records, merged = as_records(entries), {}
+    named = set(rows["_at"].unique()) if len(rows) else set()
+    if extract.refused:
+        sites = set(records["_at"].unique())
+    elif extract.site or (len(named) == 1 and not extract.since):
+        sites = named | ({plain(extract.site)} if extract.site else set())
+    else:  # a site with no event tonight is not in the file, which speaks for it all the same
+        sites = {ANY_SITE}
+    if sites:
+        first = records["_day"][records["_kept"]].min() if len(records) else day_number(extract.as_of)
+        records = pd.concat(
+            [records, as_records(spans(sorted(sites), first, extract.as_of).assign(_stamp=order))],
+            ignore_index=True,
+        )
+        merged[WHOLE], (name, content) = (
+            merge(intake.ledger_of_outcomes, records, dated=False),
+            rows_file(records),
+        )
+        passed = {*entries["_site"].unique(), WHOLE}.difference(extract.refused)
+        extract = extract.but(rows_file=name, passed=sorted(passed))
+        intake = replace(intake, outcomes=merged[WHOLE].ledger, files={**intake.files, name: content})
+    account = intake.outcome_account + account_for(extract.name, rows, extract.refused, merged, {})
+    return replace(intake, extracts=(*intake.extracts, extract), outcome_account=account)
+
+
+def match(intake: Intake) -> Intake:
+    """Match afresh, and see at which sites that changes what counts."""
+    job, plan = intake.job, intake.job.plan
+    if not plan.outcome.apart:
+        return intake
+    stored = load_ledgers(job.workspace, job.state, job.state.sites, plan, before=job.record.run_id)
+    now = matched(stored | dict(intake.ledgers), intake.ledger_of_outcomes, plan)
+    changes = dict(intake.changes)
+    if intake.ledgers or intake.outcomes is not None:
+        before = matched(stored, Intake(job).ledger_of_outcomes, plan).ledgers
+        for site, ledger in now.ledgers.items():
+            found = _changes(counted(before.get(site, ledger[:0])), counted(ledger))
+            if site in changes or found["counted_changed"]:
+                changes[site] = Counter({**changes.get(site, {}), **found})
+    notes = [
+        (WHOLE, "ledger", text.format(plural(count, "outcome")))
+        for text, count in {UNMATCHED: now.unmatched, AMBIGUOUS: now.ambiguous}.items()
+        if count and intake.extracts
+    ]
+    return replace(intake, matched=now, changes=changes, notes=(*intake.notes, *notes))
+
+
+def _changes(before: pd.DataFrame, now: pd.DataFrame) -> dict[str, int]:
+    at = positions(before["_id"], now["_id"])
+    old, new = (
+        it.drop(columns="_stamp").reset_index(drop=True) for it in (before[at >= 0], now.iloc[at[at >= 0]])
+    )
+    late = old["_outcome"] != new["_outcome"]
+    if "_censored" in old:  # an event after the last contact is longer follow-up, and not late
+        late &= ~(old["_censored"] & (new["_time"] > old["_time"]))
+    return {
+        "counted_changed": not (len(before) == len(now) == len(old) and old.equals(new[old.columns])),
+        "late_outcomes": int(np.count_nonzero(late)),
+        "first_counted": len(now) > len(before) == 0,
+    }
