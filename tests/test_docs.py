@@ -35,7 +35,7 @@ def test_the_examples_run(page, tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
     if page.name == "tutorial.md":
         assert "South: BREACH" in done.stdout and "(new intercept) is proposed" in done.stdout
-        assert "Oncology: BREACH" in done.stdout
+        assert "Oncology: BREACH" in done.stdout and "Site Central: OK" in done.stdout
         assert "censored before the horizon" in (tmp_path / "relapse-evaluation" / "report.html").read_text()
 
 

@@ -12,6 +12,7 @@ Mask = NDArray[np.bool_]
 # Evidence, as minus the log of a chance. Little is asked where nothing says that the feed was running.
 UNLIKELY = np.log(1e3)
 NEIGHBOURS = 30  # days with an event on each side, which set the rate: a site's own may change
+FEWEST_WAITS = 4  # between files, to tell how often they come
 LONG_WEEKEND = 4  # some events happen only on working days
 
 
@@ -45,14 +46,30 @@ def silences(expected: Floats, events: Floats, doubted: Mask) -> Mask:
             silent[first:last] = True
 
 
-def unclaimed(spans: Whole, size: int, longest: int) -> Mask:
-    """The days of every gap of over `longest` days between the spans, each a first and a last day."""
-    spans = spans[np.argsort(spans[:, 0])].clip(-1, size)
+def between_files(spans: Whole, size: int, longest: int) -> tuple[Mask, Mask]:
+    """Of the days that no file speaks for: those in gaps of over `longest` days, and those of a file that
+    should have come, where files come regularly. Each span is a file's first day and its date.
+
+    Examples
+    --------
+    >>> weekly = np.array([(last - 5, last) for last in (6, 13, 20, 34, 41)])
+    >>> np.flatnonzero(between_files(weekly, 42, 30)[1])
+    array([21, 22, 23, 24, 25, 26, 27, 28])
+    """
+    dates = np.unique(spans[:, 1])
+    waits = np.diff(dates)
+    usual = np.median(waits) if len(waits) >= FEWEST_WAITS else np.inf
+    regular = np.count_nonzero(np.abs(waits - usual) <= usual / 4) >= 0.75 * len(waits)
+    spans = spans[np.argsort(spans[:, 0])]
     start, end = np.maximum.accumulate(spans[:-1, 1]) + 1, spans[1:, 0]
-    days = np.zeros(size, bool)
-    for at in np.flatnonzero(end - start > longest):
-        days[start[at] : end[at]] = True
-    return days
+    skipped = np.isin(start - 1, dates[:-1][waits > 1.5 * usual]) & (
+        end - start >= max(0.9 * usual, LONG_WEEKEND + 1)
+    )
+    long, lost = np.zeros((2, size), bool)
+    for days, gaps in ((long, end - start > longest), (lost, skipped & regular)):
+        for first, last in zip(start[gaps].clip(0), end[gaps].clip(0), strict=True):
+            days[first:last] = True
+    return long, lost
 
 
 def among_known(night: Whole, known: Mask, most_missing: float) -> Mask:

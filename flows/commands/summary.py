@@ -82,7 +82,8 @@ def show_run(workspace: Path, manifest: Manifest) -> None:
 def show_refusals(workspace: Path, manifest: Manifest) -> None:
     for extract in manifest.extracts:
         for site, reasons in extract.refused.items():
-            say(f"\nRefused: {extract.name}{f', site {site}' if site else ''}", "bold red", stderr=True)
+            title = f"Refused: {extract.name}{f', site {site}' if site else ''}"
+            say(f"\n{'A pull failed' if extract.failed_pull else title}", "bold red", stderr=True)
             for reason in reasons:
                 say(f"  {reason}", stderr=True)
         if extract.refused and extract.problems_file:

@@ -76,7 +76,7 @@ def clean(
     source = _Source(_readers(table, plan, sites), faults, len(table))
     check_columns(source.readers, needed_columns(plan, not to_score))
     ids, patients, today = source.ids(extract.id), source.ids(extract.patient), day_number(as_of)
-    if extract.site in faults:
+    if extract.site in faults and not isinstance(plan, OutcomesPlan):
         # Such a row is only counted under a site, so it must not pass for one of that site's presentations.
         ids = pc.if_else(faults[extract.site] == Fault.NONE, ids, None)
     nights = source.values(extract.date, Reader.day) if extract.date else np.full(len(table), today * 1.0)

@@ -20,7 +20,7 @@ UNKNOWN = -int(Fault.UNKNOWN_CODE)
 
 def loosely(text: str) -> str:
     """A code without case and spacing, and a whole number without its zeros: 01 and 1.0 are 1."""
-    number = re.fullmatch(r"\+?(-?)(\d+)([.,]0*)?", text := plain(text))
+    number = re.fullmatch(r"\+?(-?)(\d+)([.,]0*)?(e[-+]?0+)?", text := plain(text))
     return number[1] + (number[2].lstrip("0") or "0") if number else text
 
 

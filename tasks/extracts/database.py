@@ -1,10 +1,11 @@
 """Run a plan's query, read-only, and stream its result to a Parquet file. No message holds the URL."""
 
+import gc
 import os
 import re
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -52,7 +53,9 @@ CAUSES = {
 
 def write_result(query: Query, since: date | int, folder: Path, target: Path) -> None:
     """A column's type is known only at its end, since SQLite lets each cell have its own."""
-    with tempfile.TemporaryDirectory(dir=target.parent) as spool:
+    with tempfile.TemporaryDirectory(dir=target.parent) as spool, ExitStack() as stack:
+        stack.callback(gc.enable)
+        gc.disable()  # rows make no cycles, and searching them for some would take most of the time
         parts: list[Path] = []
         for batch in batches(query, since, folder):
             parts.append(Path(spool, str(len(parts))))
@@ -150,7 +153,7 @@ def _safe(error: DBAPIError, variable: str, reached: bool) -> DataRefused:
     said = str(error.orig).partition("\n")[0]
     points_at = getattr(getattr(error.orig, "diag", None), "statement_position", None)
     if reached and (points_at or re.match(ABOUT_THE_QUERY, said)):
-        return DataRefused(f"The database refused the query: {said}. Mend it under sources in the plan.")
+        return DataRefused(f"The database refused the query: {said}.")
     for pattern, (refusal, cause) in CAUSES.items():
         if re.search(pattern, said, re.IGNORECASE):
             return refusal(cause.format(variable))

@@ -14,7 +14,7 @@ from calcore.errors import DataRefused
 from calcore.inputs import Floats
 from calcore.screening.series import Whole
 from expectations.fields import plain
-from tasks.extracts.cells import Cells, Fault, Parsed
+from tasks.extracts.cells import Cells, Fault, Parsed, matches
 from tasks.extracts.codes import NOT_RECORDED
 from tasks.extracts.times_of_day import without_time_of_day
 
@@ -53,6 +53,12 @@ def date_in_name(path: Path | str) -> date | None:
     days = [_day(year, month, day) for year, _, month, day in re.findall(pattern, Path(path).name)]
     latest = max((day for day in days if not np.isnan(day)), default=None)
     return None if latest is None else day_of(int(latest))
+
+
+def mostly_iso(cells: Cells) -> bool:
+    """Whether the dates sort as text as they do in time."""
+    text = cells.take(slice(1_000)).text
+    return bool(2 * matches(text, r"\d{4}-\d\d-\d\d.*").sum() >= matches(text, r".*\d.*").sum())
 
 
 def parse_dates(

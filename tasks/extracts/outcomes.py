@@ -18,6 +18,7 @@ from expectations.plan import Plan
 from tasks.extracts.cells import positions
 from tasks.extracts.cleaning import Cleaned, check_columns, clean, needed_columns, reader_for
 from tasks.extracts.reading import headers_of
+from tasks.extracts.sites import DEFAULT_SITE
 from tasks.extracts.table import RawTable, read_table
 
 ANY_SITE = ""
@@ -60,9 +61,11 @@ def clean_outcomes(
     own = plan_for(table, plan, site)
     cleaned = clean(table, own, site=site, as_of=as_of, known_sites=known_sites)
     rows, events = cleaned.rows, plan.outcome.feed == "events"
-    named = site or (plan.extract.site and cleaned.readers[0].has(plan.extract.site))
+    named = site or list(rows["_site"].cat.categories) != [DEFAULT_SITE]
     sites = [plain(name) if named else ANY_SITE for name in rows["_site"].cat.categories]
     at = pd.Series(pd.array(sites, dtype="str").take(rows["_site"].cat.codes.to_numpy()))
+    if (unnamed := cleaned.faults.pop(str(plan.extract.site), None)) is not None:
+        at = at.mask(unnamed > 0, ANY_SITE)
     none = np.full(len(rows), np.nan)
     on = rows["_night"].to_numpy() if own.extract.date else none
     day = rows["_day"].to_numpy() if events and own.outcome.date else on

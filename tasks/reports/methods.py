@@ -39,7 +39,8 @@ def alerts(run: Run, listed: Sequence[str] = ()) -> Blocks:
     manifest = run.manifest
     texts = [f"No model could be made. {manifest.failure.message}"] if manifest.failure else []
     texts += [
-        f"{extract.name} was refused{site and f' for {site}'}. {' '.join(reasons)}"
+        f"{extract.name} was refused{site and f' for {site}'}. " * (not extract.failed_pull)
+        + " ".join(reasons)
         for extract in manifest.extracts
         for site, reasons in extract.refused.items()
         if site not in listed

@@ -66,9 +66,13 @@ def _headline(run: Run) -> str:
         return sentences.decided(manifest.decision)
     if manifest.failure:
         return "No model could be made"
-    if manifest.refused and not manifest.passed:
+    if manifest.extracts and all(extract.failed_pull for extract in manifest.extracts):
+        return "Nothing could be pulled, and nothing was changed"
+    if manifest.refused and not any(extract.rows_file for extract in manifest.extracts):
         unread = all(extract.unreadable for extract in manifest.extracts)
         return f"The extract {'could not be read' if unread else 'was refused'}, and nothing was changed"
+    if manifest.waiting:
+        return "There is no model until both feeds have come"
     if not manifest.sites:
         return "Nothing new to judge"
     every = len(manifest.sites) == len(run.view.status.sites)

@@ -12,7 +12,7 @@ from tasks.workspace.manifest import RowCounts
 
 REFUSED = "extract refused by the gate"
 KNOWN = "already known from another extract"
-AWAITING = "awaiting follow-up"
+DUE, AWAITING = "outcome due", "awaiting follow-up"
 CLASH = "differs from another extract of the same date"
 
 
@@ -38,7 +38,7 @@ def account_for(
         account[extract, site, "duplicate", KNOWN] += it.already_known
         account[extract, site, "excluded", CLASH] += it.clashing
         account[extract, site, "kept", AWAITING] += it.awaiting
-        account[extract, site, "kept", "outcome due"] += it.new + it.corrected - it.awaiting
+        account[extract, site, "kept", DUE] += it.new + it.corrected - it.awaiting
     if account.total() != len(rows):
         raise AssertionError("rows were read that are not accounted for")
     whose = str(rows["_site"].iloc[0]) if rows["_site"].nunique() == 1 else WHOLE

@@ -30,7 +30,8 @@ from tasks.results.store import labelled
 from tasks.run.accounting import account_for
 from tasks.run.intake import Intake
 from tasks.run.job import Job
-from tasks.run.outcomes import earlier_outcomes, with_outcomes
+from tasks.run.outcomes import earlier_outcomes, enter_outcomes
+from tasks.run.pulling import check_comparable
 from tasks.run.study import no_longer_in_the_study
 from tasks.workspace.ledger import merge, stamp
 from tasks.workspace.manifest import Extract
@@ -49,10 +50,12 @@ def read(job: Job, extract: Extract) -> RawTable:
         table = read_outcomes(path, job.plan)
         if not len(table):
             check_header(table, job.plan, extract.site)
-        return table
-    table = read_extract(path, job.plan, may_be_empty=bool(extract.since))
-    if not (len(table) or job.state.first_model):
-        raise none_left(table) if table.aside else DataRefused("The query gave no rows.")
+    else:
+        table = read_extract(path, job.plan, may_be_empty=bool(extract.since))
+        if not (len(table) or job.state.first_model):
+            raise none_left(table) if table.aside else DataRefused("The query gave no rows.")
+    if extract.since:
+        check_comparable(table, job.plan, extract.holds)
     return table
 
 
@@ -80,34 +83,17 @@ def gate(intake: Intake, extract: Extract | None, cleaned: Cleaned) -> GateRepor
 
 def enter(intake: Intake, extract: Extract, found: GateReport | RawTable) -> Intake:
     """Account for every row, and add those of the sites that passed to their ledgers."""
-    job, report = intake.job, found if isinstance(found, GateReport) else None
-    table = found.cleaned.table if isinstance(found, GateReport) else found
-    order = stamp(extract.rank[0], job.plan_revision, extract.arrival)
-    rows, refused = (report.cleaned.rows, report.refused) if report else (NO_ROWS, {})
+    job, rows = intake.job, NO_ROWS
+    if isinstance(found, GateReport):
+        extract = extract.but(refused=found.refused, problems_file=_list_problems(intake, found))
+        intake, rows, found = _with_results(intake, extract, found), found.cleaned.rows, found.cleaned.table
+    order, refused = stamp(extract.rank[0], job.plan_revision, extract.arrival), extract.refused
     entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job, order)
-    if report:
-        extract = extract.but(refused=refused, problems_file=_list_problems(intake, report))
-        tables = {"gate": report.table, "expectations": report.counts, "cleaning": report.notes}
-        notes = [(site, "gate", text) for site, texts in report.warnings.items() for text in texts]
-        if (
-            extract.holds == "rows"
-            and {*entries["_site"].unique()} - {*job.state.sites}
-            and not job.plan.extract.patient
-        ):
-            notes += [(WHOLE, "gate", text) for text in _unnamed_patients(table)]
-        intake = replace(
-            intake,
-            tables=(*intake.tables, labelled(tables, extract=extract.name)),
-            notes=(*intake.notes, *notes),
-            suites=intake.suites or stored_suites(job.plan),
-            stopped_feeds={**intake.stopped_feeds, **dict.fromkeys(report.stopped_feeds, extract.as_of)},
-        )
     if extract.holds == "outcomes":
-        return with_outcomes(intake, extract, rows, entries, order)
-    if len(left := no_longer_in_the_study(intake, extract, table, entries)):
-        entries = pd.concat([*[entries] * bool(report), left.assign(_stamp=order)]).astype(
-            {"_site": "category"}
-        )
+        return enter_outcomes(intake, extract, rows, entries, order)
+    if len(left := no_longer_in_the_study(intake, extract, found, entries)):
+        both = [*[entries] * bool(len(entries)), left.assign(_stamp=order)]
+        entries = pd.concat(both).astype({"_site": "category"})
     parts, dated = by_site(entries), job.plan.extract.date is not None
     before = intake.ledgers_of(parts)
     merged = {site: merge(before.pop(site, None), part, dated=dated) for site, part in parts.items()}
@@ -117,11 +103,27 @@ def enter(intake: Intake, extract: Extract, found: GateReport | RawTable) -> Int
     return replace(
         intake,
         extracts=(*intake.extracts, extract.but(rows_file=next(iter(files), None))),
-        account=intake.account + account_for(extract.name, rows, refused, merged, table.aside),
+        account=intake.account + account_for(extract.name, rows, refused, merged, found.aside),
         files={**intake.files, **files},
         ledgers={**intake.ledgers, **{site: it.ledger for site, it in merged.items()}},
         changes={**intake.changes, **changes},
         newest_with_new_rows={**intake.newest_with_new_rows, **newest},
+    )
+
+
+def _with_results(intake: Intake, extract: Extract, report: GateReport) -> Intake:
+    job = intake.job
+    tables = {"gate": report.table, "expectations": report.counts, "cleaning": report.notes}
+    notes = [(site, "gate", text) for site, texts in report.warnings.items() for text in texts]
+    new_sites = {*report.cleaned.rows["_site"].cat.categories} - {*job.state.sites, *extract.refused}
+    if new_sites and extract.holds == "rows" and not job.plan.extract.patient:
+        notes += [(WHOLE, "gate", text) for text in _unnamed_patients(report.cleaned.table)]
+    return replace(
+        intake,
+        tables=(*intake.tables, labelled(tables, extract=extract.name)),
+        notes=(*intake.notes, *notes),
+        suites=intake.suites or stored_suites(job.plan),
+        stopped_feeds={**intake.stopped_feeds, **dict.fromkeys(report.stopped_feeds, extract.as_of)},
     )
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calcore.words import WHOLE, plural
+from calcore.words import WHOLE
 from expectations.fields import plain
 from tasks.extracts.cells import positions
 from tasks.extracts.dates import day_number
 from tasks.extracts.outcomes import ANY_SITE, shown
-from tasks.run.accounting import account_for
+from tasks.run.accounting import AWAITING, DUE, Account, account_for
 from tasks.run.intake import Intake
 from tasks.workspace.ledger import counted, merge
 from tasks.workspace.ledgers import load_ledgers
@@ -19,8 +19,14 @@ from tasks.workspace.manifest import Extract
 from tasks.workspace.matching import as_records, matched, spans
 from tasks.workspace.rows import by_site, rows_file
 
-UNMATCHED = "Waiting for a presentation to match: {}. If that is many, compare the two feeds' ids and sites."
-AMBIGUOUS = "Not used, as the same id is at several sites: {}. Add the site's column to the outcomes."
+REASONS = {DUE: "new or corrected", AWAITING: "not known yet"}
+UNMATCHED = (
+    "Outcomes that match no presentation yet: {}. If that is many, compare the two feeds' ids and sites."
+)
+LEFT_OPEN = (
+    "Presentations that do not count, as their outcome cannot be used: {}. It is unreadable, or dated before "
+    "them, or names no site where several have that id. Mend it, and send it again."
+)
 
 
 def earlier_outcomes(intake: Intake) -> dict[str, pd.DataFrame]:
@@ -31,33 +37,39 @@ def earlier_outcomes(intake: Intake) -> dict[str, pd.DataFrame]:
     return by_site(records.assign(_site=shown(records["_at"], intake.known_sites)))
 
 
-def with_outcomes(
+def enter_outcomes(
     intake: Intake, extract: Extract, rows: pd.DataFrame, entries: pd.DataFrame, order: int
 ) -> Intake:
     """Add a file's entries, and its span, to the ledger of outcomes."""
     records, merged = as_records(entries), {}
-    named = set(rows["_at"].unique()) if len(rows) else set()
-    if extract.refused:
-        sites = set(records["_at"].unique())
-    elif extract.site or (len(named) == 1 and not extract.since):
-        sites = named | ({plain(extract.site)} if extract.site else set())
-    else:  # a site with no event tonight is not in the file, which speaks for it all the same
-        sites = {ANY_SITE}
-    if sites:
-        first = records["_day"][records["_kept"]].min() if len(records) else day_number(extract.as_of)
-        records = pd.concat(
-            [records, as_records(spans(sorted(sites), first, extract.as_of).assign(_stamp=order))],
-            ignore_index=True,
+    if len(covers := _span(extract, rows, records)):
+        records = pd.concat([records, as_records(covers.assign(_stamp=order))], ignore_index=True)
+        merged[WHOLE] = merge(intake.ledger_of_outcomes, records, dated=False)
+        name, content = rows_file(records)
+        extract = extract.but(
+            rows_file=name, passed=sorted({*entries["_site"].unique(), WHOLE} - {*extract.refused})
         )
-        merged[WHOLE], (name, content) = (
-            merge(intake.ledger_of_outcomes, records, dated=False),
-            rows_file(records),
-        )
-        passed = {*entries["_site"].unique(), WHOLE}.difference(extract.refused)
-        extract = extract.but(rows_file=name, passed=sorted(passed))
         intake = replace(intake, outcomes=merged[WHOLE].ledger, files={**intake.files, name: content})
-    account = intake.outcome_account + account_for(extract.name, rows, extract.refused, merged, {})
+    found = account_for(extract.name, rows, extract.refused, merged, {})
+    account = intake.outcome_account + Account(
+        {(*key[:3], REASONS.get(key[3], key[3])): n for key, n in found.items()}
+    )
     return replace(intake, extracts=(*intake.extracts, extract), outcome_account=account)
+
+
+def _span(extract: Extract, rows: pd.DataFrame, records: pd.DataFrame) -> pd.DataFrame:
+    """The sites and the days that a file speaks for."""
+    first = records["_day"][records["_kept"]].min()
+    first = day_number(extract.since or extract.as_of) if extract.since or records.empty else first
+    named = sorted(rows["_at"].unique()) if len(rows) else []
+    if extract.refused:
+        return spans(sorted(records["_at"].unique()), first, extract.as_of)
+    if extract.site:
+        return spans(sorted({*named, plain(extract.site)}), first, extract.as_of)
+    # A site with no event tonight is not in the network's file, which speaks for it all the same.
+    return spans(
+        named if len(named) == 1 and not extract.since else [ANY_SITE], first, extract.as_of, len(named)
+    )
 
 
 def match(intake: Intake) -> Intake:
@@ -75,8 +87,8 @@ def match(intake: Intake) -> Intake:
             if site in changes or found["counted_changed"]:
                 changes[site] = Counter({**changes.get(site, {}), **found})
     notes = [
-        (WHOLE, "ledger", text.format(plural(count, "outcome")))
-        for text, count in {UNMATCHED: now.unmatched, AMBIGUOUS: now.ambiguous}.items()
+        (WHOLE, "ledger", text.format(f"{count:,}"))
+        for text, count in {UNMATCHED: now.unmatched, LEFT_OPEN: now.left_open}.items()
         if count and intake.extracts
     ]
     return replace(intake, matched=now, changes=changes, notes=(*intake.notes, *notes))

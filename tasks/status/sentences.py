@@ -377,8 +377,12 @@ def after_refusal(refusal: Refusal) -> str:
 
 
 def count_lines(record: Manifest) -> tuple[str, str]:
-    """What became of the rows, and of outcomes that came apart. Each is empty if there was no such file."""
-    rows, outcomes, holds = record.rows, record.outcomes, {it.holds for it in record.extracts}
+    """What became of the rows, and of outcomes that came apart. Each is empty if no such file was read."""
+    rows, outcomes, holds = (
+        record.rows,
+        record.outcomes,
+        {it.holds for it in record.extracts if not it.unreadable},
+    )
 
     def line(what: str, it: RowCounts | OutcomeCounts, waiting: str = "") -> str:
         parts = f"{it.kept:,} kept{waiting} + {it.duplicates:,} duplicates + {it.excluded:,} excluded"

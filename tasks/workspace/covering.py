@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calcore.inputs import Floats
-from calcore.screening.coverage import UNLIKELY, Mask, among_known, silences, unclaimed
+from calcore.screening.coverage import UNLIKELY, Mask, among_known, between_files, silences
 from calcore.screening.series import Whole
 from calcore.screening.survey import grouped
 from expectations.plan import Plan
@@ -29,10 +29,11 @@ class Days:
     expected: Floats
     events: Floats
     doubted: Mask
+    unsent: Mask
 
     @property
     def silent(self) -> Mask:
-        return silences(self.expected, self.events, self.doubted)
+        return silences(self.expected, self.events, self.doubted) | self.unsent
 
 
 def covered(
@@ -70,12 +71,12 @@ def covered(
         part = part[at_risk[part]]
         arrived = np.bincount(night[part] - start, weights[part], size)
         seen = np.bincount(came.day[events] - start, minlength=size)[:size].astype(float)
-        doubted = np.zeros(size, bool)
+        doubted, unsent = np.zeros((2, size), bool)
         if arrivals:
             ends = np.column_stack([spans["_day"].fillna(start), spans["_night"]]).astype(int) - start
-            doubted = unclaimed(ends, size, plan.monitoring.silent_days)
+            doubted, unsent = between_files(ends, size, plan.monitoring.silent_days)
             doubted[[0, -1]] = True
-        return Days(np.convolve(arrived, delays / delays.sum())[:size].astype(float), seen, doubted)
+        return Days(np.convolve(arrived, delays / delays.sum())[:size].astype(float), seen, doubted, unsent)
 
     whole, shared = days(np.flatnonzero(kept), np.arange(len(came.day)), files), files["_site"] == sites
     rate = whole.events.sum() / max(whole.expected.sum(), 1e-300)

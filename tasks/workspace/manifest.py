@@ -44,6 +44,10 @@ class Extract(Stored):
         return self.ranks_as or self.as_of, self.arrival
 
     @property
+    def failed_pull(self) -> bool:
+        return self.since is not None and self.unreadable
+
+    @property
     def as_asked(self) -> "Extract":
         """As it was before it was read, to be read again."""
         return self.but(rows_file=None, problems_file=None, passed=[], refused={}, unreadable=False)

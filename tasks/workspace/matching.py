@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calcore.inputs import FEWEST_TO_LOOK_CENSORED
 from calcore.screening.coverage import Mask
 from calcore.screening.series import Whole
 from expectations.fields import plain
@@ -26,7 +27,7 @@ from tasks.workspace.ledger import sent_on
 
 RECORD = {"_id": "str", "_of": "str", "_patient": "str", "_at": "str", "_on": "float64", "_day": "float64"}
 RECORD |= {"_outcome": "float32", "_time": "float64", "_censored": "bool", "_night": "int32", "_due": "bool"}
-RECORD |= {"_kept": "bool", "_span": "bool", "_stamp": "int64"}
+RECORD |= {"_kept": "bool", "_span": "bool", "_named": "float32", "_stamp": "int64"}
 DAYS = 1 << 17  # keys and days share one number, and no real day is further from 1970 than half of this
 
 
@@ -34,7 +35,7 @@ DAYS = 1 << 17  # keys and days share one number, and no real day is further fro
 class Matched:
     ledgers: dict[str, pd.DataFrame]
     unmatched: int  # usable outcomes that have found no presentation
-    ambiguous: int  # and those that name no site, and whose id is at several
+    left_open: int  # presentations whose outcome has come, and cannot be used
 
 
 def as_records(rows: pd.DataFrame) -> pd.DataFrame:
@@ -42,10 +43,18 @@ def as_records(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**blank).reindex(columns=list(RECORD)).astype(RECORD).reset_index(drop=True)
 
 
-def spans(sites: list[str], first: float, last: date) -> pd.DataFrame:
+def spans(sites: list[str], first: float, last: date, named: int = 0) -> pd.DataFrame:
+    """`named` is how many sites the file names, where nothing else says whose it is."""
     names = [f"{site}|{first}|{last}|span" for site in sites]
     return pd.DataFrame(
-        {"_id": names, "_at": sites, "_day": first, "_night": day_number(last), "_span": True}
+        {
+            "_id": names,
+            "_at": sites,
+            "_day": first,
+            "_night": day_number(last),
+            "_span": True,
+            "_named": named,
+        }
     )
 
 
@@ -60,21 +69,29 @@ def matched(ledgers: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None, 
     rows = pd.concat([it[needed] for it in ledgers.values()], ignore_index=True)
     names = pd.Series([plain(site) for site in ledgers], dtype="str")
     rows["_site"] = np.arange(len(sizes)).repeat(sizes)
-    at = np.where(records["_at"] == ANY_SITE, len(names), positions(records["_at"], names))
-    row, record = _pairs(rows, records, at, len(names), plan)
-    ambiguous = (np.bincount(record, minlength=len(records)) > 1) & records["_of"].notna().to_numpy()
+    row, record = _pairs(rows, records, names, plan)
+    matches = np.bincount(record, minlength=len(records))
+    alone, ambiguous = (
+        _telling(records, plan) & (matches == 0),
+        (matches > 1) & records["_of"].notna().to_numpy(),
+    )
+    if (unplaced := ambiguous & (records["_at"] == ANY_SITE).to_numpy()).any():
+        placed = records["_of"][records["_kept"] & (records["_at"] != ANY_SITE)]
+        sent_again = (unplaced & (positions(records["_of"], placed) >= 0))[record]
+        row, record = row[~sent_again], record[~sent_again]
     answer = _events if plan.outcome.feed == "events" else _answers
-    found, arrivals = answer(rows, records, row, record, ambiguous, plan)
+    found, arrivals, left_open = answer(rows, records, row, record, ambiguous, plan)
     files = outcomes[outcomes["_span"]]
-    whose = np.where(files["_at"] == ANY_SITE, len(names), positions(files["_at"], names))
+    # Where some files name several sites, one that names a single site is the same feed on a quiet night.
+    for_all = (files["_at"] == ANY_SITE) | ((files["_named"] == 1) & bool((files["_named"] > 1).any()))
+    whose = np.where(for_all, len(names), positions(files["_at"], names))
     found["_due"] = covered(rows, found, arrivals, files.assign(_site=whose), len(names), plan)
     ends = np.cumsum(sizes)
     joined = {
         site: _with(ledger, found.iloc[end - len(ledger) : end].set_axis(ledger.index))
         for (site, ledger), end in zip(ledgers.items(), ends, strict=True)
     }
-    alone = _telling(records, plan) & (np.bincount(record, minlength=len(records)) == 0)
-    return Matched(joined, int(alone.sum()), int(ambiguous.sum()))
+    return Matched(joined, int(alone.sum()), left_open)
 
 
 def _telling(records: pd.DataFrame, plan: Plan) -> Mask:
@@ -107,9 +124,11 @@ def _with(ledger: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
 
 
 def _pairs(
-    rows: pd.DataFrame, records: pd.DataFrame, at: Whole, sites: int, plan: Plan
+    rows: pd.DataFrame, records: pd.DataFrame, names: "pd.Series[str]", plan: Plan
 ) -> tuple[Whole, Whole]:
-    """Each presentation and record that belong together. `at` is a record's site, or `sites` for any."""
+    """Each presentation and record that belong together. A row's `_site` is its place among `names`."""
+    sites = len(names)
+    at = np.where(records["_at"] == ANY_SITE, sites, positions(records["_at"], names))
     night, site = rows["_night"].to_numpy(np.int64).clip(-DAYS // 2, DAYS // 2 - 1), rows["_site"].to_numpy()
     events = plan.outcome.feed == "events"
     last = records["_day" if events else "_on"].where(records["_of"].isna()).to_numpy()
@@ -143,7 +162,7 @@ def _loosely(ids: "pd.Series[str]") -> "pd.Series[str]":
 
 def _events(
     rows: pd.DataFrame, records: pd.DataFrame, row: Whole, record: Whole, ambiguous: Mask, plan: Plan
-) -> tuple[pd.DataFrame, Arrivals]:
+) -> tuple[pd.DataFrame, Arrivals, int]:
     """No event, unless one falls within follow-up, or a record that cannot be used leaves it open."""
     night, day = rows["_night"].to_numpy()[row], records["_day"].to_numpy()[record]
     delay = np.nan_to_num(day - night)
@@ -152,18 +171,21 @@ def _events(
     outcome = np.zeros(len(rows), np.float32)
     if records["_patient"].notna().any():
         outcome[rows["_patient"].isna()] = np.nan
-    outcome[row[~usable | ((says == 1) & (delay < 0))]] = np.nan
-    outcome[row[event]] = 1
+    site, happened, left_open = rows["_site"].to_numpy(), np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+    happened[row[event]], left_open[row[~usable | ((says == 1) & (delay < 0))]] = True, True
+    left_open &= ~happened & rows["_kept"].to_numpy()
+    # Most of those are events, so a site with many would seem to have too few.
+    lost, seen = (np.bincount(site, it) for it in (left_open, happened))
+    too_many = (lost >= FEWEST_TO_LOOK_CENSORED) & (lost > plan.gate.missing_outcomes.refuse * (lost + seen))
+    outcome[happened], outcome[left_open | too_many[site]] = 1, np.nan
     once = np.flatnonzero(event)[np.unique(record[event], return_index=True)[1]]
-    arrivals = Arrivals(
-        rows["_site"].to_numpy()[row[once]], (night + delay)[once].astype(int), delay[event].astype(int)
-    )
-    return pd.DataFrame({"_outcome": outcome}), arrivals
+    arrivals = Arrivals(site[row[once]], (night + delay)[once].astype(int), delay[event].astype(int))
+    return pd.DataFrame({"_outcome": outcome}), arrivals, int(left_open.sum())
 
 
 def _answers(
     rows: pd.DataFrame, records: pd.DataFrame, row: Whole, record: Whole, ambiguous: Mask, plan: Plan
-) -> tuple[pd.DataFrame, None]:
+) -> tuple[pd.DataFrame, None, int]:
     """Each presentation's newest record. "No event" is final only if it was due when it was sent."""
     which, order = np.full(len(rows), len(records)), np.argsort(records["_stamp"].to_numpy()[record])
     which[row[order]] = record[order]
@@ -180,5 +202,6 @@ def _answers(
         found["_censored"] = of_rows(records["_censored"].to_numpy(), False)
     over = ~found["_censored"] if plan.outcome.time else outcome == 1
     final = over | (of_rows(sent_on(records), 0) >= night + plan.outcome.days_until_due)
-    outcome[~(final & of_rows(records["_kept"].to_numpy() & ~ambiguous, False)) | (delay < 0)] = np.nan
-    return pd.DataFrame(found), None
+    left_open = of_rows(~records["_kept"].to_numpy() | ambiguous, False) | (delay < 0)
+    outcome[~final | left_open] = np.nan
+    return pd.DataFrame(found), None, int(left_open.sum())

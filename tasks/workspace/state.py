@@ -170,7 +170,7 @@ def _refusals(before: dict[str, Refusal], record: Manifest) -> dict[str, Refusal
     }
     standing = {site: it for site, it in before.items() if site not in passed[it.of_outcomes]}
     for site in record.refusals:
-        if own := [it for it in record.extracts if site in it.refused and not (it.since and it.unreadable)]:
+        if own := [it for it in record.extracts if site in it.refused and not it.failed_pull]:
             standing[site] = Refusal(
                 run_id=record.run_id,
                 files=[it.name for it in own],

@@ -58,7 +58,7 @@ TEXTS = {
     "thousands commas": as_csv(float_format="{:,.1f}".format),
     "thousands points": as_csv(sep=";", float_format=lambda x: f"{x:,.1f}".translate({44: ".", 46: ","})),
     "thousands spaces": as_csv(sep=";", float_format=lambda x: f"{x:,.1f}".translate({44: "\xa0", 46: ","})),
-    "exponents": as_csv(float_format="%.6E"),
+    "exponents": as_csv(ROWS.astype({"died": float}), float_format="%.6E"),
     "tabs": as_csv(sep="\t"),
     "bars": as_csv(sep="|"),
     "everything quoted": as_csv(quoting=csv.QUOTE_ALL),

@@ -64,6 +64,18 @@ def test_the_first_pull_takes_all_and_later_ones_reach_back_past_what_is_awaited
     assert sinces(run(root, changed, today=day(362), pulls=True)) == [date(1900, 1, 1)]
 
 
+def test_an_outcome_that_comes_months_late_or_follow_up_that_grows_is_pulled(root, hold):
+    rows = network(3000, 300).assign(days=10)
+    hold(visits=rows.assign(died=rows["died"].mask(rows.index == 700)))
+    timed = ONE.replace("follow_up_days: 30, reporting_lag_days: 7", "time: days, horizon: 5")
+    for place, text in ((root, ONE), (root.with_name("timed"), timed)):
+        run(place, text, today=day(340), pulls=True)
+    hold(visits=rows)
+    assert run(root, ONE, today=day(341), pulls=True).rows.kept == 1
+    assert sinces(run(root, ONE, today=day(342), pulls=True)) == [date(2024, 8, 1)]
+    assert sinces(run(root.with_name("timed"), timed, today=day(341), pulls=True)) == [date(1900, 1, 1)]
+
+
 def test_two_pulls_of_one_day_correct_each_other_and_the_same_answer_falls_due(root, hold):
     rows = network(1000, 30)
     hold(visits=rows.assign(age=rows["age"].mask(rows.index < 5, 17)))
@@ -99,6 +111,12 @@ def test_a_database_that_is_down_is_told_until_it_is_back_and_files_are_still_ta
     assert "cannot be opened" in words(root / "index.html") and len(counted_rows(root))
     assert sinces(run(root, TWO, today=day(161), pulls=True))[1] == date(1900, 1, 1)
     assert "source/outcomes" not in notified(root) and len(counted_rows(root)) == len(rows)
+
+
+def test_dates_that_a_database_would_compare_wrongly_are_refused(root, hold):
+    hold(visits=network().assign(arrived_on=lambda it: it["arrived_on"].dt.strftime("%d/%m/%Y")))
+    assert "cannot be compared with :since" in str(run(root, ONE, pulls=True).refusals)
+    assert not run(root, ONE.replace(" WHERE arrived_on >= :since", ""), pulls=True).refused
 
 
 def test_check_pulls_and_keeps_nothing(root, hold, command):

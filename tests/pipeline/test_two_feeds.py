@@ -182,7 +182,9 @@ def test_outcomes_that_come_first_are_counted_and_wait(root, command):
     assert "There is no model yet" in words(root / "runs" / first.run_id / "report.html")
     second = run(root, EVENTS, bare(between(rows, 0, 59)), as_of=day(160))
     assert 0 < second.outcomes.unmatched < first.outcomes.unmatched and state_of(root).waiting == []
-    assert f"{second.outcomes.unmatched} outcomes" in " ".join(table(root, second, "notes")["text"])
+    assert f"no presentation yet: {second.outcomes.unmatched}." in " ".join(
+        table(root, second, "notes")["text"]
+    )
     assert run(root, EVENTS, bare(between(rows, 60, 120)), as_of=day(160)).outcomes.unmatched == 0
     shutil.rmtree(root / "private" / "cache")
     assert all(command("reproduce", number, "--json")["ok"] for number in (1, 2, 3))
@@ -226,6 +228,31 @@ def test_a_late_file_of_events_leaves_a_gap_that_it_later_fills(root):
     assert not nights.between(32, 88).any() and nights.min() == 0 and nights.max() == 149
     run(root, EVENTS, outcomes=[months[2][0]], as_of=months[2][1])
     assert counted_rows(root)["_outcome"].sum() == rows["died"].sum() and len(counted_rows(root)) == len(rows)
+
+
+def test_a_file_that_is_missing_from_a_regular_feed_shows_however_few_its_events(root):
+    rows = network(600, 150)
+    weeks = [
+        saved(deaths(rows, at - 6, at), root.with_name(f"deaths_{day(at)}.csv")) for at in range(6, 200, 7)
+    ]
+    run(root, EVENTS, bare(rows), as_of=day(150))
+    run(root, EVENTS, outcomes=weeks[:10] + weeks[11:])
+    assert not set(counted_rows(root)["_id"]) & set(between(rows, 40, 76)["encounter_id"])
+    run(root, EVENTS, outcomes=weeks[10:11])
+    assert len(counted_rows(root)) == len(rows)
+
+
+def test_an_event_whose_site_is_empty_is_not_lost(root):
+    rows = network(1000, shifts=(0, 0))
+    events = rows.loc[rows["died"] == 1, ["site", "encounter_id", "died_on"]]
+    run(
+        root,
+        EVENTS,
+        bare(rows),
+        outcomes=[events.assign(site=events["site"].mask(events.index % 9 == 0))],
+        as_of=day(160),
+    )
+    assert counted_rows(root)["_outcome"].agg(["size", "sum"]).tolist() == [len(rows), len(events)]
 
 
 def test_rows_from_before_the_feed_of_events_began_do_not_count(root):
@@ -316,12 +343,35 @@ def test_an_id_that_two_sites_use_needs_its_site(root):
     manifest = run(
         root, SEPARATE, bare(rows), outcomes=[answers(rows[rows["site"] == "Site 0"])], as_of=day(160)
     )
-    assert len(counted_rows(root)) < 20 and "Add the site's column" in " ".join(
+    assert len(counted_rows(root)) < 20 and "names no site where several" in " ".join(
         table(root, manifest, "notes")["text"]
     )
     named = rows[["site", "encounter_id", "died"]].assign(site=rows["site"].str.upper())
     run(root, SEPARATE, outcomes=[named], as_of=day(161))
     assert counted_rows(root)["_outcome"].sum() == rows["died"].sum()
+
+
+def test_events_that_cannot_be_placed_do_not_pass_for_fewer_events(root):
+    rows = network(4000, shifts=(0, 0)).sample(frac=1, random_state=0)
+    rows = pd.concat([rows[rows["site"] == "Site 0"], rows[rows["site"] == "Site 1"][:1300]])
+    rows["encounter_id"] = rows.groupby("site").cumcount()
+    events = rows.loc[rows["died"] == 1, ["site", "encounter_id", "died_on"]]
+    run(root, EVENTS, bare(rows), outcomes=[events.drop(columns="site")], as_of=day(160))
+    assert counted_rows(root).empty
+    run(root, EVENTS, outcomes=[events], as_of=day(161))
+    assert counted_rows(root)["_outcome"].agg(["size", "sum"]).tolist() == [len(rows), len(events)]
+
+
+def test_the_networks_file_speaks_for_a_site_that_it_does_not_name_tonight(root):
+    rows = network(1500, shifts=(0, 0))
+    rows = rows[
+        (rows["site"] == "Site 0") | ((rows.index % 10 == 0) & ~(rows["died_on"] > pd.Timestamp(day(99))))
+    ]
+    events = rows.loc[rows["died"] == 1, ["site", "encounter_id", "died_on"]]
+    early = events["died_on"] <= pd.Timestamp(day(99))
+    run(root, EVENTS, bare(rows), outcomes=[events[early]], as_of=day(120))
+    run(root, EVENTS, outcomes=[events[~early]], as_of=day(160))
+    assert events["site"][~early].nunique() == 1 and len(counted_rows(root)) == len(rows)
 
 
 def test_ids_whose_zeros_a_spreadsheet_took_off_still_match(root):

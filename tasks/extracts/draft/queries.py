@@ -9,8 +9,7 @@ import numpy as np
 
 from calcore.errors import DataRefused, UsageError
 from expectations.sections import Query
-from tasks.extracts.cells import matches
-from tasks.extracts.dates import BEGINNING
+from tasks.extracts.dates import BEGINNING, mostly_iso
 from tasks.extracts.draft.profiles import Profile
 from tasks.extracts.formats.grid import Grid
 from tasks.extracts.formats.parquet import cells_of
@@ -28,7 +27,7 @@ def query_for(given: str, date: Profile | None = None) -> str:
     if is_query(given):
         return given.strip()
     query = f"SELECT * FROM {'.'.join(map(_identifier, given.split('.')))}"
-    if date and matches(date.cells.text, r"(\d{4}-\d\d-\d\d.*)?").all():
+    if date and mostly_iso(date.cells):
         return f"{query}\nWHERE {_identifier(date.name)} >= :since"
     return query
 

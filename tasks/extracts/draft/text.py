@@ -38,8 +38,8 @@ class Stated:
 def plan_text(roles: Roles, name: str, stated: Stated, queries: dict[str, str]) -> str:
     reading = {"sheet": stated.sheet, "encoding": stated.encoding}
     lines = [
-        "# A calwatch plan, drafted from an extract. Fill in any value below that is empty or a ?. The rest",
-        "# runs as it is, but read it: it was guessed from headers and values alone.",
+        "# A calwatch plan, drafted from an extract. Fill in what the first two sections leave open. The",
+        "# rest runs as it is, but read it: it was guessed from headers and values alone.",
         *_outcome(roles, stated),
         "decision:",
         f"  cost_ratio: {_yaml(stated.cost_ratio)}"
@@ -104,7 +104,7 @@ def _outcome(roles: Roles, stated: Stated) -> list[str]:
             "  # competing: [2]  # the codes of other events that end follow-up, such as another death",
         ]
     if stated.follow_up_days is not None or "days of follow-up" in asked:
-        days = "?" if stated.follow_up_days is None else stated.follow_up_days
+        days = "DAYS" if stated.follow_up_days is None else stated.follow_up_days
         lines.append(f"  follow_up_days: {days}  # for how long after the presentation an event counts")
         lines.append("  reporting_lag_days: 14  # how much longer it takes until every outcome is recorded")
     return lines
