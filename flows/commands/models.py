@@ -85,23 +85,18 @@ def export(
     version = known_version(state, version)
     stored = read_version(home, version).version
     equation, points, words = Equation.from_dict(stored.equation), plan.model.points, plan.said
-    bands = (
-        json.loads(
-            bands_table(points, equation, plan.threshold).to_json(orient="records", double_precision=15)
-        )
-        if points
-        else None
-    )
+    bands = []
+    if points:
+        table = bands_table(points, equation, plan.threshold)
+        bands = json.loads(table.to_json(orient="records", double_precision=15))
     if as_json:
         whole = {"model": version, "threshold": plan.threshold, "equation": stored.equation}
         return show_json(whole | {"risk_of": plan.model.risk_of, "bands": bands})
     say(f"{plan.name} {version}: {stored.description}, for {stored.site or 'every site'}")
-    if bands:
-        lines = (
-            (it["band"], f"{it['risk']:.6g}", words.treated if it["treated"] else words.untreated)
-            for it in bands
-        )
-        show_table([str(plan.model.column), "Risk", ""], lines)
+    if points:
+        action = {True: words.treated, False: words.untreated}
+        lines = ((it["band"], f"{it['risk']:.6g}", action[it["treated"]]) for it in bands)
+        show_table([points.column, "Risk", ""], lines)
     else:
         say(equation.to_text())
     if plan.model.risk_of == "no_event":

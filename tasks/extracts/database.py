@@ -61,15 +61,11 @@ def write_result(query: Query, since: date | int, folder: Path, target: Path) ->
             parts.append(Path(spool, str(len(parts))))
             with pa.ipc.new_file(str(parts[-1]), batch.schema) as writer:
                 writer.write_table(batch)
-        schema = common_schema([pa.ipc.open_file(str(it)).schema for it in parts])
+        fields = zip(*(pa.ipc.open_file(str(it)).schema for it in parts), strict=True)
+        schema = pa.schema([(it[0].name, common_type({field.type for field in it})) for it in fields])
         with pq.ParquetWriter(target, schema, compression="zstd") as file:
             for part in parts:
                 file.write_table(pa.ipc.open_file(str(part)).read_all().cast(schema, safe=False))
-
-
-def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
-    columns = zip(*schemas, strict=True)
-    return pa.schema([(parts[0].name, common_type({it.type for it in parts})) for parts in columns])
 
 
 def batches(query: Query, since: date | int, folder: Path) -> Generator[pa.Table]:
@@ -102,12 +98,16 @@ def _column(values: Sequence[Any]) -> pa.Array:
         with suppress(OverflowError, pa.ArrowInvalid):
             return pa.array(values)
     if kinds == {datetime}:  # the day is the one on the database's clock
-        return pa.array([it and it.replace(tzinfo=None) if it and it.tzinfo else it for it in values])
+        return pa.array([it.replace(tzinfo=None) if it and it.tzinfo else it for it in values])
     text = pa.array(
         [it.hex() if isinstance(it, bytes | memoryview) else None if it is None else str(it) for it in values]
     )
     # A long id would lose its last digits.
-    return text.cast(pa.float64()) if kinds == {Decimal} and any(it and it % 1 for it in values) else text
+    return (
+        text.cast(pa.float64())
+        if kinds == {Decimal} and any(it and it != it.to_integral() for it in values)
+        else text
+    )
 
 
 @contextmanager

@@ -13,15 +13,17 @@ import pyarrow.compute as pc
 from calcore.errors import CalwatchError, DataRefused
 from calcore.words import WHOLE
 from tasks.extracts import cleaning
-from tasks.extracts.cleaning import DUPLICATE, KEPT, Cleaned
+from tasks.extracts.cells import positions
+from tasks.extracts.cleaning import DUPLICATE, KEPT, Cleaned, reader_for
 from tasks.extracts.draft.names import like_a_patient, like_a_patients_id
 from tasks.extracts.gate import gate as gate_extract, stored_suites
 from tasks.extracts.gate.problems import write_problems
 from tasks.extracts.gate.report import GateReport
 from tasks.extracts.gate.sites import Usual
+from tasks.extracts.identifiers import parse_ids
 from tasks.extracts.outcomes import check_header, clean_outcomes, read_outcomes
 from tasks.extracts.reading import read_extract
-from tasks.extracts.selection import none_left
+from tasks.extracts.selection import ONLY_AN_ID, none_left
 from tasks.extracts.sites import given_site
 from tasks.extracts.table import RawTable
 from tasks.failures import InternalError
@@ -52,7 +54,7 @@ def read(job: Job, extract: Extract) -> RawTable:
             check_header(table, job.plan, extract.site)
     else:
         table = read_extract(path, job.plan, may_be_empty=bool(extract.since))
-        if not (len(table) or job.state.first_model):
+        if not len(table) and (not job.state.first_model or set(table.aside) == {ONLY_AN_ID}):
             raise none_left(table) if table.aside else DataRefused("The query gave no rows.")
     if extract.since:
         check_comparable(table, job.plan, extract.holds)
@@ -118,6 +120,7 @@ def _with_results(intake: Intake, extract: Extract, report: GateReport) -> Intak
     new_sites = {*report.cleaned.rows["_site"].cat.categories} - {*job.state.sites, *extract.refused}
     if new_sites and extract.holds == "rows" and not job.plan.extract.patient:
         notes += [(WHOLE, "gate", text) for text in _unnamed_patients(report.cleaned.table)]
+    notes += [(WHOLE, "gate", text) for text in _ids_alone(report.cleaned, extract)]
     return replace(
         intake,
         tables=(*intake.tables, labelled(tables, extract=extract.name)),
@@ -163,6 +166,17 @@ def _unnamed_patients(table: RawTable) -> list[str]:
         for name in sorted(unread)
         if like_a_patient(name) and like_a_patients_id(name)
     ]
+
+
+def _ids_alone(cleaned: Cleaned, extract: Extract) -> list[str]:
+    """A failed join leaves rows that look just like REDCap's extra ones, but have no real row beside them."""
+    bare, name = cleaned.table.aside.get(ONLY_AN_ID), str(cleaned.plan.extract.id)
+    if bare is None or not (reader := reader_for(bare, cleaned.plan, extract.site)).has(name):
+        return []
+    ids = pd.Series(pd.array(parse_ids(reader.cells(name))[0], dtype="str"))
+    alone = int((positions(ids, cleaned.rows["_id"]) < 0).sum())
+    text = f"{alone:,} rows of {extract.name} hold only an id that no other row has. Check the export."
+    return [text] * (alone >= cleaned.plan.gate.excluded_rows.warn * (alone + len(cleaned.rows)) > 0)
 
 
 def _entries(rows: pd.DataFrame, extract: Extract, job: Job, order: int) -> pd.DataFrame:

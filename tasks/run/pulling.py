@@ -54,7 +54,11 @@ def _for_outcomes(ledgers: list[pd.DataFrame], wait_days: int) -> int:
     first = _for_rows(ledgers, wait_days)
     rows = pd.concat([it[["_night", "_kept", "_due", "_outcome"]] for it in ledgers])
     night, known = rows["_night"], rows["_due"] & rows["_outcome"].notna()
-    awaited = night[~known & (night >= night[rows["_kept"]].max() - wait_days - PATIENCE_DAYS)]
+    awaited = night[
+        ~known
+        & (rows["_kept"] | rows["_due"])
+        & (night >= night[rows["_kept"]].max() - wait_days - PATIENCE_DAYS)
+    ]
     settled = night[known].max() if known.any() else night[rows["_kept"]].min()
     return int(awaited.to_numpy().min(initial=min(first, settled)))
 

@@ -21,6 +21,8 @@ from tasks.workspace.facts import SuspectPeriod
 DATE_BIT = 44
 LATELY_DAYS = 60
 FEWEST_DUE = 10
+# What an entry keeps when its values are in dispute. Those after the second say whose an outcome is.
+NAMING = ("_night", "_stamp", "_patient", "_of", "_at", "_on", "_day", "_span")
 
 
 def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
@@ -69,7 +71,7 @@ def fold(entries: pd.DataFrame, *, dated: bool) -> pd.DataFrame:
         return newest.reset_index(drop=True)
     distinct = newest[tied].drop_duplicates()
     clash = distinct["_id"].duplicated(keep=False)
-    unusable = distinct[clash].groupby("_id", as_index=False)[["_night", "_stamp"]].min()
+    unusable = distinct[clash].groupby("_id", as_index=False)[[it for it in NAMING if it in entries]].min()
     unusable = (
         unusable.assign(_kept=False, _due=False).reindex(columns=entries.columns).astype(entries.dtypes)
     )

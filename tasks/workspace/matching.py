@@ -45,17 +45,9 @@ def as_records(rows: pd.DataFrame) -> pd.DataFrame:
 
 def spans(sites: list[str], first: float, last: date, named: int = 0) -> pd.DataFrame:
     """`named` is how many sites the file names, where nothing else says whose it is."""
-    names = [f"{site}|{first}|{last}|span" for site in sites]
-    return pd.DataFrame(
-        {
-            "_id": names,
-            "_at": sites,
-            "_day": first,
-            "_night": day_number(last),
-            "_span": True,
-            "_named": named,
-        }
-    )
+    ids = [f"{site}|{first}|{last}|{named}|span" for site in sites]
+    found = pd.DataFrame({"_id": ids, "_at": sites})
+    return found.assign(_day=first, _night=day_number(last), _span=True, _named=named)
 
 
 def matched(ledgers: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None, plan: Plan) -> Matched:
@@ -71,10 +63,8 @@ def matched(ledgers: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None, 
     rows["_site"] = np.arange(len(sizes)).repeat(sizes)
     row, record = _pairs(rows, records, names, plan)
     matches = np.bincount(record, minlength=len(records))
-    alone, ambiguous = (
-        _telling(records, plan) & (matches == 0),
-        (matches > 1) & records["_of"].notna().to_numpy(),
-    )
+    alone = _telling(records, plan) & (matches == 0)
+    ambiguous = (matches > 1) & records["_of"].notna().to_numpy()
     if (unplaced := ambiguous & (records["_at"] == ANY_SITE).to_numpy()).any():
         placed = records["_of"][records["_kept"] & (records["_at"] != ANY_SITE)]
         sent_again = (unplaced & (positions(records["_of"], placed) >= 0))[record]

@@ -208,7 +208,8 @@ def test_a_share_that_is_no_risk_does_not_stop_a_fit(tmp_path):
     rows = (
         patients(3000).drop(columns="usual_risk").assign(fio2=np.random.default_rng(0).uniform(0.2, 1, 3000))
     )
-    assert "age" in edited(drafted(tmp_path, rows), "major_event_30d").model.predictors
+    rows.insert(1, "expected_stay", rows["age"] / 7)
+    assert "sex" in edited(drafted(tmp_path, rows), "major_event_30d").model.predictors
 
 
 def test_follow_up_times_weights_and_codes_are_drafted(tmp_path):
@@ -228,7 +229,7 @@ def test_follow_up_times_weights_and_codes_are_drafted(tmp_path):
 @pytest.mark.parametrize("feed", ["separate", "events"])
 def test_two_files_become_a_plan_with_two_feeds(tmp_path, feed):
     rows = patients(3000).assign(event_date=lambda it: it["arrived_on"] + pd.Timedelta(days=3))
-    events = rows.loc[rows["major_event_30d"] == 1, ["encounter_id", "event_date"]]
+    events = rows.loc[rows["major_event_30d"] == 1, ["encounter_id", "event_date", "prior_mi"]]
     first = saved(rows.drop(columns=["major_event_30d", "event_date"]), tmp_path / "rows.csv")
     second = saved(
         events if feed == "events" else rows[["encounter_id", "major_event_30d"]], tmp_path / "o.csv"

@@ -118,3 +118,14 @@ def test_an_old_study_keeps_its_dates(root):
     rows = patients(1000)
     old = rows["arrived_on"] - pd.to_timedelta(np.where(rows.index < 990, 60, 30) * 365, "D")
     assert run(root, PLAN, rows.assign(arrived_on=old)).rows.kept == 1000
+
+
+def test_rows_that_hold_only_an_id_overrule_nothing_and_a_failed_join_is_told(root):
+    rows = patients(600)
+    run(root, PLAN, rows[:300])
+    extra = rows[["encounter_id", "site"]]
+    manifest = run(root, PLAN, pd.concat([rows[300:400], extra[:5], extra[300:400]]))
+    assert len(counted_rows(root)) == 400 and table(root, manifest, "notes").empty
+    manifest = run(root, PLAN, pd.concat([rows[400:500], extra[500:]]))
+    assert "100 rows of" in table(root, manifest, "notes")["text"].item()
+    assert "Every row was set aside" in str(run(root, PLAN, pd.concat([rows[:0], extra])).refusals)

@@ -337,6 +337,27 @@ def test_an_event_that_cannot_be_read_is_not_no_event_and_can_be_mended_or_taken
     assert table(root, manifest, "ledger")["late_outcomes"].item() >= 1
 
 
+@pytest.mark.parametrize("text", [SEPARATE, plan("column: died, feed: events")], ids=["separate", "events"])
+def test_two_files_of_one_date_that_disagree_leave_the_outcome_open_and_lose_no_span(root, text):
+    rows = network(1000, shifts=(0, 0, 0))
+    sent = rows[["site", "encounter_id", "died"]]
+    disputed = sent[sent["died"] == 1].groupby("site").head(1)[:2]
+    run(root, text, bare(rows), outcomes=[sent, disputed.assign(died=0)], as_of=day(160))
+    assert set(rows["encounter_id"]) - set(counted_rows(root)["_id"]) == set(disputed["encounter_id"])
+
+
+def test_a_backtest_takes_two_feeds(tmp_path):
+    rows = network(shifts=(0.9,))
+    joined = run(tmp_path / "joined", JOINED, rows, kind="backtest")
+    apart = run(tmp_path / "apart", EVENTS, bare(rows), outcomes=[deaths(rows)], kind="backtest")
+    found = [
+        table(tmp_path / name, it, "backtest_sites").drop(columns="run_id")
+        for name, it in (("joined", joined), ("apart", apart))
+    ]
+    pd.testing.assert_frame_equal(*found)
+    assert found[0]["updates"].sum() > 0 and state_of(tmp_path / "apart").waiting == []
+
+
 def test_an_id_that_two_sites_use_needs_its_site(root):
     rows = network(1000, shifts=(0, 0))
     rows["encounter_id"] = rows.groupby("site").cumcount()

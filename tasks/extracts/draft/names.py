@@ -115,6 +115,11 @@ def like_a_risk(name: str) -> bool:
     return _has(name, r"(prob|pred)(a|ability|icted|iction)?|risk|phat|expected")
 
 
+def plainly_a_risk(name: str) -> bool:
+    """An expected stay and a predicted weight are no risks."""
+    return _has(name, "risk|prob(ability)?|(pred|expected)\\w* (mort|death)\\w*")
+
+
 def like_a_percentage(name: str) -> bool:
     return "%" in name or _has(name, "pct|perc|percent(age)?")
 

@@ -86,7 +86,6 @@ def in_a_feed(profiles: list[Profile], name: str | None, extract: dict[str, Prof
     if not shared & {"id", "patient"}:
         wanted = " or ".join(extract[key].name for key in ("id", "patient") if key in extract) or "an id"
         raise DataRefused(f"The rows and the outcomes must both have the column {wanted}. Rename it in one.")
-    # Among events, a date of the presentation's name is the event's, unless there is another.
     keys = {header_key(extract[key].name) for key in shared}
     own = [it for it in profiles if header_key(it.name) not in keys]
     found = among_the_rows(own, name) if own else DraftOutcome()
@@ -95,8 +94,11 @@ def in_a_feed(profiles: list[Profile], name: str | None, extract: dict[str, Prof
         for it in (*found.guesses, *own)
         if it.kind == "flag" and len(np.unique(it.values[~it.missing])) > 1
     ]
-    column = found.column if found.stated else next(iter(flags), None)
+    # Beside a short list of events, a flag is more likely something about each event.
+    as_many = 2 * len(profiles[0].values) >= len(next(iter(extract.values())).values)
+    column = found.column if found.stated else next(iter(flags), None) if as_many else None
     if column and column.distinct > 1 and ("id" in shared or "date" in shared):
         return DraftOutcome(column, found.guesses, found.time, feed="separate")
+    # A date of the presentation's name is the event's, unless there is another.
     dates = [it for it in (*found.guesses, *own, *profiles) if it.kind == "date"]
     return DraftOutcome(found.stated, date=found.date or next(iter(dates), None), feed="events")

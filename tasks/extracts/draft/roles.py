@@ -162,7 +162,7 @@ def _risk_among(columns: list[Profile], outcome: Floats | None) -> Profile | Non
     ]
     for it in sorted(numbers, key=lambda it: not _is_share(it)):
         percent = names.like_a_percentage(it.name) or (it.values[~it.missing] % 1 != 0).any()
-        if names.like_a_risk(it.name) and (_is_share(it) or percent):
+        if names.like_a_risk(it.name) if _is_share(it) else percent and names.plainly_a_risk(it.name):
             return it
     for it in (it for it in numbers if _is_share(it) and it.distinct > MOST_LEVELS):
         if outcome is None:

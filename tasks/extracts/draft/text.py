@@ -179,7 +179,8 @@ def _model(roles: Roles) -> list[str]:
             "",
             "model:",
             f"  risk_column: {_yaml(risk.name)}  # or fit a model on the columns above, with predictors: all",
-            *["  risk_scale: percent"] * bool(np.nanmax(risk.values) > 1),
+            *["  risk_scale: percent  # check that they are, and are not points"]
+            * bool(np.nanmax(risk.values) > 1),
             *["  risk_of: no_event  # these seem to be chances of survival"] * names.like_survival(risk.name),
         ]
     return [

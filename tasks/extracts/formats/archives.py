@@ -36,6 +36,10 @@ def opened(path: Path) -> IO[bytes]:
 
 def _packed(path: Path) -> io.BytesIO:
     """A folder gives the same bytes for as long as it holds the same files."""
+    if (path / "_delta_log").exists():
+        raise DataRefused(
+            "The folder is a Delta table, whose files hold deleted rows too. Export it as Parquet."
+        )
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for file in files_of(path):
             archive.writestr(zipfile.ZipInfo(file.relative_to(path).as_posix()), file.read_bytes())

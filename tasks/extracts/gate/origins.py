@@ -29,21 +29,19 @@ def origins(
     cleaned: Cleaned, plan: Plan, known: Collection[str], ledgers: Ledgers, same_file: str
 ) -> Origins:
     """Without an id in the plan, rows whose stored ids start with `same_file` are this very file's."""
-    rows, found = (
-        cleaned.rows,
-        Origins({it: np.zeros(len(cleaned.rows), bool) for it in ("new_site", "sent_again")}, {}),
-    )
-    sites, listed = rows["_site"].cat, set(map(plain, plan.sites))
-    kept = (rows["_status"] == KEPT).to_numpy()
-    parts = {
-        sites.categories[sites.codes[it[0]]]: it
-        for it in grouped(np.arange(len(rows)), sites.codes.to_numpy())
-    }
+    rows, sites, listed = cleaned.rows, cleaned.rows["_site"].cat, set(map(plain, plan.sites))
+    found = Origins({check: np.zeros(len(rows), bool) for check in ("new_site", "sent_again")}, {})
+    kept, codes = (rows["_status"] == KEPT).to_numpy(), sites.codes.to_numpy()
+    parts = {sites.categories[codes[it[0]]]: it for it in grouped(np.arange(len(rows)), codes)}
     new = [site for site in parts if site not in known and plain(site) not in listed]
     stored = ledgers(known if new else [] if plan.extract.id else list(parts))
     for site, part in parts.items():
         usable = part[kept[part]]
-        if site in new and (why := _elsewhere(site, rows.iloc[spread(usable, SAMPLE)], stored, plan)):
+        if (
+            stored
+            and site in new
+            and (why := _elsewhere(site, rows.iloc[spread(usable, SAMPLE)], stored, plan))
+        ):
             found.marks["new_site"][part], found.messages[site, "new_site"] = True, f"{why} {HELD}"
         if not plan.extract.id and site in stored and len(usable):
             old = stored[site][stored[site]["_kept"]]
