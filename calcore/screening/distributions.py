@@ -68,16 +68,18 @@ def check_scale(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
     )
 
 
-def check_mixed(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
+def check_mixed(site: SiteSeries, name: str, _levels: Levels) -> Measure | None:
     """Two units in one column make two like clusters of logarithms, with little between them."""
     series, baseline = site.sample, site.baseline
     values = series[name][max(len(series.past) - UNPROVEN, 0) :]
-    if not (split := _two_clusters(values)) or (
-        baseline and baseline.accepted and _two_clusters(baseline.columns[name])
-    ):
+    if not (split := _two_clusters(values)):
         return None
-    cut, times = split
-    larger = (values > cut).sum() < (values > 0).sum() / 2
+    (cut, times), positive = split, values[values > 0]
+    share = (positive > cut).mean()
+    usual = baseline.ranks(name, positive=True) if baseline and baseline.accepted else None
+    if usual and share / 3 < usual.counts[usual.values > cut].sum() / max(usual.size, 1) < (2 + share) / 3:
+        return None  # both kinds of value are usual, as where a marker parts the well from the ill
+    larger = share < 0.5
     every = site.series.extract[name][site.series.rows]
     odd = site.series.rows[every > cut if larger else (every > 0) & (every < cut)]
     size = int((every > 0).sum())
@@ -85,7 +87,8 @@ def check_mixed(site: SiteSeries, name: str, levels: Levels) -> Measure | None:
         f"{name} seems to be in two units: {len(odd) / max(size, 1):.0%} of its values are about "
         f"{float(f'{times:.2g}'):,.0f} times {'larger' if larger else 'smaller'} than the others."
     )
-    return Measure(times, times, odd, message) if 0 < len(odd) < size and times >= levels.warn else None
+    sure = min(share, 1 - share) * len(positive) >= FEWEST_USUAL
+    return Measure(times, times * sure, odd, message) if 0 < len(odd) < size else None
 
 
 def _two_clusters(values: Floats) -> tuple[float, float] | None:

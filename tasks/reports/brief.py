@@ -76,7 +76,10 @@ def per_thousand(rows: Sequence[tuple[Cell, Sequence[float] | None]], words: Wor
 def bands(versions: Mapping[str, Sequence[Line]], words: Words) -> Table | None:
     """A points score's table, with a column for each version."""
     rows: list[Row] = [
-        [lines[0]["band"], *(Cell(percent(it["risk"]), words.treated * it["treated"]) for it in lines)]
+        [
+            lines[0]["band"],
+            *(Cell(percent(it["risk"]), words.treated if it["treated"] else words.untreated) for it in lines),
+        ]
         for lines in zip(*versions.values(), strict=True)
     ]
     return Table(["Points", *versions], rows, "The risk in each band") if rows else None

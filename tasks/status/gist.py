@@ -11,7 +11,7 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
     if manifest.data_date:
         parts.append(f"data of {sentences.day(manifest.data_date)}")
     if manifest.kind == "run" and not (found or manifest.refused or manifest.failure):
-        parts.append("nothing new")
+        parts.append("kept until both feeds have come" if manifest.waiting else "nothing new")
     listed = {
         it.label.lower(): [site.site for site in sites if site.verdict == name]
         for name, it in sentences.VERDICTS.items()

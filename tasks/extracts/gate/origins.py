@@ -45,7 +45,8 @@ def origins(
             found.marks["new_site"][part], found.messages[site, "new_site"] = True, f"{why} {HELD}"
         if not plan.extract.id and site in stored and len(usable):
             old = stored[site][stored[site]["_kept"]]
-            again = usable[_repeats(rows.iloc[usable], old[~old["_id"].str.startswith(same_file)], plan)]
+            old = old[~old["_id"].str.startswith(same_file)]
+            again = usable[_repeats(rows.iloc[usable], _hashes(rows, plan, usable), old, plan)]
             found.marks["sent_again"][again] = True
             found.messages[site, "sent_again"] = (
                 f"{len(again):,} of the {len(part):,} rows repeat those of an earlier extract. The plan "
@@ -55,25 +56,32 @@ def origins(
     return found
 
 
-def _hashes(rows: pd.DataFrame, plan: Plan) -> Whole:
+def _hashes(rows: pd.DataFrame, plan: Plan, chosen: Whole | slice = slice(None)) -> Whole:
     """Of all that describes a presentation but its outcome, which may have come since."""
-    names = [*["_night"] * bool(plan.extract.date), *plan.risk_models, *plan.columns]
-    return pd.util.hash_pandas_object(rows[names], index=False).to_numpy()
+    total = np.zeros(len(rows), np.uint64)[chosen]
+    for name in (*["_night"] * bool(plan.extract.date), *plan.risk_models, *plan.columns):
+        column = rows[name].array  # pandas would take ten times as long, for each pair of sites
+        values = np.asarray(column.codes if isinstance(column, pd.Categorical) else column)[chosen]
+        bits = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float64).view(np.uint64)
+        total = (total ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+        total ^= total >> np.uint64(32)
+    return total
 
 
-def _repeats(rows: pd.DataFrame, old: pd.DataFrame, plan: Plan) -> np.ndarray:
+def _repeats(rows: pd.DataFrame, hashes: Whole, old: pd.DataFrame, plan: Plan) -> np.ndarray:
     nights = rows["_night"].to_numpy() if plan.extract.date else None
-    return sent_before(_hashes(rows, plan), nights, _hashes(old, plan), old["_night"].to_numpy())
+    return sent_before(hashes, nights, _hashes(old, plan), old["_night"].to_numpy())
 
 
 def _elsewhere(site: str, sample: pd.DataFrame, stored: Mapping[str, pd.DataFrame], plan: Plan) -> str:
     """Sites may number their rows alike, so a row must have the other's values as well as its id."""
+    mine, ids = _hashes(sample, plan), sample["_id"]
     for other, ledger in stored.items() if len(sample) else ():
         if not plan.extract.id:
-            same = _repeats(sample, ledger, plan).sum()
-        elif len(shared := np.flatnonzero((at := positions(ledger["_id"], sample["_id"])) >= 0)):
-            mine, theirs = _hashes(sample, plan)[at[shared]], _hashes(ledger.iloc[shared], plan)
-            same = (mine == theirs).sum() * ((mine == theirs).mean() > 0.9 and len(set(mine)) > 1)
+            same = _repeats(sample, mine, ledger, plan).sum()
+        elif len(shared := np.flatnonzero((at := positions(ledger["_id"], ids)) >= 0)):
+            equal = mine[at[shared]] == _hashes(ledger, plan, shared)
+            same = equal.sum() * (equal.mean() > 0.9 and len(set(mine)) > 1)
         else:
             continue
         if same >= min(max(FEWEST, len(sample) / 5), max(len(sample), 3)):
