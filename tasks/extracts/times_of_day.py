@@ -29,6 +29,8 @@ COMMONEST = rf"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( [AP]M|Z|{OFFSET})?$"
 def without_time_of_day(text: pa.Array) -> pa.DictionaryArray:
     """The commonest spelling goes first, since it is quick and leaves few texts for the others."""
     first = pc.replace_substring_regex(text, COMMONEST, "").dictionary_encode()
+    if pc.all(pc.match_substring_regex(first.dictionary, r"^[\d./-]{0,10}$")).as_py():
+        return first  # the other patterns take longer to compile than a night's file does to read
     text = pc.replace_substring_regex(first.dictionary, r"\pZ+", " ")
     for pattern, left in SPELLINGS:
         text = pc.replace_substring_regex(text, f"(?i){pattern}", left)

@@ -44,7 +44,7 @@ def counted_rows(intake: Intake) -> pd.DataFrame:
 def awaits_a_feed(intake: Intake) -> bool:
     """Whether only one of two feeds has come, where the first model needs both."""
     plan = intake.job.plan
-    if not (plan.outcome.apart and any(it.rows_file for it in intake.extracts)):
+    if not (plan.outcome.apart and (intake.job.state.waiting or any(it.rows_file for it in intake.extracts))):
         return False
     return not intake.ledgers or (
         bool(plan.model.predictors or plan.outcome.time) and counted_rows(intake).empty

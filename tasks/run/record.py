@@ -45,9 +45,9 @@ def without_effect(
     failure = error and Failure(kind="data" if isinstance(error, DataRefused) else "fit", message=str(error))
     manifest = intake.record.but(extracts=[it.but(rows_file=None) for it in intake.extracts], failure=failure)
     if intake.job.plan.outcome.apart and manifest.kind == "run":  # until then, a pull takes everything anyway
-        once = {
-            (it.kept_as, it.site, it.holds): it for it in intake.extracts if it.rows_file and not it.since
-        }
+        before = {it.kept_as for it in intake.job.state.waiting}  # a slip in the plan must not lose these
+        kept = [it for it in intake.extracts if (it.rows_file or it.kept_as in before) and not it.since]
+        once = {(it.kept_as, it.site, it.holds): it for it in kept}
         manifest = manifest.but(waiting=[it.as_asked for it in once.values()])
         intake = replace(intake, notes=(*intake.notes, (WHOLE, "model", AWAITED if not error else KEPT)))
     return PendingRecord(manifest, stacked([*intake_tables(intake, first), tables]), intake.suites, {}, {})

@@ -191,6 +191,14 @@ def test_outcomes_that_come_first_are_counted_and_wait(root, command):
     assert verify(Workspace(root)).faults == []
 
 
+def test_a_slip_in_the_plan_does_not_lose_the_files_that_wait(root):
+    rows, text = network(), plan("column: died, feed: separate", FITTED)
+    run(root, text, bare(rows), as_of=day(120))
+    assert run(root, text.replace("troponin_ng_l", "troponin")).refused
+    assert run(root, text, outcomes=[answers(rows)], as_of=day(160)).first_model
+    assert len(counted_rows(root)) == len(rows)
+
+
 STOPS = {
     "no more files": lambda rows, today: [],
     "the same export under each new date": lambda rows, today: [deaths(rows, 0, 100)],

@@ -7,11 +7,12 @@ from calcore.inputs import Floats
 from tasks.extracts.draft.profiles import Profile
 
 TOO_GOOD = 0.95  # an AUC that whole models seldom reach
-FEWEST = 20
+FEWEST, SAMPLE = 20, 50_000
 
 
 def ranks(values: Floats, outcome: Floats) -> float:
     """The AUC among the rows that have both, or a half where there are too few."""
+    values, outcome = (it[:: len(it) // SAMPLE + 1] for it in (values, outcome))
     known = ~np.isnan(values) & ~np.isnan(outcome)
     if min(np.count_nonzero(outcome[known] == it) for it in (0, 1)) < FEWEST / 2:
         return 0.5
