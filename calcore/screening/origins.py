@@ -46,7 +46,7 @@ def _one_slip(these: list[str], those: list[str]) -> bool:
     a, b = sorted(different[0], key=len)
     at = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(a))
     slips = a[at:] == b[at + 1 :], a[at + 1 :] == b[at + 1 :], a[at:] == b[at : at + 2][::-1] + b[at + 2 :]
-    # A last letter that is added or changed, as in ClinicA and ClinicB, tells two places apart.
+    # A last letter that is changed, as in ClinicA and ClinicB, tells two places apart.
     return (
         any(slips) and len(b) >= SHORTEST_WORD and (a + b).isalpha() and (len(a) < len(b) or at < len(b) - 1)
     )
