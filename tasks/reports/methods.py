@@ -58,10 +58,11 @@ def rows_section(run: Run) -> Section | None:
 
     def fates(lines: list[Line]) -> list[Row]:
         totals: Counter[tuple[str, str]] = Counter()
+        shown = rounded if _few(lines) else told  # a night's file of events may hold a single death
         for line in lines:
             totals[line["fate"], line["reason"]] += line["rows"]
-        parts: list[Row] = [[Cell(FATES[fate], why), told(n)] for (fate, why), n in sorted(totals.items())]
-        return parts and [["Read", told(totals.total())], *parts]
+        parts: list[Row] = [[Cell(FATES[fate], why), shown(n)] for (fate, why), n in sorted(totals.items())]
+        return parts and [["Read", shown(totals.total())], *parts]
 
     rows, outcomes = fates(lines), fates(of_outcomes)
     names = {

@@ -173,6 +173,14 @@ def test_rows_that_are_sent_once_count_whatever_the_order_of_the_files(tmp_path_
     assert dict(zip(counted["_id"], counted["_outcome"], strict=True)) == dict(answers(rows).to_numpy())
 
 
+def test_a_page_does_not_give_the_number_of_a_nights_few_events(root):
+    rows = network()
+    run(root, EVENTS, bare(rows), outcomes=[deaths(rows)[:-3]], as_of=day(159))
+    record = run(root, EVENTS, outcomes=[deaths(rows)[-3:]], as_of=day(160))
+    page = words(root / "runs" / record.run_id / "report.html")
+    assert record.outcomes.read == 3 and "What became of the outcomes Rows Read under 10" in page
+
+
 def test_outcomes_that_come_first_are_counted_and_wait(root, command):
     rows = network()
     first = run(root, EVENTS, outcomes=[deaths(rows)], as_of=day(160))
