@@ -42,7 +42,7 @@ def check(
     from tasks.inbox import named_files
     from tasks.run.accounting import rows_table
     from tasks.run.job import begin
-    from tasks.status.sentences import count_lines
+    from tasks.status.gist import count_lines
     from tasks.workspace.chain import blank_record, run_ids
     from tasks.workspace.layout import Workspace
 

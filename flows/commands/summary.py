@@ -11,6 +11,7 @@ from flows.commands.exits import Exit
 from flows.commands.terminal import STYLES, say, show_json, show_table
 from tasks.results.lines import Line, fit_lines, note_lines, stored_lines
 from tasks.status import sentences
+from tasks.status.gist import count_lines
 from tasks.workspace.chain import number_of
 from tasks.workspace.facts import SiteStatus
 from tasks.workspace.layout import Workspace
@@ -74,7 +75,7 @@ def show_run(workspace: Path, manifest: Manifest) -> None:
     notes = [*(f"The plan changed: {change}" for change in changes), *note_lines(folder)]
     for line in _at_most(notes, MOST_LINES):
         say(line, "yellow")
-    for line in filter(None, sentences.count_lines(manifest)):
+    for line in filter(None, count_lines(manifest)):
         say(line)
     say(f"Report: {folder / 'report.html'}")
 

@@ -9,6 +9,7 @@ from expectations.plan import parse_plan
 from tasks.audit.lineage import known_version
 from tasks.results.lines import note_lines, rule_line, strength_line, update_lines
 from tasks.status import sentences
+from tasks.status.gist import count_lines
 from tasks.workspace.chain import manifests, read_manifest
 from tasks.workspace.facts import SiteResult
 from tasks.workspace.layout import Workspace
@@ -68,7 +69,7 @@ def run_story(workspace: Workspace, manifest: Manifest, site: str | None = None)
         yield f"  Extract: {extract.name}, as of {extract.as_of}{since}, SHA-256 {extract.sha256[:12]}"
         yield from (f"    Refused {name}: {' '.join(reasons)}" for name, reasons in extract.refused.items())
     if manifest.extracts:
-        yield from (f"  {line}" for line in sentences.count_lines(manifest) if line)
+        yield from (f"  {line}" for line in count_lines(manifest) if line)
         yield from (f"  Note: {note}" for note in note_lines(workspace.runs / manifest.run_id))
     if manifest.failure:
         yield f"  No model was made. {manifest.failure.message}"

@@ -1,8 +1,8 @@
-"""A record in one line, for the history and the overview."""
+"""A record in brief: what it did, in one line, and what became of its rows."""
 
 from tasks.status import sentences
 from tasks.workspace.facts import SiteResult
-from tasks.workspace.manifest import Manifest
+from tasks.workspace.manifest import Manifest, OutcomeCounts, RowCounts
 
 
 def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
@@ -39,3 +39,19 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
     if manifest.plan and manifest.plan.changes:
         parts.append("the plan changed")
     return "; ".join(parts)
+
+
+def count_lines(record: Manifest) -> tuple[str, str]:
+    """What became of the rows, and of outcomes that came apart. Each is empty if no such file was read."""
+    rows, outcomes = record.rows, record.outcomes
+    holds = {it.holds for it in record.extracts if not it.unreadable}
+
+    def line(what: str, it: RowCounts | OutcomeCounts, waiting: str = "") -> str:
+        parts = f"{it.kept:,} kept{waiting} + {it.duplicates:,} duplicates + {it.excluded:,} excluded"
+        return f"{what}: {it.read:,} read = {parts}"
+
+    waiting = f" ({rows.awaiting_follow_up:,} awaiting follow-up)" if rows.awaiting_follow_up else ""
+    return (
+        line("Rows", rows, waiting) if "rows" in holds else "",
+        line("Outcomes", outcomes) if outcomes and "outcomes" in holds else "",
+    )

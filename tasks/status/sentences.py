@@ -15,7 +15,6 @@ from expectations.plan import Plan
 from tasks.workspace.chain import number_of
 from tasks.workspace.decisions import Accept, PersonsDecision, Release
 from tasks.workspace.facts import Check, Evidence, Feed, Proposed, SiteStatus
-from tasks.workspace.manifest import Manifest, OutcomeCounts, RowCounts
 from tasks.workspace.state import LogEntry, Refusal, SiteRecord
 from tasks.workspace.versions import KINDS, version_number
 
@@ -374,25 +373,6 @@ def after_refusal(refusal: Refusal) -> str:
         "Mend it and send it again"
     )
     return text + (", or accept it if the data is right as it is." if refusal.by_the_gate else ".")
-
-
-def count_lines(record: Manifest) -> tuple[str, str]:
-    """What became of the rows, and of outcomes that came apart. Each is empty if no such file was read."""
-    rows, outcomes, holds = (
-        record.rows,
-        record.outcomes,
-        {it.holds for it in record.extracts if not it.unreadable},
-    )
-
-    def line(what: str, it: RowCounts | OutcomeCounts, waiting: str = "") -> str:
-        parts = f"{it.kept:,} kept{waiting} + {it.duplicates:,} duplicates + {it.excluded:,} excluded"
-        return f"{what}: {it.read:,} read = {parts}"
-
-    waiting = f" ({rows.awaiting_follow_up:,} awaiting follow-up)" if rows.awaiting_follow_up else ""
-    return (
-        line("Rows", rows, waiting) if "rows" in holds else "",
-        line("Outcomes", outcomes) if outcomes and "outcomes" in holds else "",
-    )
 
 
 def command(workspace: Path, name: str, *options: str, about: str = "") -> str:
