@@ -1,5 +1,5 @@
-# Needs Python 3.11 or later. To choose one: make test PYTHON=python3.13
-PYTHON ?= python3
+# Great Expectations has no release for Python 3.15 yet. To name an interpreter: make test PYTHON=/path/to/it
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -18,9 +18,9 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Without their dependencies, which would bring an older pandas. The parts that are timed run on ours.
+# Without their own requirements, of an older pandas and Python. The parts that are timed run on ours.
 benchmarks: .venv/installed-test
-	$(INSTALL) --no-deps calzone-tool dcurves lifelines autograd autograd-gamma
+	$(INSTALL) --no-deps --ignore-requires-python calzone-tool dcurves lifelines autograd autograd-gamma
 	$(BIN)/python -m benchmarks $(SUITES)
 
 $(BIN)/python:

@@ -52,9 +52,7 @@ def truth(centre: float, spread: float, a: float, b: float, threshold: float) ->
     }
 
 
-def coverage(
-    n: int, centre: float, spread: float, a: float, b: float, threshold: float
-) -> "pd.Series[float]":
+def coverage(n: int, centre: float, spread: float, a: float, b: float, threshold: float) -> pd.Series[float]:
     """How often each 95% interval holds the truth, in percent. The curve's band is read at the threshold."""
     rng, true, held = np.random.default_rng(n), truth(centre, spread, a, b, threshold), []
     for _ in range(RUNS):
@@ -78,7 +76,7 @@ def row_bootstrap(outcome: Floats, risk: Floats, threshold: float, resamples: in
     return values.quantile([0.025, 0.975]).set_axis(["low", "high"]).T
 
 
-def gaps(ends: pd.DataFrame, plain: pd.DataFrame) -> "pd.Series[float]":
+def gaps(ends: pd.DataFrame, plain: pd.DataFrame) -> pd.Series[float]:
     """How far apart two intervals' ends are, on average, as a share of the plain one's width."""
     return (ends - plain).abs().mean(axis=1).div(plain["high"] - plain["low"]).dropna()
 
@@ -99,7 +97,7 @@ def agreement(n: int, centre: float, spread: float, a: float, b: float, threshol
     return 100 * pd.DataFrame({"pooled": pooled, "rows again": gaps(again, plain)[pooled.index]})
 
 
-def noise_floor(n: int) -> "pd.Series[float]":
+def noise_floor(n: int) -> pd.Series[float]:
     """The median and 95th percentile of ICI and ECE for a perfect model at a 4% event rate."""
     rng = np.random.default_rng(n)
     samples = (draw(rng, n, -3.8, 1.25, 0, 1) for _ in range(400))

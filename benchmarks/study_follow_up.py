@@ -168,7 +168,7 @@ def nights(rng: np.random.Generator, runs: int = 1000) -> pd.DataFrame:
     ).T
 
 
-def network(rng: np.random.Generator, runs: int = 200) -> "pd.Series[float]":
+def network(rng: np.random.Generator, runs: int = 200) -> pd.Series[float]:
     """20 sound sites of 5 patients a night, each with its own censoring and sampling."""
     rules, signals = Rules(), 0
     for _ in range(runs):

@@ -228,7 +228,7 @@ def borrowing(rng, mean, large_site=False):
     kinds = {"the large site": shifts != 0, "the others": shifts == 0} if large_site else kinds
     found = {}
     for label, together in (("with", True), ("without", False)):
-        errors = np.array([*map(off_by, run_network(rng, sites, YEAR, together)[0], shifts)])
+        errors = np.array([*map(off_by, run_network(rng, sites, YEAR, together)[0], shifts, strict=True)])
         found |= {f"error of {kind}, {label}": errors[these].mean() for kind, these in kinds.items()}
     return dict(sorted(found.items()))
 

@@ -93,7 +93,7 @@ class FollowUp:
         limits = FEWEST_TO_REACH.items()
         return np.asarray(np.any([(self._chances[1] < it) & (self.reached < n) for it, n in limits], axis=0))
 
-    def supported(self) -> "FollowUp | None":
+    def supported(self) -> FollowUp | None:
         """Strata that are small or fall short are made one, then joined to the largest. None if all do."""
         rows = self._sums(self.weight > 0)
         if np.count_nonzero(rows) <= 1:
@@ -139,7 +139,7 @@ class Redistribution:
     hazard: Floats
 
     @classmethod
-    def of(cls, rows: FollowUp, unit: float) -> "Redistribution":
+    def of(cls, rows: FollowUp, unit: float) -> Redistribution:
         times = np.sort(rows.time[rows.lost])
         moments = np.unique(times[((np.arange(MOMENTS) + 0.5) * (times.size / MOMENTS)).astype(np.intp)])
         size, strata = moments.size, int(rows.stratum.max()) + 1
@@ -157,7 +157,7 @@ class Redistribution:
         shares = (goes - (outlasts + goes) * hazard) / np.where(chance > 1e-12, chance, np.inf)
         return cls(slot, rows.weight / unit, shares, ((outlasts + goes) * hazard).sum(axis=-1))
 
-    def take(self, order: Indices) -> "Redistribution":
+    def take(self, order: Indices) -> Redistribution:
         return Redistribution(self.slot[order], self.weight[order], self.shares, self.hazard)
 
     @cached_property

@@ -70,7 +70,7 @@ class Cohort:
     horizon: float | None = None
 
     @classmethod
-    def of(cls, outcome: "Outcomes", *beside: Any, **about: Unpack[About]) -> "Cohort":
+    def of(cls, outcome: Outcomes, *beside: Any, **about: Unpack[About]) -> Cohort:
         """Check a user's columns. Any that come `beside` them must be in the same order."""
         if unknown := about.keys() - About.__annotations__:
             raise TypeError(f"There is no option {min(unknown)!r}.")
@@ -95,7 +95,7 @@ class Cohort:
             raise Unfollowed(reason)
         return cohort
 
-    def _at(self, time: Floats, horizon: float | None, site: ArrayLike | None) -> "Cohort":
+    def _at(self, time: Floats, horizon: float | None, site: ArrayLike | None) -> Cohort:
         """From outcomes that are 0 for censored, 1 for the event and 2 for a competing event."""
         if not (isinstance(horizon, Real) and 0 < horizon < math.inf):
             raise UsageError("horizon must be one number above 0, in the unit of time.")
@@ -116,20 +116,20 @@ class Cohort:
     def __len__(self) -> int:
         return self.outcome.size
 
-    def take(self, which: NDArray[Any] | slice) -> "Cohort":
+    def take(self, which: NDArray[Any] | slice) -> Cohort:
         return Cohort(horizon=self.horizon, **{name: it[which] for name, it in self._columns.items()})
 
     @property
     def _columns(self) -> dict[str, Any]:
         return {name: it for name in _COLUMNS if (it := getattr(self, name)) is not None}
 
-    def at_site(self, site: int | Indices) -> "Cohort":
+    def at_site(self, site: int | Indices) -> Cohort:
         """With the site of all rows or of each. Sites' patients stay apart, even if their numbers match."""
         patient = None if self.patient is None else self.patient + (site << 40)
         return replace(self, patient=patient, site=None if self.time is None else np.full(len(self), site))
 
     @staticmethod
-    def joined(parts: Sequence["Cohort"]) -> "Cohort":
+    def joined(parts: Sequence[Cohort]) -> Cohort:
         each = [it._columns for it in parts]
         if uneven := set().union(*each) - set(_COLUMNS).intersection(*each):
             raise InvalidPredictions(f"Give `{min(uneven)}` for every night's rows, or for none.")
@@ -246,9 +246,9 @@ class Cohort:
             return self._patients(self.outcome == 0), self.events
         counts = []
         for weights in (self.weights - (of_events := self.weights * self.outcome), of_events):
-            rows = np.count_nonzero(counted := weights > 0)
+            rows = int(np.count_nonzero(counted := weights > 0))
             counts.append(
-                rows and round(self._patients(counted) * weights.sum() ** 2 / (weights @ weights) / rows)
+                rows and round(self._patients(counted) * weights.sum() ** 2 / float(weights @ weights) / rows)
             )
         return int(counts[0]), int(counts[1])
 

@@ -29,7 +29,7 @@ def as_numbers(values: ArrayLike, name: str) -> Floats:
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(np.float64), np.nan)
         return np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InvalidPredictions(
             f"{name} must be numbers, but holds text or missing values. Convert it first: an outcome "
             "to 0 and 1, as in `outcome == 'yes'`, and a risk to a number from 0 to 1."
@@ -196,7 +196,7 @@ class StandIns(NamedTuple):
     one: float = 1 - LIMIT
 
     @classmethod
-    def of(cls, risk: Floats) -> "StandIns":
+    def of(cls, risk: Floats) -> StandIns:
         """Half way to the nearest other risk, within 0.005 and 1e-7 of the end.
 
         Examples
@@ -208,7 +208,7 @@ class StandIns(NamedTuple):
         low, high = (gaps / 2).clip(LIMIT, WIDEST_STAND_IN).tolist()
         return cls(low, 1 - high)
 
-    def rounded(self) -> "StandIns":
+    def rounded(self) -> StandIns:
         """To one digit, for storing with a model: twice the exact value is a patient's risk."""
         return StandIns(float(f"{self.zero:.0e}"), 1 - float(f"{1 - self.one:.0e}"))
 

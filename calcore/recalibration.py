@@ -64,13 +64,13 @@ class Recalibrator(ABC):
         return json.dumps({"format": FORMAT, "kind": self.kind, **asdict(self)}, indent=2)
 
     @staticmethod
-    def from_json(text: str | bytes) -> "Recalibrator":
+    def from_json(text: str | bytes) -> Recalibrator:
         """Read what `to_json` wrote."""
         try:
             stored = json.loads(text)
             if stored.pop("format") == FORMAT:
                 return KINDS[stored.pop("kind")](**stored)
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             raise UsageError("This is not a recalibrator as `to_json` writes it, or it is damaged.") from None
         raise UsageError(f"This recalibrator is not in format {FORMAT}. Upgrade calwatch to read it.")
 

@@ -26,7 +26,7 @@ class Sampling:
     weight: Floats | None
     censoring: Redistribution | None
 
-    def take(self, order: Indices) -> "Sampling":
+    def take(self, order: Indices) -> Sampling:
         return Sampling(
             None if self.patient is None else self.patient[order],
             None if self.weight is None else self.weight[order],
@@ -60,7 +60,7 @@ class Sampling:
         plain = float(terms @ (terms if self.weight is None else terms * self.weight))
         return max(self.covariance(terms).item() / plain, 1.0) if plain else 1.0
 
-    def grouped(self, kind: Indices) -> "Groups":
+    def grouped(self, kind: Indices) -> Groups:
         """Deal the patients into groups. Rows of one `kind` are alike to the statistics."""
         # Patients are ranked by what their rows hold, so that neither row order nor labels can matter.
         held = [self.weight, *((self.censoring.slot, self.censoring.weight) if self.censoring else ())]

@@ -55,8 +55,8 @@ def shifts_table(
 def _moments(values: Floats, weights: Floats) -> tuple[float, float, float]:
     """The mean, the variance and the effective number of rows."""
     total = weights.sum()
-    mean = weights @ values / total
-    return mean, weights @ (values - mean) ** 2 / total, total**2 / (weights @ weights)
+    mean = float(weights @ values / total)
+    return mean, float(weights @ (values - mean) ** 2 / total), float(total**2 / (weights @ weights))
 
 
 def _measures(reference: pd.Series, recent: pd.Series) -> Iterator[tuple[str, Floats, Floats]]:

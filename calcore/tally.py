@@ -108,7 +108,7 @@ class Tally:
         starts = np.unique(np.concatenate((by_rank, by_risk, by_odds, tied + 1, [1, size - 1])))
         return starts[starts < size]
 
-    def pooled(self, starts: Indices) -> "Tally":
+    def pooled(self, starts: Indices) -> Tally:
         """Merge each run of risks into one cell, at its mean risk."""
         if starts.size == self.risk.size:
             return self

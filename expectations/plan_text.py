@@ -28,7 +28,7 @@ class PlanText:
     _count: int = 0
 
     @classmethod
-    def parse(cls, text: str) -> "PlanText":
+    def parse(cls, text: str) -> PlanText:
         if len(text) > MOST_CHARACTERS:
             raise PlanError(f"A plan may have up to {MOST_CHARACTERS:,} characters. Is this an extract?")
         # Text copied from a web page has no-break spaces, and macOS stores accents apart from their letters.
@@ -37,7 +37,7 @@ class PlanText:
             root = YAML(typ="safe", pure=True).compose(text)
         except MarkedYAMLError as error:
             raise PlanError(_syntax_fault(text, error)) from None
-        except (YAMLError, RecursionError, AssertionError):  # the last is ruamel's answer to %YAML 1.3
+        except YAMLError, RecursionError, AssertionError:  # the last is ruamel's answer to %YAML 1.3
             raise PlanError("The plan is not text in YAML 1.1 or 1.2. Delete any %YAML line.") from None
         if not isinstance(root, MappingNode):
             raise PlanError("The plan must be YAML with keys such as outcome. `calwatch init` drafts one.")

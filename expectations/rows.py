@@ -27,7 +27,7 @@ class ColumnValuesReadable(ColumnMapMetricProvider):
     condition_metric_name = "column_values.readable"
 
     @column_condition_partial(engine=PandasExecutionEngine)
-    def _pandas(cls, column: "pd.Series[float]", **_: Any) -> "pd.Series[bool]":
+    def _pandas(cls, column: pd.Series[float], **_: Any) -> pd.Series[bool]:
         return column != float("inf")
 
 

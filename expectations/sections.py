@@ -250,7 +250,7 @@ class Schedule(PlanSection):
     def _a_zone(cls, value: str) -> str:
         try:
             zoneinfo.ZoneInfo(value)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError("must be an IANA time zone, such as Europe/London.") from None
         return value
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from calcore.errors import CalwatchError
 from calcore.words import WHOLE, plural
@@ -20,8 +20,6 @@ from tasks.run.record import PendingRecord, assemble
 from tasks.run.sites import gather, select
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.versions import version_number
-
-Result = TypeVar("Result")
 
 
 def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingRecord:
@@ -63,7 +61,7 @@ def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingReco
     return steps.one(assemble, network, judged, together, faults)
 
 
-def _sound(results: Mapping[str, Result | CalwatchError]) -> dict[str, Result]:
+def _sound[Result](results: Mapping[str, Result | CalwatchError]) -> dict[str, Result]:
     return {name: it for name, it in results.items() if not isinstance(it, CalwatchError)}
 
 

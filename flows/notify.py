@@ -63,7 +63,7 @@ def notify_crash(plan_file: Path, workspace: Path, run_name: str) -> None:
     """Say once that runs are dying. The next run that finishes ends the condition."""
     try:
         destination = remember_destination(load_plan(plan_file), workspace)
-    except (CalwatchError, OSError):  # a broken plan may be the very reason for the crash
+    except CalwatchError, OSError:  # a broken plan may be the very reason for the crash
         known = _read(workspace / FOLDER / "destination.json")
         destination = Destination(known.get("plan", ""), known.get("block"), known.get("webhook_env"))
     # The state's message stays out of it, since an exception's text can quote a cell.
@@ -116,7 +116,7 @@ def _tell(path: Path, conditions: Mapping[str, str], complete: bool, send: Calla
 def _read(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError):  # better to say it all again than to fall silent
+    except FileNotFoundError, ValueError:  # better to say it all again than to fall silent
         return {}
 
 

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from calcore.errors import CalwatchError, UsageError
 from expectations.plan import Plan
 from flows.server.settings import HOST
-from flows.steps import Result, Steps
+from flows.steps import Steps
 from tasks.steps import TASKS
 
 
@@ -25,7 +25,7 @@ from tasks.steps import TASKS
 class PrefectSteps(Steps):
     runner: TaskRunner[Any]
 
-    def call(
+    def call[Result](
         self, step: Callable[..., Result], calls: Sequence[Sequence[Any]], side_by_side: bool = False
     ) -> list[Result | CalwatchError]:
         task: Any = next(it for it in TASKS if it.name == step.__name__)

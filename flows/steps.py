@@ -3,19 +3,16 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from calcore.errors import CalwatchError, WorkspaceError
 from tasks.failures import attempt, or_raise
-
-P = ParamSpec("P")
-Result = TypeVar("Result")
 
 
 class Steps:
     """Runs each step as a plain call. A flow has `PrefectSteps`, which runs its task instead."""
 
-    def call(
+    def call[Result](
         self, step: Callable[..., Result], calls: Sequence[Sequence[Any]], side_by_side: bool = False
     ) -> list[Result | CalwatchError]:
         """Every step's first argument knows its workspace, where the details of an error go."""
@@ -24,10 +21,10 @@ class Steps:
     def say(self, message: str, level: int = logging.INFO) -> None:
         logging.getLogger("calwatch").log(level, "%s", message)
 
-    def one(self, step: Callable[P, Result], *args: P.args, **_: P.kwargs) -> Result:
+    def one[**P, Result](self, step: Callable[P, Result], *args: P.args, **_: P.kwargs) -> Result:
         return or_raise(self.call(step, [args])[0])
 
-    def each(
+    def each[Result](
         self, step: Callable[..., Result], *arguments: Mapping[str, Any], side_by_side: bool = True
     ) -> dict[str, Result | CalwatchError]:
         """A step for each site. One that has met an error, here or before, keeps it and goes no further."""
@@ -38,7 +35,7 @@ class Steps:
         return {site: local(errors[site] if site in errors else results[site]) for site in calls}
 
 
-def local(result: Result) -> Result:
+def local[Result](result: Result) -> Result:
     """An error belongs to the file or site that was in hand, unless the workspace itself is at fault."""
     if isinstance(result, WorkspaceError):
         raise result

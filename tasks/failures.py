@@ -5,20 +5,17 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from calcore.errors import CalwatchError
 from tasks.workspace.files import PRIVATE_FILE
 from tasks.workspace.layout import Workspace, unwritable
-
-Result = TypeVar("Result")
 
 
 class InternalError(CalwatchError):
     """A fault in calwatch itself."""
 
 
-def attempt(workspace: Workspace | None, call: Callable[[], Result]) -> Result | CalwatchError:
+def attempt[Result](workspace: Workspace | None, call: Callable[[], Result]) -> Result | CalwatchError:
     """The call's result, or a safe error with nothing chained to it."""
     try:
         return call()
@@ -32,7 +29,7 @@ def attempt(workspace: Workspace | None, call: Callable[[], Result]) -> Result |
     return safe.with_traceback(None)
 
 
-def or_raise(result: Result | CalwatchError) -> Result:
+def or_raise[Result](result: Result | CalwatchError) -> Result:
     if isinstance(result, CalwatchError):
         raise result
     return result

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect import Task, task
 from prefect.client.schemas.objects import State
@@ -30,8 +30,6 @@ from tasks.run.replay import backtest, split_by_date
 from tasks.status.sentences import VERDICTS
 from tasks.workspace.facts import Evidence
 
-Result = TypeVar("Result")
-
 # These are of the type Failed, which is what stands out in a run's graph.
 ALARMING = ("Refused", "Breach", "Fault")
 RETRIED: dict[str, Any] = {
@@ -48,7 +46,7 @@ class StepResult:
     value: Any
 
 
-def _task(
+def _task[Result](
     step: Callable[..., Result], title: str, ends: Callable[[Result], Any] = lambda _: None, **options: Any
 ) -> Task[..., State]:
     @task(task_run_name=title, persist_result=False, **options)

@@ -36,7 +36,7 @@ class Comparison(Printed, Sizes):
     level: float
     words: Words
     metrics: Mapping[str, Estimate]
-    subgroups: Mapping[str, "Comparison"] = field(default_factory=dict)
+    subgroups: Mapping[str, Comparison] = field(default_factory=dict)
 
     @property
     def cost_ratio(self) -> float | None:

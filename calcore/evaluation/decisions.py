@@ -70,7 +70,7 @@ class Confusion:
     def net_benefit(self) -> Floats:
         return (self.caught - self.false_alarms * self.harm) / self.n
 
-    def net_benefit_reach(self, level: float, groups: "Confusion | None" = None) -> Floats:
+    def net_benefit_reach(self, level: float, groups: Confusion | None = None) -> Floats:
         """Half the width of the normal interval, which is what the bootstrap tends to."""
         variance = (self.caught + self.false_alarms * self.harm**2) / self.n - self.net_benefit**2
         if groups:
@@ -78,13 +78,13 @@ class Confusion:
             variance = np.maximum(variance, (gaps**2).sum(axis=0) / self.n)
         return np.asarray(normal_quantile(level) * np.sqrt(np.maximum(variance, 0) / self.n))
 
-    def treating_all(self) -> "Confusion":
+    def treating_all(self) -> Confusion:
         nobody = np.zeros_like(self.caught)
         return Confusion(
             self.threshold, self.caught + self.missed, self.false_alarms + self.cleared, nobody, nobody
         )
 
-    def treating_the_rest(self) -> "Confusion":
+    def treating_the_rest(self) -> Confusion:
         """The opposite decisions. Their net benefit is what treating everyone gains over the model."""
         return Confusion(self.threshold, self.missed, self.cleared, self.caught, self.false_alarms)
 

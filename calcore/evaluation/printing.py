@@ -29,7 +29,9 @@ class PrintedPage:
         blocks = ["\n".join(self.sentences)]
         for rows in self.tables:
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            blocks.append("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+            blocks.append(
+                "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
+            )
         return "\n\n".join(blocks)
 
     def html(self) -> str:

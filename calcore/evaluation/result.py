@@ -70,7 +70,7 @@ class Evaluation(Printed):
     strata: pd.DataFrame
     thresholds: pd.DataFrame
     imputations: int = 1
-    subgroups: Mapping[str, "Evaluation"] = field(default_factory=dict)
+    subgroups: Mapping[str, Evaluation] = field(default_factory=dict)
 
     @property
     def n(self) -> int:

@@ -66,7 +66,7 @@ class Options:
             if not (isinstance(value, Integral) and least <= value <= most):
                 raise UsageError(f"{name} must be a whole number from {least} to {most:,}.")
 
-    def about(self, cohort: Cohort) -> "Options":
+    def about(self, cohort: Cohort) -> Options:
         """With words that call rows patients only if they are."""
         return self if cohort.repeats is None else replace(self, words=replace(self.words, unit="row"))
 

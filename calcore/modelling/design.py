@@ -90,7 +90,7 @@ class Design:
         needed = [variable.column for variable in self.variables if not variable.impute]
         return rows[needed].notna().all(axis=1).to_numpy(dtype=bool)
 
-    def learn(self, values: Sequence[Floats]) -> "Design":
+    def learn(self, values: Sequence[Floats]) -> Design:
         """A copy with its fill values and knots, from the training rows' values."""
         learned = (variable.learn(column) for variable, column in zip(self.variables, values, strict=True))
         return replace(self, variables=tuple(learned))

@@ -59,14 +59,14 @@ class Equation:
         return hash((self.layout, *self.coefficients))
 
     @classmethod
-    def of_risk_column(cls, column: str = "_risk", stand_ins: StandIns | None = None) -> "Equation":
+    def of_risk_column(cls, column: str = "_risk", stand_ins: StandIns | None = None) -> Equation:
         """The model that hands back a column of risks, until it is recalibrated."""
         return cls(Design((Risk(column=column, stand_ins=stand_ins),)), [0, 1])
 
     @classmethod
     def of_cox(
         cls, layout: Design, coefficients: Sequence[float], baseline_survival: float, centre: float = 0
-    ) -> "Equation":
+    ) -> Equation:
         """A Cox model at the horizon of its baseline survival. `centre` is taken off the linear predictor.
 
         Examples
@@ -97,7 +97,7 @@ class Equation:
         first = self.layout.variables[0]
         return StandIns(*first.stand_ins or ()) if isinstance(first, Risk) else None
 
-    def with_coefficients(self, coefficients: ArrayLike) -> "Equation":
+    def with_coefficients(self, coefficients: ArrayLike) -> Equation:
         return Equation(self.layout, coefficients, self.cox)
 
     def design(self, rows: pd.DataFrame) -> Floats:
@@ -136,7 +136,7 @@ class Equation:
         } | ({"format": COX_FORMAT, "cox": asdict(self.cox)} if self.cox else {})
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Equation":
+    def from_dict(cls, stored: dict[str, Any]) -> Equation:
         if stored.get("format") not in (FORMAT, COX_FORMAT):
             raise UsageError(
                 f"This model is stored in format {stored.get('format')}, and this calwatch reads up to "

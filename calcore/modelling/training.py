@@ -23,7 +23,7 @@ class Training:
     cohort: Cohort
 
     @classmethod
-    def of(cls, design: Design, rows: pd.DataFrame, cohort: Cohort, patients: ArrayLike | None) -> "Training":
+    def of(cls, design: Design, rows: pd.DataFrame, cohort: Cohort, patients: ArrayLike | None) -> Training:
         if len(cohort) != len(rows):
             raise UsageError(f"There are {len(cohort):,} outcomes but {len(rows):,} rows. Give one per row.")
         if patients is not None:
@@ -48,7 +48,7 @@ class Training:
         scarcer = cohort.outcome == int(cohort.effective[1] <= cohort.effective[0])
         return cohort.weights * (cohort.scarcer / float(cohort.weights @ scarcer))
 
-    def take(self, rows: Indices) -> "Training":
+    def take(self, rows: Indices) -> Training:
         """These rows keep their weights. Copies of a row stay one patient's, and so in one fold."""
         weight = None if self.weights is None else self.weights[rows]
         cohort = Cohort(self.outcome[rows], self.patients[rows], weight)
@@ -76,12 +76,12 @@ class Weighted:
         """The coefficients that give everyone the event rate."""
         return np.concatenate(([logit(self.rate)], np.zeros(self.matrix.shape[1] - 1)))
 
-    def take(self, rows: Indices) -> "Weighted":
+    def take(self, rows: Indices) -> Weighted:
         return Weighted(
             self.matrix[rows], self.outcome[rows], None if self.weights is None else self.weights[rows]
         )
 
-    def counted(self) -> "Weighted":
+    def counted(self) -> Weighted:
         """Without the rows of weight 0, which could hide a separation."""
         return self if self.each.all() else self.take(np.flatnonzero(self.each))
 
@@ -105,7 +105,7 @@ class Scale:
     spread: Floats
 
     @classmethod
-    def standardise(cls, matrix: Floats) -> "Scale":
+    def standardise(cls, matrix: Floats) -> Scale:
         """Standardise a matrix in place, as it may fill much of the memory. A constant term becomes 0."""
         first = np.concatenate(([0], matrix[0, 1:]))
         matrix -= first

@@ -142,7 +142,7 @@ def _penalised_refits(
         for rows in batch:
             try:
                 yield rows, fit.again(fit.training.take(rows), rng).log_odds(fit.training.values)
-            except (DataRefused, FitError):
+            except DataRefused, FitError:
                 continue
 
 

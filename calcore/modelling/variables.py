@@ -62,7 +62,7 @@ class Variable(ABC):
     def read(self, column: pd.Series) -> Floats:
         try:
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataRefused(f"{self.column} must hold numbers, and some of its values are not.") from None
 
     def filled(self, values: Floats) -> Floats:
@@ -100,7 +100,7 @@ class Variable(ABC):
         return {"kind": self.kind} | {key: list(it) if isinstance(it, tuple) else it for key, it in stated}
 
     @staticmethod
-    def from_dict(stored: dict[str, Any]) -> "Variable":
+    def from_dict(stored: dict[str, Any]) -> Variable:
         fields = dict(stored)
         return KINDS[fields.pop("kind")](**fields)
 

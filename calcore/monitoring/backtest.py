@@ -178,7 +178,7 @@ def _calibration(replay: Replay) -> list[Record]:
         first, last = months[period == number][[0, -1]]
         span = {
             "start": str(first.astype("datetime64[D]")),
-            "end": str((last + 1).astype("datetime64[D]") - 1),
+            "end": str(last + np.timedelta64(1, "M") - np.timedelta64(1, "D")),
         }
         members = (period == number)[which]
         for policy, risk in replay.risks.items():

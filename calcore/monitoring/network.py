@@ -115,10 +115,10 @@ class NetworkState:
     watch: Watch
 
     @classmethod
-    def of(cls, sites: Sequence[SiteState], rules: Rules) -> "NetworkState":
+    def of(cls, sites: Sequence[SiteState], rules: Rules) -> NetworkState:
         return cls(tuple(sites), watch_network([site.watch for site in sites], rules))
 
-    def released(self, which: Collection[int]) -> "NetworkState":
+    def released(self, which: Collection[int]) -> NetworkState:
         """The state once these sites' proposals are in use."""
         sites = [site.released() if number in which else site for number, site in enumerate(self.sites)]
         return self.of(sites, self.watch.rules) if which else self

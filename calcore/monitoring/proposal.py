@@ -67,7 +67,7 @@ class Proposal:
     borrowed: bool = False
     passed: frozenset[str] = frozenset()
 
-    def extended(self, rows: Rows, rules: Rules) -> "Proposal":
+    def extended(self, rows: Rows, rules: Rules) -> Proposal:
         return replace(self, watch=self.watch.extended(rows, rules))
 
     @cached_property

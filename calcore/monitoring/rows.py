@@ -87,13 +87,13 @@ class Rows:
             else np.where(np.isnan(self.treated), ~at_threshold, self.treated == 0)
         )
 
-    def take(self, which: NDArray[Any] | slice) -> "Rows":
+    def take(self, which: NDArray[Any] | slice) -> Rows:
         treated = None if self.treated is None else self.treated[which]
         return Rows(
             self.cohort.take(which), self.night[which], self.design[which], self.index[which], None, treated
         )
 
-    def since(self, night: int) -> "Rows":
+    def since(self, night: int) -> Rows:
         later = self.night >= night
         return self if later.all() else self.take(later)
 

@@ -50,7 +50,7 @@ def seasonal_swing(history: Sequence[Rows], coefficients: Floats, rows: Rows, lo
     risk *= events.sum() / risk.sum()
     # The share of more events on those dates is a weighted least-squares fit, and so a sum over the rows.
     terms = shapes @ np.linalg.solve(shapes.T * risk @ shapes, wanted)
-    to_odds = 1 / max(1 - before.outcome @ risk / events.sum(), 0.1)  # by the risk of a typical event
+    to_odds = 1 / max(1 - float(before.outcome @ risk / events.sum()), 0.1)  # by the risk of a typical event
     swing = math.log(max(1 + float(terms @ (events - risk)), 0.1)) * to_odds
     repeats = before.cohort.repeats
     effect = 1 if repeats is None else Sampling(repeats, None, None).design_effect(terms * (events - risk))

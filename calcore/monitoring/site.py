@@ -36,10 +36,10 @@ class SiteState:
     fresh: Watch | None = None
 
     @classmethod
-    def start(cls, coefficients: ArrayLike) -> "SiteState":
+    def start(cls, coefficients: ArrayLike) -> SiteState:
         return cls(Watch(np.asarray(coefficients, dtype=float), Rules()))
 
-    def met(self, rows: Rows, rules: Rules) -> "SiteState":
+    def met(self, rows: Rows, rules: Rules) -> SiteState:
         proposal, fresh = (
             self.proposal and self.proposal.extended(rows, rules),
             self.fresh and self.fresh.extended(rows, rules),
@@ -81,7 +81,7 @@ class SiteState:
         replaced = earlier.parent_coefficients if earlier and not earlier.borrowed else None
         return proposal.checks(self.watch.coefficients, replaced)
 
-    def released(self) -> "SiteState":
+    def released(self) -> SiteState:
         """The state once its proposal is in use. Give it no rows from before the proposal's `since`."""
         return (
             SiteState(self.proposal.watch, provisional=self.proposal.provisional) if self.proposal else self

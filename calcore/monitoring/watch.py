@@ -110,7 +110,7 @@ class Watch:
     all_rows_span: tuple[int | None, int] | None = None
     all_rows_breach: bool = False
 
-    def extended(self, rows: Rows, rules: Rules) -> "Watch":
+    def extended(self, rows: Rows, rules: Rules) -> Watch:
         """Meet more rows. The result depends only on all the rows met, not on how they were batched."""
         late = self.evidence is not None and len(rows) > 0 and rows.night.min() <= self.evidence.night
         if late or (self.parts and rules != self.rules):
@@ -145,7 +145,7 @@ class Watch:
             rows.night <= period_ends(rows, self.rules.period).max(initial=np.iinfo(np.int64).min)
         )
 
-    def _signalled(self, rows: Rows) -> "Watch":
+    def _signalled(self, rows: Rows) -> Watch:
         """Raise and clear the signals through the new nights, or stop where a fault turns out to be over."""
         logit = rows.design @ self.coefficients
         if np.isnan(logit).any():
@@ -198,7 +198,7 @@ class Watch:
     def history(self) -> tuple[Rows, ...]:
         return *self.past, *self.parts
 
-    def successor(self, coefficients: Floats) -> "Watch":
+    def successor(self, coefficients: Floats) -> Watch:
         """A model that has met no rows yet, at the same site."""
         return Watch(coefficients, self.rules, past=self.history)
 

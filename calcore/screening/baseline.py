@@ -23,7 +23,7 @@ class Ranks:
     counts: Whole
 
     @classmethod
-    def among(cls, usual: NDArray[Any]) -> "Ranks":
+    def among(cls, usual: NDArray[Any]) -> Ranks:
         return cls(*np.unique(usual[~np.isnan(usual)], return_counts=True))
 
     @property

@@ -40,7 +40,7 @@ class Measure:
     reaches_back: bool = False  # that stretch starts among rows that were accepted before
     let_in: bool = False  # a person has accepted an extract with the same fault
 
-    def saying(self, message: str, only: NDArray[np.bool_] | None = None) -> "Measure":
+    def saying(self, message: str, only: NDArray[np.bool_] | None = None) -> Measure:
         return replace(self, message=message, rows=self.rows if only is None else self.rows[only[self.rows]])
 
 
@@ -59,7 +59,7 @@ class SiteSeries:
         return self.series.thinned()
 
     @cached_property
-    def last_accepted(self) -> "SiteSeries | None":
+    def last_accepted(self) -> SiteSeries | None:
         """The history's last night, as if it were the extract. A fault there is one that a person let in."""
         history = self.series.history
         if not len(nights := history["_night"]):

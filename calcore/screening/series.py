@@ -90,7 +90,7 @@ class Series:
             np.concatenate([newest.end, cuts[1:]]),
         )
 
-    def thinned(self) -> "Series":
+    def thinned(self) -> Series:
         """The newest rows and a sample of the rest, which is plenty to know a distribution by."""
         every = np.arange(len(self.rows))
         chosen = np.concatenate([spread(every[:-NEWEST_IN_FULL], SAMPLE), every[-NEWEST_IN_FULL:]])

@@ -107,7 +107,7 @@ def rollback(
     _decide(workspace, lambda now: releases.rollback(now, site, to, by=person(by), reason=reason), as_json)
 
 
-def _opened(workspace: Path) -> "State":
+def _opened(workspace: Path) -> State:
     from tasks.workspace.layout import Workspace
     from tasks.workspace.manifest import FORMAT
     from tasks.workspace.state import current_state
@@ -123,7 +123,7 @@ def _opened(workspace: Path) -> "State":
     return state
 
 
-def _proposals(workspace: Path, state: "State", plan: "Plan", sites: list[str]) -> list[dict[str, Any]]:
+def _proposals(workspace: Path, state: State, plan: Plan, sites: list[str]) -> list[dict[str, Any]]:
     """Each site's proposal, its checks and what it would change, in the sentences of its page."""
     from tasks.reports.view import View
     from tasks.status import sentences, status_of
@@ -143,7 +143,7 @@ def _proposals(workspace: Path, state: "State", plan: "Plan", sites: list[str]) 
     return found
 
 
-def _decide(workspace: Path, decide: Callable[["State"], "OnVersions"], as_json: bool) -> None:
+def _decide(workspace: Path, decide: Callable[[State], OnVersions], as_json: bool) -> None:
     from flows.commands.summary import finish
     from flows.decisions import record_decision
     from tasks.workspace.layout import Workspace

@@ -189,7 +189,7 @@ def _threshold(threshold: float | None, cost_ratio: float | None) -> float | Non
     return 1 / (1 + cost_ratio)
 
 
-def _show(page: "PrintedPage", style: str | None) -> None:
+def _show(page: PrintedPage, style: str | None) -> None:
     headline, *rest = page.sentences
     say(headline, style)
     say("\n".join([*rest, ""]))

@@ -16,7 +16,7 @@ class Exit(IntEnum):
     INCOMPLETE = 8
 
     @classmethod
-    def after(cls, error: CalwatchError) -> "Exit":
+    def after(cls, error: CalwatchError) -> Exit:
         kinds = {UsageError: cls.USAGE, DataRefused: cls.REFUSED, FitError: cls.FIT_FAILED}
         kinds |= {WorkspaceError: cls.WORKSPACE, ServerError: cls.SERVER}
         return next((status for kind, status in kinds.items() if isinstance(error, kind)), cls.FAULT)

@@ -70,7 +70,7 @@ def _only_service(workspace: Path) -> Iterator[None]:
         yield
 
 
-def _greeting(plan: "Plan", workspace: Path, session: "Session") -> str:
+def _greeting(plan: Plan, workspace: Path, session: Session) -> str:
     lines = [
         f"Serving {plan.name}. Stop with Ctrl-C.",
         f"  Nightly run  {plan.schedule.time} {plan.schedule.zone}",

@@ -17,7 +17,7 @@ STYLES = {
 }
 
 
-def _console(*, stderr: bool = False) -> "Console":
+def _console(*, stderr: bool = False) -> Console:
     from rich.console import Console
 
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)

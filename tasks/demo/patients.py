@@ -28,7 +28,7 @@ def presentations(
     which are in the column `usual_risk`. One patient in six has no troponin; they were the less ill.
     Care `prevented` that share of the events among those whose usual risk is 1 in 41 or more.
     """
-    arrived = np.datetime64(start, "D") + np.arange(n) * days // max(n, 1)
+    arrived = np.datetime64(start, "D") + (np.arange(n) * days // max(n, 1)).astype("timedelta64[D]")
     age = np.clip(rng.normal(58, 15, n), 18, 99).round()
     male, smoker = rng.random(n) < 0.53, rng.random(n) < 0.22
     diabetes = rng.random(n) < expit(-1.6 + (age - 58) / 40)

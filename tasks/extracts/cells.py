@@ -63,7 +63,7 @@ class Cells:
     """The value labels of a Stata or SPSS file, by code."""
 
     @classmethod
-    def of(cls, column: pa.ChunkedArray) -> "Cells":
+    def of(cls, column: pa.ChunkedArray) -> Cells:
         if not pa.types.is_dictionary(column.type):
             if pa.types.is_string(column.type):
                 column = column.cast(pa.large_string())
@@ -77,13 +77,13 @@ class Cells:
             values = pa.concat_arrays([values, pa.nulls(1, values.type)])
         return cls(values, _narrow(index, len(values)))
 
-    def distinct(self) -> "Cells":
+    def distinct(self) -> Cells:
         """The same column, with each value once."""
         encoded = pc.dictionary_encode(self.values, null_encoding="encode")
         index = _narrow(encoded.indices, len(encoded.dictionary))[self.index]
         return Cells(encoded.dictionary, index, labels=self.labels)
 
-    def take(self, rows: Whole | slice) -> "Cells":
+    def take(self, rows: Whole | slice) -> Cells:
         """Some of the rows, with only the values that they hold."""
         index = self.index[rows]
         if len(index) < len(self.values):
@@ -123,7 +123,7 @@ class Parsed:
     values: Floats
     faults: NDArray[np.int8]
 
-    def take(self, index: Whole) -> "Parsed":
+    def take(self, index: Whole) -> Parsed:
         return Parsed(self.values[index], self.faults[index])
 
     def reject(self, wrong: Mask, fault: Fault) -> None:
@@ -131,7 +131,7 @@ class Parsed:
         self.faults[wrong] = fault
 
 
-def positions(ids: "pd.Series[str]", among: "pd.Series[str]") -> NDArray[np.int64]:
+def positions(ids: pd.Series[str], among: pd.Series[str]) -> NDArray[np.int64]:
     """Where each id stands among others, or -1."""
     found = pc.index_in(
         pa.array(ids, pa.large_string()), value_set=pa.array(among, pa.large_string()), skip_nulls=True

@@ -137,12 +137,12 @@ def _engine(variable: str, folder: Path) -> sa.Engine:
         if url.get_driver_name().startswith("psycopg"):
             url = url.set(query={"connect_timeout": str(CONNECT_SECONDS), **url.query})
         return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
-    except (ImportError, NoSuchModuleError):
+    except ImportError, NoSuchModuleError:
         raise DataRefused(
             f"There is no driver here for the database in {variable}. Install one beside calwatch: for "
             "PostgreSQL, `pip install 'psycopg[binary]'`."
         ) from None
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise DataRefused(
             f"{variable} does not hold an SQLAlchemy URL, such as postgresql://USER:PASSWORD@HOST/NAME or "
             "sqlite:///FILE. In a password, write @ as %40."

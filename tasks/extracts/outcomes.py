@@ -84,7 +84,7 @@ def clean_outcomes(
     return replace(cleaned, rows=rows)
 
 
-def shown(at: "pd.Series[str]", known_sites: Collection[str]) -> "pd.Categorical[str]":
+def shown(at: pd.Series[str], known_sites: Collection[str]) -> pd.Categorical[str]:
     """Only a site that has sent presentations is named in public: another name may be a shifted cell."""
     names = {plain(site): site for site in known_sites}
     names |= {ANY_SITE: next(iter(names.values()))} if len(names) == 1 else {}

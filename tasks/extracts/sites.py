@@ -72,7 +72,7 @@ def parse_sites(
     return sites, np.array([*found, NO_SITE], np.int16)[index]
 
 
-def _strays(sizes: "pd.Series[int]", known: Collection[str]) -> list[str]:
+def _strays(sizes: pd.Series[int], known: Collection[str]) -> list[str]:
     """New names with one row each, unless small sites are usual here. Shifted cells look just like that."""
     usual = set(map(plain, known))
     lone = [str(site) for site in sizes.index[sizes == 1] if site not in usual]

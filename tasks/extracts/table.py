@@ -41,17 +41,17 @@ class RawTable:
     skipped: dict[str, int]
     """How many lines were not data rows, by kind."""
     separator: str | None
-    aside: Mapping[str, "RawTable"] = field(default_factory=dict)
+    aside: Mapping[str, RawTable] = field(default_factory=dict)
     """Further rows, which are no part of the study, by the reason."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def take(self, rows: Whole) -> "RawTable":
+    def take(self, rows: Whole) -> RawTable:
         columns = tuple((name, cells.take(rows)) for name, cells in self.columns)
         return replace(self, columns=columns, lines=self.lines[rows], ragged=self.ragged[rows])
 
-    def setting_aside(self, reason: str, rows: Mask) -> "RawTable":
+    def setting_aside(self, reason: str, rows: Mask) -> RawTable:
         if not rows.any():
             return self
         others = replace(self.take(np.flatnonzero(rows)), aside={})
@@ -139,7 +139,7 @@ def _read_grid(path: Path, request: Request) -> Grid:
     try:
         with opened(path) as file:
             return read_grid(file, replace(request, most_unpacked=limits.most_unpacked(size_of(path))))
-    except (DataRefused, MemoryError):
+    except DataRefused, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno:

@@ -133,7 +133,7 @@ class Analysis:
             content["prevalence"] = _adjustment(self.adjustment) | _group(self.adjustment.after)
         return content
 
-    def only(self, names: list[str]) -> "Analysis":
+    def only(self, names: list[str]) -> Analysis:
         """The same results, with these metrics alone in the main table."""
         chosen = {name: self.evaluation[name] for name in names}
         return replace(self, evaluation=replace(self.evaluation, metrics=chosen))

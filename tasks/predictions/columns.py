@@ -93,7 +93,7 @@ class ColumnReader:
         self.refuse(parsed.faults == Fault.UNKNOWN_CODE, f"{name} is neither an event nor no event", mend)
         return parsed.values
 
-    def labels(self, name: str, option: str = "--subgroup") -> "pd.Series[str]":
+    def labels(self, name: str, option: str = "--subgroup") -> pd.Series[str]:
         cells = self.cells(name, option)
         text = pd.Series(cells.text.to_pandas()).replace(dict(cells.labels))
         # Labels that differ only in case or spacing are one level, under its commonest spelling.

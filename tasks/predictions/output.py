@@ -34,7 +34,7 @@ def _replaceable(folder: Path) -> list[Path] | None:
     files = [path for path in folder.iterdir() if not path.name.startswith(".")]
     try:
         written = dict(json.loads((folder / RECEIPT).read_bytes())["calwatch_files"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None if files else []
     ours = (
         path.name == RECEIPT or (path.is_file() and written.get(path.name) == file_digest(path))
@@ -77,7 +77,7 @@ def _draw(folder: Path, tables: Tables, formats: Sequence[str], dpi: int) -> Non
         figures["calibration_models"] = plots.calibration_plot(models)
         figures["decision_curve_models"] = plots.decision_plot(models)
 
-    def save(name: str, figure: "Figure", dpi: float) -> None:
+    def save(name: str, figure: Figure, dpi: float) -> None:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # a letter that the font lacks
             for suffix in formats:
                 figure.savefig(folder / f"{name}.{suffix}", dpi=dpi)

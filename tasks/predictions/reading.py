@@ -35,7 +35,7 @@ class Predictions:
     other_risks: dict[str, Floats]
     imputation: Floats | None
     caution: str  # about a column that looks like the patient's id or a follow-up time, where none was named
-    subgroups: dict[str, "pd.Series[str]"]
+    subgroups: dict[str, pd.Series[str]]
     classes: tuple[Floats, Floats] | None
     rows_read: int
     skipped: dict[str, int]
@@ -153,7 +153,7 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
         horizon=layout.horizon,
         site=read.labels(layout.site, "--site")[kept] if layout.site else None,
     )
-    left_out = {
+    left_out: dict[str, int | np.integer] = {
         "rows with a missing value": (~kept & ~unimputed).sum(),
         "rows from before imputing": unimputed.sum(),
         **{why: len(part) for why, part in table.aside.items()},

@@ -27,7 +27,7 @@ class Compared:
     bands: dict[str, list[Line]]  # of a points score
 
     @classmethod
-    def of(cls, stored: RunTables, site: str) -> "Compared | None":
+    def of(cls, stored: RunTables, site: str) -> Compared | None:
         lines = stored.of_site("comparison", site)
         impact = {line["metric"]: line for line in stored.of_site("release_impact", site)}
         if not (lines and impact) or lines[0]["suppressed"]:

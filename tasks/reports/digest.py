@@ -94,7 +94,7 @@ def _cached(workspace: Workspace, known: list[str]) -> Digest | None:
         read = [record.run_id for record in found.records]
         sound = digest(content).encode() in seal and found.format == FORMAT and read == known[: len(read)]
         return found if sound and found.head == file_digest(workspace.runs / read[-1] / MANIFEST) else None
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         return None
 
 

@@ -21,7 +21,7 @@ class Run:
     view: View  # of the workspace as this record leaves it
 
     @classmethod
-    def of(cls, workspace: Workspace, folder: Path, manifest: Manifest, before: State) -> "Run":
+    def of(cls, workspace: Workspace, folder: Path, manifest: Manifest, before: State) -> Run:
         plan, state = load_plan(folder / PLAN_FILE), apply(before, manifest)
         status = status_of(state, plan, manifest.today)
         return cls(manifest, plan, before, View(workspace, state, plan, status, {manifest.run_id: folder}))

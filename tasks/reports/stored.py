@@ -68,14 +68,14 @@ class RunTables:
         return self.split(table, "site").get((site,), [])
 
     @cached_property
-    def groups(self) -> dict[str, list["Group"]]:
+    def groups(self) -> dict[str, list[Group]]:
         """Each site's evaluations."""
         found = defaultdict(list)
         for site, model, cohort in self.split("metrics", "site", "model", "cohort"):
             found[site].append(Group(self, site, model, cohort))
         return dict(found)
 
-    def group(self, site: str, model: str | None) -> "Group | None":
+    def group(self, site: str, model: str | None) -> Group | None:
         """A version's statistics on patients that it has never seen."""
         own = (it for it in self.groups.get(site, []) if it.model == model and it.cohort != "cross_validated")
         return next(own, None)

@@ -41,7 +41,7 @@ class Job:
     plan_folder: Path = Path()  # where the path of an SQLite database starts
     since: date | None = None  # a person may ask a pull to reach further back
 
-    def pulling(self, plan_file: Path, since: date | None = None) -> "Job":
+    def pulling(self, plan_file: Path, since: date | None = None) -> Job:
         pulls = [holds for holds in get_args(Holds) if getattr(self.plan.sources, holds)]
         if since and not pulls:
             raise UsageError("--since is for a plan with sources, and this one has none.")

@@ -90,8 +90,8 @@ class SiteData:
     def take(self, mask: Mask) -> pd.DataFrame:
         return self.rows if mask.all() else self.rows[mask]
 
-    def subgroups(self, rows: pd.DataFrame) -> "dict[str, pd.Series[str]]":
-        def labels(name: str) -> "pd.Series[str]":
+    def subgroups(self, rows: pd.DataFrame) -> dict[str, pd.Series[str]]:
+        def labels(name: str) -> pd.Series[str]:
             column, values = self.plan.columns[name], rows[name]
             if column.type == "category":
                 return values

@@ -42,7 +42,7 @@ def numbered_twice(known: list[str]) -> str | None:
 def login() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return f"user {os.getuid()}"
 
 

@@ -20,7 +20,7 @@ class Workspace:
     root: Path
 
     @classmethod
-    def existing(cls, root: Path) -> "Workspace":
+    def existing(cls, root: Path) -> Workspace:
         if not (root / "runs").is_dir():
             raise UsageError(
                 f"{root} is not a workspace: it has no runs folder. "

@@ -142,7 +142,7 @@ def merge(ledger: pd.DataFrame | None, entries: pd.DataFrame, *, dated: bool) ->
     )
 
 
-def overdue(ledger: pd.DataFrame, wait_days: int) -> "pd.Series[bool]":
+def overdue(ledger: pd.DataFrame, wait_days: int) -> pd.Series[bool]:
     """Presentations that fell due by the site's newest extract, and were never re-sent."""
     newest = sent_on(ledger).max(initial=0)
     return ledger["_kept"] & ~ledger["_due"] & (ledger["_night"] + wait_days <= int(newest))

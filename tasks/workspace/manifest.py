@@ -48,7 +48,7 @@ class Extract(Stored):
         return self.since is not None and self.unreadable
 
     @property
-    def as_asked(self) -> "Extract":
+    def as_asked(self) -> Extract:
         """As it was before it was read, to be read again."""
         return self.but(rows_file=None, problems_file=None, passed=[], refused={}, unreadable=False)
 

@@ -114,7 +114,7 @@ def _with(ledger: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
 
 
 def _pairs(
-    rows: pd.DataFrame, records: pd.DataFrame, names: "pd.Series[str]", plan: Plan
+    rows: pd.DataFrame, records: pd.DataFrame, names: pd.Series[str], plan: Plan
 ) -> tuple[Whole, Whole]:
     """Each presentation and record that belong together. A row's `_site` is its place among `names`."""
     sites = len(names)
@@ -146,7 +146,7 @@ def _pairs(
     return np.concatenate([it for it, _ in found]), np.concatenate([it for _, it in found])
 
 
-def _loosely(ids: "pd.Series[str]") -> "pd.Series[str]":
+def _loosely(ids: pd.Series[str]) -> pd.Series[str]:
     return pd.Series(pd.array(pc.utf8_ltrim(pc.utf8_lower(pa.array(ids)), "0"), dtype="str"))
 
 

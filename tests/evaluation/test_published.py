@@ -23,7 +23,7 @@ def tables_of(outcome, risk, threshold=0.025, **subgroups):
 
 
 def test_the_same_columns_and_types_whatever_the_data():
-    outcome, risk = map(np.append, patients(3000), patients(3000, 1, intercept=1))
+    outcome, risk = map(np.append, patients(3000), patients(3000, 1, intercept=1), strict=True)
     full = tables_of(outcome, risk, sex=pd.Series(np.arange(6000) // 3000))
     assert all(len(table) for table in full.values())
     for rows in (([1], [0.3]), ([0, 0], [0.0, 1.0]), grouped((0.2, 50, 50))):
@@ -62,7 +62,7 @@ def test_no_row_or_step_isolates_a_few_patients_or_shows_a_risk(n, seed, thresho
 
 
 def test_a_patient_with_many_rows_is_not_a_group():
-    outcome, risk = map(np.append, patients(2000), grouped((0.9321, 80, 80)))
+    outcome, risk = map(np.append, patients(2000), grouped((0.9321, 80, 80)), strict=True)
     patient = np.arange(2080).clip(max=2000)
     tables = evaluation_tables(
         Cohort.of(outcome, patient=patient),

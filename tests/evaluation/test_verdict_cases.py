@@ -68,7 +68,9 @@ def test_the_shared_cases(shared, case, verdict, metric, value):
 
 
 def test_a_subgroup_is_a_finding_only_if_it_differs_from_the_rest_of_its_site():
-    outcome, risk = map(np.append, patients(20_000, intercept=0.7), patients(2000, 1, intercept=1.6))
+    outcome, risk = map(
+        np.append, patients(20_000, intercept=0.7), patients(2000, 1, intercept=1.6), strict=True
+    )
     groups = {"sex": np.arange(22_000) % 2, "renal": np.arange(22_000) >= 20_000}
     evaluation = evaluate(outcome, risk, subgroups=groups, resamples=0)
     assert {it.verdict for it in (evaluation, *evaluation.subgroups.values())} == {"breach"}
@@ -85,7 +87,7 @@ def test_a_real_threshold_has_an_interval_or_is_not_given():
 
 
 def test_the_real_threshold_is_that_of_the_rows_since_the_change():
-    outcome, risk = map(np.append, patients(20_000), patients(20_000, 1, intercept=-0.9))
+    outcome, risk = map(np.append, patients(20_000), patients(20_000, 1, intercept=-0.9), strict=True)
     real = monitor(outcome, risk, np.arange(40_000) // 250).look.real_threshold(1 / 41)
     assert real.low < 0.010 < real.high < 0.014
 

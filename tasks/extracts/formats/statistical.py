@@ -43,7 +43,7 @@ def read_statistical(kind: str) -> Callable[[IO[bytes], Request], Grid]:
             file.seek(0)
             try:
                 return reader(file, output_format="dict", encoding=request.encoding, **options)
-            except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
+            except pyreadstat.ReadstatError, pyreadstat.PyreadstatError:
                 raise DataRefused(
                     "The file is damaged or cut short, or its text is in an encoding that it does not "
                     "state. Export it again, or name the encoding as extract.encoding in the plan."
