@@ -176,7 +176,7 @@ class Redistribution:
         return self.weight * censored, self.weight * self.hazard.ravel()[self.slot]
 
     def of_rows(self, means: Floats) -> Floats:
-        return (self.shares @ means).ravel()[self.slot] * self.weight
+        return np.asarray((self.shares @ means).ravel()[self.slot] * self.weight)
 
     def of_groups(self, group: Indices, groups: int) -> Floats:
         """Each group's share of the mean at each moment."""

@@ -15,7 +15,9 @@ SHIFT_FALSE_ALARM = 0.01
 
 _MISSING = "share missing"
 _SHIFTS = {"column": "str", "measure": "str"}
-_SHIFTS |= dict.fromkeys(["reference", "recent", "standardised_difference"], "float64") | {"n": "int64"}
+_SHIFTS |= dict.fromkeys(["reference", "recent", "standardised_difference", "reach", "spread"], "float64") | {
+    "n": "int64"
+}
 
 
 def shifts_table(
@@ -29,7 +31,8 @@ def shifts_table(
     Each row is one mean or share. It has `moved` when the difference is at least a tenth of a standard
     deviation, and is beyond chance, allowing for how many are compared. This explains a verdict and never
     makes one. `n` is the smaller of the two counts of patients behind the row. `weights` are the two sets'
-    sampling weights.
+    sampling weights. `reach` is the most that one row can move either figure, and `spread` the standard
+    deviation.
     """
     records, scores = [], []
     weights = weights or (np.ones(len(reference_rows)), np.ones(len(recent_rows)))
@@ -45,7 +48,9 @@ def shifts_table(
             change, variances = means[1] - means[0], variances.clip(min=1e-12 * max(*means**2, 1e-200))
             # With the larger variance, neither one outlier nor a few cases of a rare level can pass for one.
             scores.append(abs(change) / np.sqrt(variances.max() * (1 / rows).sum()))
-            records.append((column, measure, *means, change / np.sqrt(variances.mean()), fewer))
+            spread, heaviest = np.sqrt(variances.mean()), max(it.max() / it.sum() for it in each)
+            reach = heaviest * (np.ptp(np.concatenate(both)) if measure == "mean" else 1)
+            records.append((column, measure, *means, change / spread, reach, spread, fewer))
     table = pd.DataFrame(records, columns=list(_SHIFTS)).astype(_SHIFTS)
     beyond_chance = np.array(scores) > normal_quantile(1 - SHIFT_FALSE_ALARM / max(len(table), 1))
     large = table["standardised_difference"].abs() >= SMALLEST_SHIFT

@@ -106,7 +106,7 @@ class Tally:
         # A large tie keeps a cell to itself, and so do the ends, where the curve strays furthest.
         tied = by_rank[self.trials[by_rank] > self.n / cells]
         starts = np.unique(np.concatenate((by_rank, by_risk, by_odds, tied + 1, [1, size - 1])))
-        return starts[starts < size]
+        return np.asarray(starts[starts < size])
 
     def pooled(self, starts: Indices) -> Tally:
         """Merge each run of risks into one cell, at its mean risk."""

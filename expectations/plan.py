@@ -18,6 +18,7 @@ from expectations.sections import (
     MonitoringSection,
     Notify,
     Parallel,
+    Retention,
     Schedule,
     Sources,
     SplitSection,
@@ -52,6 +53,7 @@ class Plan(PlanSection):
     gate: Gate = Gate()
     monitoring: MonitoringSection = MonitoringSection()
     updates: Updates = Updates()
+    retention: Retention = Retention()
     schedule: Schedule = Schedule()
     notify: Notify = Notify()
     parallel: Parallel = Parallel()
@@ -109,7 +111,7 @@ class Plan(PlanSection):
         if self.reads_outcomes:
             outcome = self.outcome
             roles |= {"_outcome": outcome.column or outcome.date, "_day": outcome.date, "_time": outcome.time}
-        roles |= {"_treated": it.treated, "_weight": it.weight}
+        roles |= {"_treated": it.treated, "_weight": it.weight, "_version": self.model.version_column}
         roles |= {key: it.column for key, it in self.risk_models.items()}
         return {key: name for key, name in roles.items() if name} | {name: name for name in self.columns}
 
@@ -158,6 +160,8 @@ class Plan(PlanSection):
         self._check_columns()
         self._check_needs()
         self._check_feeds()
+        for name in (name for name, it in self.challengers.items() if it.version_column):
+            raise WrongKey(("challengers", name, "version_column"), "is for the main model only.")
         for name, site in self.sites.items():
             for column, own in site.columns.items():
                 self._check_site_column(("sites", name, "columns", column), own)

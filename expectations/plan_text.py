@@ -1,6 +1,8 @@
 """A plan's YAML as nested text, so that `no`, `007` and `1.10` stay what the user wrote."""
 
+import io
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,8 +33,7 @@ class PlanText:
     def parse(cls, text: str) -> PlanText:
         if len(text) > MOST_CHARACTERS:
             raise PlanError(f"A plan may have up to {MOST_CHARACTERS:,} characters. Is this an extract?")
-        # Text copied from a web page has no-break spaces, and macOS stores accents apart from their letters.
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+        text = _normal(text)
         try:
             root = YAML(typ="safe", pure=True).compose(text)
         except MarkedYAMLError as error:
@@ -84,3 +85,18 @@ def _syntax_fault(text: str, error: MarkedYAMLError) -> str:
         f"Line {number} of the plan is not valid YAML: {error.problem}. Check the indentation and brackets, "
         "and put quotes round text that has a colon or starts with %, * or @."
     )
+
+
+def with_sections(text: str, other: str, keys: Collection[str]) -> str:
+    """One plan's text with some top-level sections as another has them. Comments are lost."""
+    yaml, joined = YAML(typ="safe", pure=True), io.StringIO()
+    root, donor = (yaml.compose(_normal(it)) for it in (text, other))
+    root.value = [it for it in root.value if it[0].value not in keys]
+    root.value += [it for it in donor.value if it[0].value in keys]
+    yaml.serialize(root, joined)
+    return joined.getvalue()
+
+
+def _normal(text: str) -> str:
+    """Text copied from a web page has no-break spaces, and macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")

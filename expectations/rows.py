@@ -1,7 +1,7 @@
 """The suite that judges each parsed row: its types, ranges, codes, nulls, id and the plan's own rules.
 
 The batch has a number for every cell: NaN where nothing was recorded, and infinity where the text could
-not be read. A category is its level's position, and `_site`, `_id` and `_patient` stand for those columns.
+not be read. A category is its level's position, and a number stands for each name, such as a site or an id.
 """
 
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def rows_suite(plan: Plan, *, to_score: bool = False) -> gx.ExpectationSuite:
 
     Rows that are only `to_score` need nothing but what the model reads.
     """
-    read = {"_site", "_risk", *plan.model_columns}
+    read = {"_site", "_risk", "_version", *plan.model_columns}
     optional = {name for name, column in plan.columns.items() if column.if_missing != "exclude"}
     optional |= {"_treated", "_day", *plan.risk_models} - {"_risk"} | (
         {"_patient"} if plan.split.by != "patient" else set()

@@ -69,6 +69,8 @@ class Model(PlanSection):
     """`no_event` for a risk column of survival probabilities."""
     points: Points | None = None
     """A points score, with a risk for each band."""
+    version_column: Name | None = None
+    """The column in which another system names its model's version. A correction applies to just one."""
     interactions: tuple[tuple[Name, Name], ...] = ()
     """Pairs of predictors whose product is a term too."""
     penalty: Literal["none", "ridge", "lasso", "firth"] = "none"
@@ -97,6 +99,8 @@ class Model(PlanSection):
         for key, usual in (("risk_scale", "proportion"), ("risk_of", "event")):
             if getattr(self, key) != usual and not self.risk_column:
                 raise WrongKey((key,), "is for a model with a risk_column.")
+        if self.version_column and not self.column:
+            raise WrongKey(("version_column",), "is for a model that is scored elsewhere.")
         for pair in self.interactions:
             if pair[0] == pair[1] or not set(pair) <= set(self.predictors):
                 raise WrongKey(("interactions",), f"[{', '.join(pair)}] must be two of the predictors.")
@@ -229,6 +233,21 @@ class Updates(PlanSection):
 
     release: Literal["manual", "automatic"] = "manual"
     """Whether a person puts a cleared proposal into use."""
+    approvals: int = Field(default=1, ge=1, le=20)
+    """How many different people a release takes, and the adoption of a plan."""
+
+    @model_validator(mode="after")
+    def _by_people(self) -> Self:
+        if self.approvals > 1 and self.release == "automatic":
+            raise WrongKey(("approvals",), "is for releases by people, and these are automatic.")
+        return self
+
+
+class Retention(PlanSection):
+    """How long patients' data is kept."""
+
+    extract_days: int | None = Field(default=None, ge=0)
+    """After so many days, a run deletes the raw copy of an extract. Its cleaned rows stay."""
 
 
 class Schedule(PlanSection):

@@ -1,7 +1,7 @@
 """The `calwatch` command."""
 
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -9,7 +9,7 @@ from typer.core import TyperCommand
 from calcore.errors import CalwatchError, UsageError
 from flows.commands.audit import history, reproduce, verify
 from flows.commands.check import check
-from flows.commands.decide import reject, release, rollback
+from flows.commands.data import erase, exclude, prune, withdraw
 from flows.commands.demo import demo
 from flows.commands.evaluate import evaluate
 from flows.commands.exits import Exit
@@ -18,12 +18,15 @@ from flows.commands.models import export, models, score
 from flows.commands.run import accept, backtest, run
 from flows.commands.sample_size import sample_size
 from flows.commands.serve import serve
+from flows.commands.sites import acknowledge, close, rename, resume, suspend
 from flows.commands.status import status
 from flows.commands.terminal import say, show_json
+from flows.commands.versions import adopt, reject, release, rollback
 
 COMMANDS = (
     *(demo, init, check, run, accept, evaluate, backtest, serve, sample_size),
-    *(status, models, release, reject, rollback, score, export),
+    *(status, models, release, reject, rollback, adopt, score, export),
+    *(acknowledge, suspend, resume, withdraw, exclude, erase, prune),
     *(history, verify, reproduce),
 )
 
@@ -47,8 +50,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in COMMANDS:
-    app.command(cls=Command, short_help=command.__doc__)(command)
+site = typer.Typer(help="Rename, merge or close a site.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(site, name="site")
+for group, commands in ((app, COMMANDS), (site, (rename, close))):
+    for command in commands:
+        group.command(cls=Command, short_help=command.__doc__)(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("calwatch", version("calwatch"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print calwatch's version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,27 +1,52 @@
-"""A person's decision on versions. It is a record like a run's, with no extract, and needs no server."""
+"""A person's decision. It is a record like a run's, with no extract, and needs no server."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from flows.judging import conclude, judge
+from flows.judging import conclude
+from flows.order import take_in, work
 from flows.steps import Steps
-from tasks.run.intake import Intake
 from tasks.run.job import Job, begin
-from tasks.run.outcomes import match
+from tasks.run.pruning import with_pruned
+from tasks.run.record import PendingRecord
+from tasks.status.effects import effect
 from tasks.workspace.chain import next_record
-from tasks.workspace.decisions import OnVersions
+from tasks.workspace.decisions import Adopt, PersonsDecision
+from tasks.workspace.effects import current_state
+from tasks.workspace.erased import Subject
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import FORMAT, Manifest
-from tasks.workspace.plans import stored_plan_text
-from tasks.workspace.state import State, current_state
+from tasks.workspace.plans import newest_plan_text
+from tasks.workspace.state import State
 
 
-def record_decision(workspace: Workspace, decide: Callable[[State], OnVersions]) -> Manifest:
-    """Make the decision against the state as it is under the lock, and judge its sites afresh."""
+@dataclass(frozen=True)
+class Request:
+    """`decide` is called under the lock, on the state as it then is."""
+
+    decide: Callable[[State], PersonsDecision]
+    plan_text: str | None = None  # that is to be adopted
+    subject: Subject | None = None  # who is to be erased
+
+
+def preview_decision(workspace: Workspace, request: Request) -> list[str]:
+    """What a decision would change, found by working it out in full and recording nothing."""
     with workspace.locked():
-        state = current_state(workspace)
-        decision = decide(state)
-        record = next_record(workspace, decision.kind, "manual").but(decision=decision)
-        return _judged(begin(workspace, record, stored_plan_text(workspace, str(state.plan_run))))
+        job = replace(_job(workspace, request, in_full=True), writes=False)
+        if request.subject:  # judging would need the files that it has not written
+            return [text for _, _, text in take_in(job, Steps()).notes]
+        return _effect(job, work(job, Steps()))
+
+
+def record_decision(
+    workspace: Workspace, request: Request, show: Callable[[list[str]], object] | None = None
+) -> Manifest:
+    """Judge its sites afresh, `show` the effect, and then give it effect."""
+    with workspace.locked():
+        pending = work(job := _job(workspace, request), Steps())
+        if show:
+            show(_effect(job, pending))
+        return conclude(job, pending, Steps())[0]
 
 
 def bring_up_to_date(workspace: Workspace) -> None:
@@ -29,9 +54,26 @@ def bring_up_to_date(workspace: Workspace) -> None:
     with workspace.locked():
         state = current_state(workspace)
         if state.plan_run and state.judged_in_format < FORMAT:
-            record = next_record(workspace, "run", "upgrade")
-            _judged(begin(workspace, record, stored_plan_text(workspace, state.plan_run)))
+            job = begin(
+                workspace, next_record(workspace, "run", "upgrade"), newest_plan_text(workspace, state)
+            )
+            conclude(job, work(job, Steps()), Steps())
 
 
-def _judged(job: Job) -> Manifest:
-    return conclude(job, judge(match(Intake(job)), None, Steps()), Steps())[0]
+def _job(workspace: Workspace, request: Request, *, in_full: bool = False) -> Job:
+    """`in_full` is as if everyone had approved, which is what each of them needs to see."""
+    state = current_state(workspace)
+    decision = request.decide(state)
+    if isinstance(decision, Adopt) and in_full:
+        decision = decision.but(awaited=False)
+    assert decision.kind != "accept"  # that is a run
+    record = next_record(workspace, decision.kind, "manual").but(decision=decision)
+    asked = request.plan_text if isinstance(decision, Adopt) and not decision.awaited else None
+    job = begin(workspace, record, asked or newest_plan_text(workspace, state))
+    return replace(job, subject=request.subject)
+
+
+def _effect(job: Job, pending: PendingRecord) -> list[str]:
+    notes = pending.tables["notes"]
+    told = [(site, text) for site, kind, text in notes.itertuples(index=False) if kind in ("effect", "model")]
+    return effect(job.state, job.old_plan, with_pruned(job, pending.manifest), job.plan, told)

@@ -10,6 +10,7 @@ from flows.steps import Steps, local
 from tasks.reports import REPORT
 from tasks.run.decision import decide
 from tasks.run.evaluation import evaluate
+from tasks.run.first_looks import look_again
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
 from tasks.run.job import Job
@@ -27,10 +28,11 @@ def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingReco
 
     An error is recorded against its site."""
     network = steps.one(gather, intake, first)
+    network = steps.one(look_again, network) if network.record.replay else network
     pooled, faults = PooledEvidence(None, {}), {}
     borrowed: dict[str, Any] = {}
     try:
-        if network.due and len(network.state.sites) > 1:
+        if network.due and len(network.state.watched) > 1:
             pooled = steps.one(pool, network)
         borrowed |= pooled.borrowed
     except CalwatchError as error:
@@ -39,7 +41,7 @@ def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingReco
     # What the network says of a site can change without any new rows of its own.
     names = {
         name: name
-        for name, site in network.state.sites.items()
+        for name, site in network.state.watched.items()
         if name in network.due or name in pooled.borrowed or (pooled.evidence and site.shares_fault)
     }
     if names:

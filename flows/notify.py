@@ -44,14 +44,14 @@ class Destination:
     webhook_env: str | None
 
 
-def notify(plan: Plan, workspace: Path, conditions: Mapping[str, str]) -> None:
+def notify(plan: Plan, workspace: Path, conditions: Mapping[str, str], *, complete: bool = True) -> None:
     """Send the conditions that are new. This never fails the run.
 
     `conditions` maps a stable key, such as "north/breach", to its plain message. They are all that hold
     now, so one that is missing has ended, and is news again if it returns. What cannot be sent is kept
-    for the next call.
+    for the next call. Only a run knows of them all, so no other caller's are `complete`.
     """
-    _announce(remember_destination(plan, workspace), workspace, conditions, complete=True)
+    _announce(remember_destination(plan, workspace), workspace, conditions, complete=complete)
 
 
 def report_crash(flow: object, flow_run: FlowRun, state: object) -> None:

@@ -1,9 +1,10 @@
 """Check what a person asks of a site's versions against the state, and make it a typed decision."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from calcore.errors import UsageError
 from calcore.words import NEUTRAL, Words
+from expectations.fields import plain
 from tasks.status.sentences import checks, named
 from tasks.workspace.decisions import Reject, Release, Rollback
 from tasks.workspace.facts import Proposed
@@ -31,6 +32,7 @@ def release(
     reason: str,
     override: bool = False,
     words: Words = NEUTRAL,
+    approvals: int = 1,
 ) -> Release:
     proposals = {site: proposal_at(state, site, version) for site, version in looked_at.items()}
     failing = {site: it for site, it in proposals.items() if not it.cleared}
@@ -45,7 +47,26 @@ def release(
             "which goes on the record."
         )
     versions = {site: it.version for site, it in proposals.items()}
-    return Release(by=by, reason=reason, sites=list(versions), versions=versions, overridden=list(failing))
+    awaited = [
+        site
+        for site, version in versions.items()
+        if more_must_approve(state.sites[site].approved_by, by, approvals, f"{named(version)} at {site}")
+    ]
+    return Release(
+        by=by,
+        reason=reason,
+        sites=list(versions),
+        versions=versions,
+        overridden=list(failing),
+        awaited=awaited,
+    )
+
+
+def more_must_approve(earlier: Collection[str], by: str, needed: int, what: str) -> bool:
+    people = {*map(plain, earlier), plain(by)}
+    if len(people) == len(earlier) < needed:
+        raise UsageError(f"{by} has approved {what} already. The plan asks for {needed} different people.")
+    return len(people) < needed
 
 
 def reject(state: State, site: str, looked_at: str | None = None, *, by: str, reason: str) -> Reject:

@@ -13,6 +13,7 @@ from calcore.errors import CalwatchError, DataRefused, Unavailable
 from tasks.extracts.gate.report import GateReport
 from tasks.failures import attempt
 from tasks.run import (
+    adoption,
     decision,
     evaluation,
     extracts,
@@ -23,6 +24,7 @@ from tasks.run import (
     proposals,
     pulling,
     record,
+    revising,
     sites,
 )
 from tasks.run.publish import clear_inbox, publish, refresh
@@ -78,6 +80,8 @@ TASKS = [
     _task(extracts.clean, "clean {extract.name}"),
     _task(extracts.gate, "gate {extract.name}", _gated),
     _task(extracts.enter, "enter {extract.name}"),
+    _task(revising.revise, "read the kept extracts again"),
+    _task(adoption.add_challengers, "add the challengers"),
     _task(outcomes.match, "match the outcomes"),
     _task(first_model.split, "split"),
     _task(first_model.fit, "fit"),

@@ -17,7 +17,7 @@ NO_INTERVAL = "too little data for an interval"
 def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """Divide; 0 / 0 is NaN and anything else over 0 is infinite, without a warning."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(np.divide(top, bottom), dtype=np.float64)
+        return np.asarray(np.asarray(top) / np.asarray(bottom), dtype=np.float64)
 
 
 def wilson(

@@ -119,7 +119,7 @@ class Sample:
         tally, threshold = self.tally, self.options.threshold
         cuts = [tally.cell_starts(cells), *bin_starts(tally, self.options.bins).values()]
         starts = np.unique(np.concatenate([*cuts, tally.first_treated([threshold or 0])]))
-        return starts[starts < tally.risk.size]
+        return np.asarray(starts[starts < tally.risk.size])
 
     @cached_property
     def cell_starts(self) -> Indices:

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calcore.disclosure import MOST_LEVELS, UNLABELLED
 from calcore.errors import InvalidPredictions, UsageError
 from calcore.inputs import Indices
 
 Subgroups = Mapping[str, ArrayLike] | pd.DataFrame
-
-MOST_LEVELS = 500
-UNLABELLED = "(missing)"
 
 
 def subgroup_columns(subgroups: Any) -> dict[str, Any]:

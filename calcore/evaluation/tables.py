@@ -137,7 +137,9 @@ def distribution_table(sample: Sample, edges: Floats) -> pd.DataFrame:
     middle = (np.append(0, edges) + np.append(edges, 1)) / 2
     near = np.subtract(*(known.below(lowest_treated(middle + side * THIN / 2))[0] for side in (1, -1)))
     thin = near < FEWEST_NEAR * known.n / sample.cohort.known
-    return _frame(groups | {"non_events": np.subtract(groups["n"], groups["events"]), "thin": thin})
+    return _frame(
+        groups | {"non_events": np.asarray(groups["n"]) - np.asarray(groups["events"]), "thin": thin}
+    )
 
 
 def strata_table(sample: Sample, edges: Floats) -> pd.DataFrame:

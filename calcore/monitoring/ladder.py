@@ -122,7 +122,7 @@ def cross_validated_risk(rows: Rows, coefficients: Floats, rung: Rung, rng: np.r
 
 def _folds(rows: Rows, logit: Floats, folds: int, rng: np.random.Generator) -> Integers:
     """Random folds of whole patients, stratified by outcome. They follow from values, and not from order."""
-    key = logit + rows.design @ rng.random(rows.design.shape[1]) + rng.random() * rows.night
+    key = logit + rows.design @ rng.random(int(rows.design.shape[1])) + rng.random() * rows.night
     order, fold = key.argsort(), np.empty(len(rows), dtype=np.int64)
     fold[order] = stratified_folds(
         rows.outcome[order],

@@ -102,7 +102,7 @@ class Proposal:
 
         While the version in use is provisional, `replaced` is the model that it corrected.
         """
-        risk, rules = expit(self.rows.design @ in_use), self.watch.rules
+        risk, rules = self.rows.risk(in_use), self.watch.rules
         checks = {"not_in_breach": not self.in_breach, "predicts_better": self._predicts_better(risk)}
         treated, each = Watch(in_use, rules).treats(self.rows), self.rows.cohort.sampled
         if rules.affects_outcome and (treats := float(self.watch.treats(self.rows) @ each)) < treated @ each:
@@ -115,12 +115,12 @@ class Proposal:
 
     def is_better(self, in_use: Floats) -> bool:
         """Whether it passes the first two checks."""
-        return not self.in_breach and self._predicts_better(expit(self.rows.design @ in_use))
+        return not self.in_breach and self._predicts_better(self.rows.risk(in_use))
 
     def lowers_risks(self, in_use: Floats) -> bool:
         """Whether it gives a lower risk to a tenth of the patients or more."""
         each = self.rows.cohort.sampled
-        return bool(10 * ((self.risk < expit(self.rows.design @ in_use)) @ each) >= each.sum())
+        return bool(10 * ((self.risk < self.rows.risk(in_use)) @ each) >= each.sum())
 
     @cached_property
     def _counted(self) -> Counted:

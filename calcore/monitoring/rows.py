@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
 
 from calcore.cohort import Cohort, Outcomes
 from calcore.errors import InvalidPredictions
@@ -86,6 +87,9 @@ class Rows:
             if self.treated is None
             else np.where(np.isnan(self.treated), ~at_threshold, self.treated == 0)
         )
+
+    def risk(self, coefficients: Floats) -> Floats:
+        return np.asarray(expit(self.design @ coefficients))
 
     def take(self, which: NDArray[Any] | slice) -> Rows:
         treated = None if self.treated is None else self.treated[which]

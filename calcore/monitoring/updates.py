@@ -67,7 +67,7 @@ def propose_update(
     if picked and rows.scarcer < EVENTS_FOR_SLOPE and np.ptp(rows.night) + 1 < FEWEST_NIGHTS:
         return None, f"{FEWEST_NIGHTS} nights since the change, as a few bad nights can be chance"
     ladder = fit_ladder(rows, coefficients, can_refit=site.rules.can_refit)
-    look = site.look(rows, expit(rows.design @ coefficients))
+    look = site.look(rows, rows.risk(coefficients))
     kind = _needed(ladder, look, occasion)
     obstacle = _obstacle(ladder, kind)
     if obstacle:

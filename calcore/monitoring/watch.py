@@ -213,7 +213,7 @@ class Watch:
         )
 
     def tally(self, rows: Rows, risk: Floats | None = None) -> CohortTally:
-        risk = expit(rows.design @ self.coefficients) if risk is None else risk
+        risk = rows.risk(self.coefficients) if risk is None else risk
         return CohortTally.of(rows.cohort, risk, StandIns())
 
     def look(self, rows: Rows, risk: Floats | None = None) -> Look:

@@ -94,7 +94,8 @@ def check_censored(site: SiteSeries, name: str, levels: Levels) -> Measure | Non
     share = len(gaps) / len(due)
     sure = (
         len(due) >= LARGE
-        or binomial_evidence(np.array(len(gaps)), np.array(len(due)), min(levels.refuse, 1)) > PAST_WARNING
+        or binomial_evidence(np.array(len(gaps), float), np.array(len(due), float), min(levels.refuse, 1))
+        > PAST_WARNING
     )
     return Measure(share, share * bool(sure), gaps, looks_censored(len(gaps), len(due), 0) or "")
 
@@ -149,4 +150,4 @@ def check_ids(site: SiteSeries, name: str, levels: Levels, numbers: Names, dated
     count, size = np.array(float(len(across))), np.array(float(len(rows)))
     certain = count / size * (binomial_evidence(count, size, min(levels.refuse, 1)) > PAST_REFUSAL)
     both = np.concatenate([within, across])
-    return Measure(len(both) / size, certain, both, f"{name}: {'; '.join(parts)}.")
+    return Measure(len(both) / len(rows), certain, both, f"{name}: {'; '.join(parts)}.")

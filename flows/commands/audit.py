@@ -1,14 +1,15 @@
 """`calwatch history`, `verify` and `reproduce`. None changes anything, or needs Prefect."""
 
 from dataclasses import asdict
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Annotated, Literal
 
 import typer
 
 from flows.commands.exits import Exit
 from flows.commands.options import DEFAULT_WORKSPACE, AsJson, RunId, WorkspaceDir, iso_date
-from flows.commands.terminal import say, show_json
+from flows.commands.terminal import say, show_json, show_table
 
 Day = Annotated[str | None, typer.Option(metavar="DATE", help="The day of the record, as YYYY-MM-DD.")]
 
@@ -27,6 +28,10 @@ def history(
     changes: Annotated[
         bool, typer.Option("--changes", help="Only new versions, releases and people's decisions.")
     ] = False,
+    scored: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="When this presentation or patient was scored, and by what."),
+    ] = None,
     limit: Annotated[int, typer.Option(min=0, help="How many of the newest to list; 0 for all.")] = 50,
     workspace: WorkspaceDir = DEFAULT_WORKSPACE,
     as_json: AsJson = False,
@@ -47,10 +52,30 @@ def history(
         )
         return show_json({"story": story}) if as_json else say("\n".join(story))
     wanted = Filter(site, verdict, iso_date(since, "--since"), iso_date(until, "--until"), changes)
+    if scored:
+        from tasks.audit.scores import times_scored
+
+        times = list(times_scored(home, wanted, scored))[::-1]
+        if as_json:
+            return show_json({"scored": times})
+        return (
+            show_table([*times[0]], ([*it.values()] for it in times)) if times else say("No record matches.")
+        )
     found = list(islice(matching(home, wanted), limit + 1 if limit else None))
     shown = found[: limit or None][::-1]
     if as_json:
-        fields = {"run_id", "kind", "at", "user", "trigger", "rows", "sites", "decision", "failure"}
+        fields = {
+            "run_id",
+            "kind",
+            "at",
+            "user",
+            "trigger",
+            "rows",
+            "sites",
+            "decision",
+            "scoring",
+            "failure",
+        }
         return show_json(
             {
                 "runs": [it.model_dump(mode="json", include=fields) for it in shown],
@@ -60,7 +85,7 @@ def history(
     if len(found) > len(shown):
         say(f"The newest {limit}. For all, add --limit 0.", "dim")
     lines = [
-        f"{it.run_id}  {it.trigger if it.kind == 'run' else it.kind:<8}  {gist(it, wanted.sites_of(it))}"
+        f"{it.run_id}  {it.trigger if it.kind == 'run' else it.kind:<11}  {gist(it, wanted.sites_of(it))}"
         for it in shown
     ]
     say("\n".join(lines) or "No record matches.")
@@ -90,6 +115,15 @@ def verify(
             say(f"Head: {result.head}\nKeep that elsewhere. `verify --expect HEAD` then shows any rewriting.")
         if result.unused_models:
             say(f"Left by interrupted runs, with no effect: {', '.join(result.unused_models)}")
+        for (run_id, why), its in groupby(result.tombstones, itemgetter("run_id", "why")):
+            names = [it["name"].rpartition("/")[2] for it in its]
+            some = ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+            say(f"{why.capitalize()} in {run_id}: {some}")
+        if result.undeleted:
+            say(
+                "Some of those are still here, after an interruption. `calwatch status` deletes them.",
+                "yellow",
+            )
     if result.faults:
         raise typer.Exit(Exit.DOES_NOT_HOLD)
 
@@ -98,13 +132,19 @@ def reproduce(run_id: RunId, workspace: WorkspaceDir = DEFAULT_WORKSPACE, as_jso
     """Compute a run again from what was stored, and compare."""
     from flows.order import replay, work
     from flows.steps import Steps
-    from tasks.audit.reproduce import differences, job_of
+    from tasks.audit.reproduce import beyond_repeating, differences, job_of
     from tasks.run.job import package_versions
     from tasks.workspace.chain import find_run, read_manifest
     from tasks.workspace.layout import Workspace
 
     home = Workspace.existing(workspace)
     manifest = read_manifest(home, find_run(home, run_id))
+    if reasons := beyond_repeating(home, manifest):
+        if as_json:
+            show_json({"run_id": manifest.run_id, "ok": None, "differences": [], "cannot_repeat": reasons})
+        else:
+            say("\n  ".join([f"Run {manifest.run_id} can no longer be repeated:", *reasons]), "yellow")
+        raise typer.Exit(Exit.CANNOT_REPEAT)
     again = (replay if manifest.kind == "backtest" else work)(job_of(home, manifest), Steps())
     found, then, now = differences(home, manifest, again), manifest.packages, package_versions()
     upgraded = [f"{it} {was} is now {now[it]}" for it, was in then.items() if now.get(it, was) != was]

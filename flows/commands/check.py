@@ -58,6 +58,8 @@ def check(
         intake = take_in(job, Steps(), Path(folder))
     record = intake.record
     warnings = [f"{name}: {text}" for name, _, text in intake.notes]
+    waiting = record.plan.waiting if record.plan else []
+    warnings += [f"Checked without this change, which waits for `calwatch adopt`: {it}" for it in waiting]
     reasons, of_outcomes = (
         rows_table(it).groupby(["fate", "reason"], as_index=False)[["rows"]].sum()
         for it in (intake.account, intake.outcome_account)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from calcore.errors import UsageError
-from flows.commands.decide import release
 from flows.commands.running import connected
 from flows.commands.terminal import say
+from flows.commands.versions import release
 
 DEFAULT_FOLDER = "calwatch-demo"
 WRITTEN = "plan.yaml extracts index.html head.txt inbox runs models sites private prefect cache"

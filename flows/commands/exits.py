@@ -14,6 +14,7 @@ class Exit(IntEnum):
     SERVER = 6
     DOES_NOT_HOLD = 7
     INCOMPLETE = 8
+    CANNOT_REPEAT = 9
 
     @classmethod
     def after(cls, error: CalwatchError) -> Exit:

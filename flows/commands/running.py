@@ -50,3 +50,28 @@ def connected(workspace: Path, *, progress: bool = True) -> Iterator[None]:
                 f"Prefect's server failed ({http_cause(error)}). `calwatch history` shows whether the run "
                 "was recorded, and it is safe to run again."
             ) from None
+
+
+def announce(workspace: Path) -> None:
+    """Notify what a command other than a run has just recorded. What fails here goes with the next run."""
+    from flows.commands.options import today
+    from tasks.failures import attempt
+    from tasks.status import status_of
+    from tasks.status.conditions import conditions
+    from tasks.workspace.effects import current_state
+    from tasks.workspace.layout import Workspace
+    from tasks.workspace.plans import plan_in_force
+
+    state = current_state(home := Workspace(workspace))
+    if not ((plan := plan_in_force(home, state)) and (plan.notify.block or plan.notify.webhook_env)):
+        return
+
+    def send() -> None:
+        with connected(workspace, progress=False):
+            from flows.notify import notify
+
+            logging.getLogger("prefect.calwatch").addHandler(_Progress())
+            notify(plan, workspace, conditions(state, status_of(state, plan, today())), complete=False)
+
+    if error := attempt(home, send):
+        say(f"It is recorded, and will be notified with the next run. {error}", "yellow", stderr=True)

@@ -58,7 +58,10 @@ def serve(
 def _only_service(workspace: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
-    (workspace / "prefect").mkdir(mode=0o700, parents=True, exist_ok=True)
+    from tasks.workspace.layout import Workspace
+
+    Workspace(workspace).private_folder()
+    (workspace / "prefect").mkdir(mode=0o700, exist_ok=True)
     (workspace / "inbox").mkdir(mode=0o770, exist_ok=True)
     try:
         held = FileLock(workspace / "prefect" / "serve.lock").acquire(blocking=False)

@@ -11,22 +11,26 @@ from flows.commands.exits import Exit
 from flows.commands.terminal import STYLES, say, show_json, show_table
 from tasks.results.lines import Line, fit_lines, note_lines, stored_lines
 from tasks.status import sentences
+from tasks.status.decisions import decided, left_out, waiting_plan
 from tasks.status.gist import count_lines
 from tasks.workspace.chain import number_of
+from tasks.workspace.effects import current_state
 from tasks.workspace.facts import SiteStatus
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
-from tasks.workspace.state import State, current_state
+from tasks.workspace.state import State
 
 MOST_LINES, MOST_FINDINGS = 10, 2
 
 
-def finish(workspace: Path, manifest: Manifest | None, as_json: bool) -> None:
+def finish(workspace: Path, manifest: Manifest | None, as_json: bool, **more: object) -> None:
+    """`more` joins the JSON."""
     assert manifest is not None  # only a run started by an arrival may find nothing to do
     folder = workspace.resolve() / "runs" / manifest.run_id
     if as_json:
         shown = {"rows", "outcomes", "sites", "overall", "failure", "decision", "faults"}
         fields = manifest.model_dump(mode="json", include=shown)
+        fields |= {"waiting_changes": manifest.plan.waiting if manifest.plan else [], **more}
         if manifest.kind == "backtest":
             fields |= {
                 name: stored_lines(folder, f"backtest_{name}") for name in ("sites", "timeline", "benefit")
@@ -61,10 +65,9 @@ def show_run(workspace: Path, manifest: Manifest) -> None:
     if manifest.kind == "backtest":
         _show_backtest(folder)
     if manifest.decision:
-        say(f"{sentences.decided(manifest.decision)}. Recorded as {manifest.run_id}.", "bold")
-    show_sites(
-        workspace, current_state(Workspace(workspace), through=number_of(manifest.run_id)), manifest.sites
-    )
+        say(f"{decided(manifest.decision)}. Recorded as {manifest.run_id}.", "bold")
+    state = current_state(Workspace(workspace), through=number_of(manifest.run_id))
+    show_sites(workspace, state, manifest.sites)
     if manifest.overall and len(manifest.judgements) > 1:
         together = sentences.one_line(f"These {len(manifest.judgements):,} sites together", manifest.overall)
         say(f"\n{together}", STYLES.get(manifest.overall, "bold"))
@@ -73,8 +76,11 @@ def show_run(workspace: Path, manifest: Manifest) -> None:
         say(line)
     changes = manifest.plan.changes if manifest.plan else []
     notes = [*(f"The plan changed: {change}" for change in changes), *note_lines(folder)]
+    notes = [] if manifest.decision and manifest.kind != "run" else notes  # its effect has been shown
     for line in _at_most(notes, MOST_LINES):
         say(line, "yellow")
+    if waiting := waiting_plan(state):
+        say(waiting, "yellow")
     for line in filter(None, count_lines(manifest)):
         say(line)
     say(f"Report: {folder / 'report.html'}")
@@ -102,7 +108,11 @@ def show_sites(workspace: Path, state: State, sites: Sequence[SiteStatus], most:
     """Worst first. Sites of which there is the same to say are told together."""
 
     def told(site: SiteStatus) -> tuple[str, list[str]]:
-        lines = [site.action, *_at_most([f"Finding: {text}" for text in site.findings], MOST_FINDINGS)]
+        lines = [
+            site.action,
+            left_out(site.excluded),
+            *_at_most([f"Finding: {text}" for text in site.findings], MOST_FINDINGS),
+        ]
         if site.in_use:
             lines[:0] = [sentences.scored_by(site), sentences.estimates(state.sites[site.site].evidence)]
         if site.proposal:

@@ -22,6 +22,7 @@ from typing import IO
 
 from calcore.errors import UsageError
 from flows.server.settings import HOST, client_settings, server_settings
+from tasks.workspace.layout import Workspace
 
 
 @contextmanager
@@ -44,12 +45,11 @@ class LocalServer:
     def __init__(self, workspace: Path) -> None:
         self.home = workspace / "prefect"
         self.log = self.home / "server.log"
-        self.password_file = workspace / "private" / "prefect-password"
+        self.password_file = Workspace(workspace).private_folder() / "prefect-password"
         self._users, self._alive = self.home / "users.lock", self.home / "server.lock"
         self._port_file = self.home / "port"
         self._process: subprocess.Popen[bytes] | None = None
-        for folder in (self.home, self.password_file.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.home.mkdir(mode=0o700, exist_ok=True)
 
     @property
     def alive(self) -> bool:

@@ -9,13 +9,14 @@ from expectations.plan import parse_plan
 from tasks.audit.lineage import known_version
 from tasks.results.lines import note_lines, rule_line, strength_line, update_lines
 from tasks.status import sentences
+from tasks.status.decisions import decided
 from tasks.status.gist import count_lines
 from tasks.workspace.chain import manifests, read_manifest
+from tasks.workspace.effects import current_state
 from tasks.workspace.facts import SiteResult
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.plans import stored_plan_text
-from tasks.workspace.state import current_state
 from tasks.workspace.versions import read_version
 
 
@@ -37,14 +38,15 @@ class Filter:
 
     def admits(self, manifest: Manifest) -> bool:
         sites, decision = self.sites_of(manifest), manifest.decision
-        decided = decision is not None and self.verdict is None and self.site in (None, *decision.sites)
+        named = decision.sites if decision else manifest.scoring.versions if manifest.scoring else None
+        about = named is not None and self.verdict is None and self.site in (None, *named)
         if self.until and manifest.today > self.until:
             return False
         if self.changes:
             found = (manifest.judgements.get(it.site) for it in sites)
-            return decided or any(it and (it.update or it.released) for it in found)
+            return bool(about and decision) or any(it and (it.update or it.released) for it in found)
         refused = self.verdict == "refused" and manifest.refused
-        return decided or bool(sites) or (self.site is None and (self.verdict is None or refused))
+        return about or bool(sites) or (self.site is None and (self.verdict is None or refused))
 
 
 def matching(workspace: Workspace, wanted: Filter) -> Iterator[Manifest]:
@@ -60,15 +62,22 @@ def run_story(workspace: Workspace, manifest: Manifest, site: str | None = None)
     when = f"{manifest.at:%Y-%m-%d %H:%M} UTC"
     yield f"{manifest.run_id}: {manifest.kind} at {when}, by {manifest.user} ({manifest.trigger})"
     if manifest.decision:
-        yield f"  {sentences.decided(manifest.decision)}: {manifest.decision.reason}"
+        yield f"  {decided(manifest.decision)}: {manifest.decision.reason}"
     if manifest.plan:
         yield f"  Plan: {manifest.plan.name}, SHA-256 {manifest.plan.sha256[:12]}, seed {manifest.plan.seed}"
         yield from (f"  Plan changed: {change}" for change in manifest.plan.changes)
+        yield from (f"  Waits for adoption: {change}" for change in manifest.plan.waiting)
+    if scoring := manifest.scoring:
+        yield f"  Scored: {scoring.extract}, SHA-256 {scoring.sha256[:12]}, threshold {scoring.threshold:.6g}"
+        yield from (f"    {name}: {', '.join(versions)}" for name, versions in scoring.versions.items())
+        yield f"  Each row's version and risk: {scoring.scores}"
+    if manifest.tombstones:
+        yield f"  Deleted under private/: {plural(len(manifest.tombstones), 'file')}"
     for extract in manifest.extracts:
         since = f", pulled since {extract.since}" if extract.since else ""
         yield f"  Extract: {extract.name}, as of {extract.as_of}{since}, SHA-256 {extract.sha256[:12]}"
         yield from (f"    Refused {name}: {' '.join(reasons)}" for name, reasons in extract.refused.items())
-    if manifest.extracts:
+    if manifest.extracts or manifest.replay or manifest.treated:
         yield from (f"  {line}" for line in count_lines(manifest) if line)
         yield from (f"  Note: {note}" for note in note_lines(workspace.runs / manifest.run_id))
     if manifest.failure:

@@ -2,9 +2,11 @@
 
 from calcore.errors import UsageError
 from expectations.fields import nearest
+from tasks.workspace.effects import current_state
 from tasks.workspace.layout import Workspace
-from tasks.workspace.state import SiteRecord, State, current_state
-from tasks.workspace.versions import is_called, read_version
+from tasks.workspace.sites import SiteRecord
+from tasks.workspace.state import State
+from tasks.workspace.versions import is_called, read_version, version_number
 
 
 def known_version(state: State, name: str) -> str:
@@ -21,7 +23,9 @@ def version_lines(workspace: Workspace, only: str | None) -> list[dict[str, obje
     state = current_state(workspace)
     lines: list[dict[str, object]] = []
     for site, record in ({only: state.site(only)} if only else state.sites).items():
-        for version_id in (str(state.first_model), *record.versions):
+        for version_id in sorted(
+            {*state.generations, *record.versions}, key=lambda it: (version_number(it), it)
+        ):
             version = read_version(workspace, version_id).version
             lines.append(
                 {
@@ -42,7 +46,5 @@ def _fate(site: SiteRecord, version_id: str) -> str:
         return "in use"
     if site.proposal and version_id == site.proposal.version:
         return "awaits release"
-    last = next(entry for entry in reversed(site.log) if version_id in (entry.version, entry.replaced))
-    return {"lapsed": "lapsed", "rejected": "withdrawn", "rolled back": "withdrawn"}.get(
-        last.what, "superseded"
-    )
+    last = next((it.what for it in reversed(site.log) if version_id in (it.version, it.replaced)), "")
+    return {"lapsed": "lapsed", "rejected": "withdrawn", "rolled back": "withdrawn"}.get(last, "superseded")

@@ -2,26 +2,50 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
 from calcore.errors import UsageError
 from expectations.plan import parse_plan
-from tasks.results.store import labelled, read_tables, suppressed
+from tasks.results.disclosure import guarded
+from tasks.results.store import labelled, read_tables
 from tasks.run.job import Job, check_kept
 from tasks.run.record import PendingRecord
-from tasks.workspace.chain import number_of
+from tasks.workspace.chain import manifests, number_of
+from tasks.workspace.effects import current_state
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import FORMAT, Manifest
 from tasks.workspace.plans import stored_plan_text
-from tasks.workspace.state import current_state
+from tasks.workspace.tombstones import Tombstones
 
 # Another machine's BLAS rounds otherwise; a changed row or rule moves far more than this.
 TOLERANCE = 1e-6
 ASKED = ("run_id", "kind", "at", "today", "user", "trigger", "previous", "plan", "fit_until", "decision")
 # A record in format 1 reached its verdicts and updates by other rules. These tables rest on neither.
 UNDER_ANY_RULES = ("rows", "cleaning", "ledger", "coefficients", "metrics")
+
+
+def beyond_repeating(workspace: Workspace, manifest: Manifest) -> list[str]:
+    """Why a record can no longer be computed again, if it cannot."""
+    if manifest.scoring:
+        return ["The file that was scored is not kept. `verify` shows that its scores are as they were."]
+    if manifest.erased:
+        return ["Who was erased is on no record."]
+    deleted, found = Tombstones(workspace).by_name, []
+    earlier = takewhile(lambda it: it.run_id <= manifest.run_id, manifests(workspace)) if deleted else ()
+    own = {it.kept_as: it.name for it in manifest.extracts}
+    for name in [name for record in earlier for name in record.files] + [*own]:
+        if name in deleted and not (workspace.root / name).exists():
+            run_id, it = deleted[name]
+            if name in own:
+                found.append(f"Its extract {own[name]} was {it.why} in record {number_of(run_id)}.")
+            elif run_id > manifest.run_id and (
+                name.startswith("private/rows/") or manifest.reread is not None
+            ):
+                found.append(f"Earlier data that it rests on was {it.why} in record {number_of(run_id)}.")
+    return list(dict.fromkeys(found))
 
 
 def job_of(workspace: Workspace, manifest: Manifest) -> Job:
@@ -35,7 +59,7 @@ def job_of(workspace: Workspace, manifest: Manifest) -> Job:
     asked = [it.as_asked if it.sha256 else it for it in manifest.extracts]
     record = Manifest(**{name: getattr(manifest, name) for name in ASKED}, extracts=asked)
     state = current_state(workspace, through=number_of(manifest.run_id) - 1)
-    return Job(workspace, record, state, parse_plan(text), text, lists_problems=False)
+    return Job(workspace, record, state, parse_plan(text), text, writes=False)
 
 
 def differences(workspace: Workspace, recorded: Manifest, again: PendingRecord) -> list[str]:
@@ -49,9 +73,7 @@ def differences(workspace: Workspace, recorded: Manifest, again: PendingRecord) 
         if _unnamed(repr(getattr(recorded, name))) != _unnamed(repr(getattr(again.manifest, name)))
     ]
     stored = read_tables(workspace.runs / recorded.run_id)
-    fresh = {
-        name: suppressed(table) for name, table in labelled(again.tables, run_id=recorded.run_id).items()
-    }
+    fresh = labelled(guarded(again.tables), run_id=recorded.run_id)
     for name in sorted(stored | fresh) if current else UNDER_ANY_RULES:
         was, now = stored.get(name, pd.DataFrame()), fresh.get(name, pd.DataFrame())
         if not current and "model" in was and "model" in now:

@@ -29,6 +29,8 @@ class Verification:
     head: str | None  # the newest manifest's SHA-256, which vouches for all before it
     faults: list[str]
     unused_models: list[str]  # left by a run that never committed; they have no effect
+    tombstones: list[dict[str, str]]  # the files that records have deleted: `name`, `why` and `run_id`
+    undeleted: list[str]  # of those, the ones that an interrupted command has left, and the next deletes
 
 
 def verify(workspace: Workspace, *, private: bool = True, expect: str | None = None) -> Verification:
@@ -38,6 +40,8 @@ def verify(workspace: Workspace, *, private: bool = True, expect: str | None = N
     faults = [f"runs/{path.name} is not a record." for path in workspace.runs.iterdir() if _stray(path)]
     heads: list[str | None] = [None]
     models: set[str] = set()
+    named: dict[str, str] = {}
+    deleted: dict[str, dict[str, str]] = {}
     for before, run_id in zip([None, *known], known, strict=False):
         expected = number_of(before) + 1 if before else 1
         if number_of(run_id) > expected:
@@ -53,8 +57,12 @@ def verify(workspace: Workspace, *, private: bool = True, expect: str | None = N
                 faults.append(f"Run {run_id} does not follow the record that stands before it.")
             models |= set(manifest.models)
             for name, sha256 in _named_files(manifest, run_id, private):
-                if (actual := found(workspace.root / name)) != sha256:
-                    faults.append(f"{name} {'was changed' if actual else 'is missing'}.")
+                if named.setdefault(name, sha256) != sha256:
+                    faults.append(f"{name} was changed.")
+                deleted.pop(name, None)  # it was sent again
+            deleted |= {
+                it.name: {"name": it.name, "why": it.why, "run_id": run_id} for it in manifest.tombstones
+            }
             added = {path.name for path in (workspace.runs / run_id).iterdir()} - {
                 *manifest.outputs,
                 MANIFEST,
@@ -64,12 +72,28 @@ def verify(workspace: Workspace, *, private: bool = True, expect: str | None = N
                 f"runs/{run_id}/{name} was added." for name in sorted(added) if not name.startswith(".")
             ]
         heads.append(found(workspace.runs / run_id / MANIFEST))
+    for name in (it for it in named if it not in deleted):
+        if (actual := found(workspace.root / name)) != named[name]:
+            faults.append(f"{name} {'was changed' if actual else 'is missing'}.")
+    left = [it for name, it in deleted.items() if (workspace.root / name).exists()]
+    undeleted = [it["name"] for it in left if it["run_id"] == known[-1]]
+    faults += [
+        f"{it['name']} was erased in {it['run_id']}, and is here again. Delete it."
+        for it in left
+        if it["why"] == "erased" and it["name"] not in undeleted
+    ]
     faults += filter(None, (numbered_twice(known), head_fault(workspace)))
     if expect and expect.lower() not in heads:
         faults.append("No record has the expected head: the record was rewritten or cut short since then.")
     unused = sorted({path.stem for path in workspace.root.glob("models/*.json")} - models)
     return Verification(
-        len(known), found.cache_info().currsize, heads[-1], list(dict.fromkeys(faults)), unused
+        len(known),
+        found.cache_info().currsize,
+        heads[-1],
+        list(dict.fromkeys(faults)),
+        unused,
+        [*deleted.values()],
+        undeleted,
     )
 
 

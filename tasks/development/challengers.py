@@ -1,11 +1,12 @@
 """Compare the main model with the plan's other models, on the same unseen rows."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calcore.disclosure import too_few
+from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.evaluation.sample import Seed
 from calcore.modelling import Equation
 from calcore.modelling.validation import performance
@@ -18,16 +19,24 @@ SIDE_BY_SIDE = ("oe_ratio", "intercept", "slope", "auc", "brier", "net_benefit")
 
 
 def challenger_tables(
-    rows: pd.DataFrame, equation: Equation, challengers: Mapping[str, Equation], plan: Plan, rng: Seed
+    rows: pd.DataFrame, equation: Equation, challengers: Mapping[str, dict[str, Any]], plan: Plan, rng: Seed
 ) -> Tables:
     """The table `challengers`: each one's own metrics beside the `main` model's, then its paired gains.
 
     Both models are judged on the rows that the challenger can score; `unscored` counts the rest.
+    One that was fitted late is judged only on the nights `after` those that fitted it.
     """
     everyone, main_risk = cohort_of(rows, plan), equation.risk(rows)
     parts = []
-    for name, challenger in challengers.items():
-        scored = challenger.layout.complete(rows)
+    for name, stored in challengers.items():
+        challenger, unseen = (
+            Equation.from_dict(stored),
+            rows["_night"].to_numpy() > stored.get("after", -np.inf),
+        )
+        scored = challenger.layout.complete(rows) & unseen
+        if 0 < (left_out := len(rows) - scored.sum()) < SMALLEST_GROUP:  # or subtraction would give those few
+            more = rows["_id"][scored].sort_values().index[: SMALLEST_GROUP - left_out]
+            scored &= ~rows.index.isin(more)
         cohort, risk = everyone.take(scored), main_risk[scored]
         if too_few(cohort.known):
             table = metrics_table(dict.fromkeys(SIDE_BY_SIDE, WITHHELD), cohort.sizes).assign(main=np.nan)
@@ -39,6 +48,6 @@ def challenger_tables(
             gains = comparison_table(cohort, risk, other_risk, threshold=plan.threshold, rng=rng)
             table = pd.concat([beside, gains], ignore_index=True)
         parts.append(
-            labelled({"challengers": table.assign(unscored=len(rows) - len(cohort))}, challenger=name)
+            labelled({"challengers": table.assign(unscored=unseen.sum() - len(cohort))}, challenger=name)
         )
     return stacked(parts)

@@ -50,14 +50,14 @@ def given_models(plan: Plan) -> Development:
 def develop_model(training_rows: pd.DataFrame, plan: Plan) -> Development:
     """Fit the plan's model and its challengers on the training rows, and validate it within them."""
     given = {name: given_equation(plan, name) for name, it in plan.challengers.items() if not it.predictors}
-    fit, sites = _fitted(training_rows, plan, plan.model)
+    fit, sites = fitted(training_rows, plan, plan.model)
     size = development_size_table(fit)
     notes = [*_fit_notes(fit), *shortfall_notes(size)]
     fits = [(MAIN, fit)]
     for name, model in plan.challengers.items():
         if name not in given:
             try:
-                fits.append((name, _fitted(training_rows, plan, model)[0]))
+                fits.append((name, fitted(training_rows, plan, model)[0]))
             except (DataRefused, FitError) as error:
                 notes.append(f"The challenger {name} could not be fitted, and is left out. {error}")
     tables, findings = internal_validation(fit, sites, plan)
@@ -68,7 +68,7 @@ def develop_model(training_rows: pd.DataFrame, plan: Plan) -> Development:
     return Development(fit.equation, in_order, notes + findings, tables)
 
 
-def _fitted(rows: pd.DataFrame, plan: Plan, model: Model) -> tuple[Fit, pd.Series]:
+def fitted(rows: pd.DataFrame, plan: Plan, model: Model) -> tuple[Fit, pd.Series]:
     """A model fitted on the rows that it can read, in an order that is not the file's; and their sites."""
     design = design_of(plan, model)
     rows = rows[list(dict.fromkeys([*cohort_columns(rows), *contents(plan, design.columns)]))]

@@ -61,11 +61,12 @@ def clean(
     as_of: date,
     known_sites: Collection[str] = (),
     to_score: bool = False,
+    may_lack: Collection[str] = (),
 ) -> Cleaned:
     """Read every cell by the plan, and judge none. One that cannot be read becomes infinity.
 
     `site` is for rows that name none, and `known_sites` keep their spelling. Rows that are only `to_score`
-    need only the columns that the model reads.
+    need only the columns that the model reads. A column that the file `may_lack` is then empty.
     """
     extract = plan.extract
     if not len(table):
@@ -74,7 +75,7 @@ def clean(
     strict = not to_score and not isinstance(plan, OutcomesPlan)
     sites, faults = _sites(table, plan, given_site(site, known_sites), known_sites, strict)
     source = _Source(_readers(table, plan, sites), faults, len(table))
-    check_columns(source.readers, needed_columns(plan, not to_score))
+    check_columns(source.readers, [it for it in needed_columns(plan, not to_score) if it not in may_lack])
     ids, patients, today = source.ids(extract.id), source.ids(extract.patient), day_number(as_of)
     if extract.site in faults and not isinstance(plan, OutcomesPlan):
         # Such a row is only counted under a site, so it must not pass for one of that site's presentations.
@@ -105,6 +106,9 @@ def clean(
         rows["_weight"] = source.values(extract.weight, Reader.amount)
     if extract.treated:
         rows["_treated"] = source.values(extract.treated, Reader.column)
+    if plan.model.version_column:  # 2 and 2.0 are one version, as are V2 and v2
+        written = pc.utf8_lower(source.ids(plan.model.version_column))
+        rows["_version"] = _strings(pc.replace_substring_regex(written, r"^(\d+)\.0$", r"\1"))
     for name, model in plan.risk_models.items():
         rows[name] = source.values(str(model.column), partial(Reader.risk, model=model))
     rows |= {name: source.values(name, Reader.column) for name in plan.columns}
@@ -191,7 +195,7 @@ def _readers(table: RawTable, plan: Plan, sites: pd.Categorical) -> list[Reader]
 def needed_columns(plan: Plan, need_outcome: bool) -> list[str]:
     if need_outcome:
         return [name for name in plan.inputs if name != plan.extract.site or name in plan.columns]
-    return [plan.model.column] if plan.model.column else list(plan.model_columns)
+    return [*filter(None, (plan.model.column, plan.model.version_column))] or list(plan.model_columns)
 
 
 def check_columns(readers: list[Reader], needed: list[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from calcore.disclosure import SMALLEST_GROUP, too_few
+from calcore.disclosure import SMALLEST_GROUP, too_few, without_rare_levels
 from calcore.estimate import Estimate
 from calcore.evaluation import (
     Comparison,
@@ -183,7 +183,9 @@ def _with_top_class(group: Evaluation, top: Evaluation) -> Evaluation:
 def analyse(predictions: Predictions, settings: Settings) -> Analysis:
     cohort, risk = predictions.cohort, predictions.risk
     shared: dict[str, Any] = {"level": settings.level, "resamples": settings.resamples, "rng": settings.seed}
-    shared |= {"threshold": settings.threshold, "subgroups": predictions.subgroups, "words": settings.words}
+    copies = 1 if predictions.imputation is None or cohort.repeats else len(pd.unique(predictions.imputation))
+    subgroups = without_rare_levels(predictions.subgroups, cohort.patient, copies=copies)
+    shared |= {"threshold": settings.threshold, "subgroups": subgroups, "words": settings.words}
     shared["imputation"] = predictions.imputation
     options: dict[str, Any] = shared | {
         "tolerance": settings.tolerance,

@@ -177,7 +177,7 @@ def _predictions(table: RawTable, layout: FileOptions) -> Predictions:
 
 def _unimputed(imputation: Floats | None, columns: dict[str, Floats]) -> Mask:
     """mice, Stata and SPSS save the data as it was too, numbered 0. It has gaps that the others lack."""
-    gaps = np.asarray(np.isnan(list(columns.values())).any(axis=0))
+    gaps = np.asarray(np.isnan(np.array([*columns.values()])).any(axis=0))
     first: Mask = np.zeros(gaps.size, bool) if imputation is None else imputation == 0
     return first & bool(first.any() and not first.all() and gaps[first].mean() > gaps[~first].mean())
 

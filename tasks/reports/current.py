@@ -15,10 +15,10 @@ from tasks.failures import attempt
 from tasks.reports import OVERVIEW, site_page_name
 from tasks.status import status_of
 from tasks.workspace.chain import run_ids
+from tasks.workspace.effects import current_state
 from tasks.workspace.files import digest
 from tasks.workspace.layout import Workspace
 from tasks.workspace.plans import plan_in_force
-from tasks.workspace.state import current_state
 
 STAMPED_BYTES = 512
 UNDRAWN = '<!doctype html><html lang="en"><meta charset="utf-8"><title>calwatch</title><body><p>{}</p>'

@@ -12,16 +12,17 @@ from tasks.reports import REPORT
 from tasks.reports.numbers import as_line
 from tasks.results.lines import Line
 from tasks.status import sentences
+from tasks.status.decisions import decided
 from tasks.status.gist import gist
 from tasks.workspace.chain import MANIFEST, number_of, read_manifest, run_ids
-from tasks.workspace.decisions import Accept
+from tasks.workspace.decisions import OnVersions, Rename
 from tasks.workspace.facts import Evidence, Figure, Judgement
 from tasks.workspace.files import digest, file_digest
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 
 CACHE = "cache/overview.json"
-FORMAT = 2
+FORMAT = 3
 MOST_POINTS = 40
 MOST_MARKS = 40
 
@@ -43,13 +44,13 @@ class History(BaseModel):
     proposed: list[Point] = []
     marks: list[tuple[int, str]] = []  # where a warning or a breach began
     verdict: str = ""
-    accepted: list[tuple[str, date, Accept]] = []  # by run and day: refused extracts that a person let in
+    decisions: list[tuple[str, date, str, str]] = []  # run, day, what and why, of those on no version
 
 
 class Entry(NamedTuple):
     run_id: str
     kind: str
-    page: str  # its path within the workspace, or nothing for a decision in format 1
+    page: str  # its path within the workspace, or nothing for scores, and for a decision in format 1
     gist: str
 
     @property
@@ -99,13 +100,18 @@ def _cached(workspace: Workspace, known: list[str]) -> Digest | None:
 
 
 def _add(found: Digest, manifest: Manifest) -> None:
+    decision = manifest.decision
+    if isinstance(decision, Rename) and (decision.how == "rename" or decision.keeps_old):
+        old, new = (found.sites.pop(name, History()) for name in (decision.old, decision.new))
+        found.sites |= {decision.old: new, decision.new: old}
+    for site in manifest.replay.changed if manifest.replay else ():  # its trend was of rows that are gone
+        found.sites[site] = History(decisions=found.sites.get(site, History()).decisions)
     for site, judgement in manifest.judgements.items():
         _add_judgement(found.sites.setdefault(site, History()), judgement)
-    if isinstance(decision := manifest.decision, Accept):
+    if decision and not isinstance(decision, OnVersions):
         for site in decision.sites:
-            found.sites.setdefault(site, History()).accepted.append(
-                (manifest.run_id, manifest.today, decision)
-            )
+            told = manifest.run_id, manifest.today, f"{decided(decision)}.", decision.reason
+            found.sites.setdefault(site, History()).decisions.append(told)
     page = f"runs/{manifest.run_id}/{REPORT}" if REPORT in manifest.outputs else ""
     found.records.append(Entry(manifest.run_id, manifest.kind, page, gist(manifest, manifest.sites)))
 

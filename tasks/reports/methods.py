@@ -4,14 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from calcore.disclosure import too_few
+from calcore.disclosure import FEW, too_few
 from calcore.words import WHOLE, capital
 from expectations.plan import Column, Model
 from tasks.reports import brief, figures
 from tasks.reports.blocks import Blocks, Cell, Facts, Fold, Items, Row, Section, Table, Text
 from tasks.reports.metrics import metric_of
 from tasks.reports.numbers import (
-    FEW,
     count,
     estimate,
     four,
@@ -26,6 +25,7 @@ from tasks.reports.record import Run
 from tasks.reports.stored import Terms
 from tasks.results.lines import Line
 from tasks.status import sentences
+from tasks.status.decisions import decided
 from tasks.workspace.chain import number_of
 from tasks.workspace.versions import version_number
 
@@ -60,7 +60,7 @@ def rows_section(run: Run) -> Section | None:
         totals: Counter[tuple[str, str]] = Counter()
         shown = rounded if _few(lines) else told  # a night's file of events may hold a single death
         for line in lines:
-            totals[line["fate"], line["reason"]] += line["rows"]
+            totals[line["fate"], line["reason"]] += line["rows"] or 0
         parts: list[Row] = [[Cell(FATES[fate], why), shown(n)] for (fate, why), n in sorted(totals.items())]
         return parts and [["Read", shown(totals.total())], *parts]
 
@@ -99,7 +99,7 @@ def rows_section(run: Run) -> Section | None:
 
 
 def _few(lines: list[Line]) -> bool:
-    return bool(too_few(sum(line["rows"] for line in lines)))
+    return bool(too_few(sum(line["rows"] or 0 for line in lines)))
 
 
 def gate_section(run: Run) -> Section | None:
@@ -267,7 +267,7 @@ def _development(run: Run) -> Blocks:
 def run_notes(run: Run) -> list[str]:
     changes = run.manifest.plan.changes if run.manifest.plan else []
     notes = [line["text"] for line in run.stored.of_site("notes", WHOLE)]
-    return [*notes, *(f"The plan changed: {change}" for change in changes)]
+    return [*filter(None, [run.view.status.waiting]), *notes, *(f"The plan changed: {it}" for it in changes)]
 
 
 def provenance_section(run: Run) -> Section:
@@ -283,7 +283,7 @@ def provenance_section(run: Run) -> Section:
     extracts = [f"{it.name}, as of {sentences.day(it.as_of)}" for it in manifest.extracts]
     entries: list[tuple[str, Blocks | str]] = [
         ("Record", f"{manifest.run_id}, by {manifest.user} ({manifest.trigger})"),
-        ("Decision", f"{sentences.decided(decision)}: {decision.reason}" if decision else ""),
+        ("Decision", f"{decided(decision)}: {decision.reason}" if decision else ""),
         ("Extracts", [Items(extracts)] if extracts else "None"),
         ("Plan", plan.name),
         ("Outcome", f"{outcome.name}{window}{lag}{FEEDS[outcome.feed]}"),

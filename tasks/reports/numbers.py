@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from calcore.disclosure import SMALLEST_GROUP, too_few
+from calcore.disclosure import FEW, SMALLEST_GROUP, to_fives, too_few
 from calcore.words import percent as percent
 from tasks.reports.blocks import Cell
 from tasks.results.lines import Line
@@ -12,7 +12,6 @@ from tasks.workspace.facts import Figure
 Form = Callable[[float], str]
 
 SUPPRESSED = Cell(note=f"suppressed: under {SMALLEST_GROUP} patients")
-FEW = f"under {SMALLEST_GROUP}"
 
 
 def places(digits: int, sign: str = "") -> Form:
@@ -42,6 +41,11 @@ def p_value(value: float) -> str:
 def rounded(number: float) -> str:
     """A count from which a suppressed neighbour's could otherwise be had by subtraction."""
     return FEW if too_few(number) else f"about {count(round(number, -1))}"
+
+
+def in_fives(number: float) -> str:
+    """A subgroup's count, which the next night's would otherwise be one patient away from."""
+    return f"about {count(to_fives(number))}" if to_fives(number) else "under 3"
 
 
 def span(low: float | None, high: float | None, form: Form = two) -> str:

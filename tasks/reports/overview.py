@@ -30,12 +30,13 @@ def overview_page(view: View, past: Digest, stamp: str) -> Page:
     ]
     card = (
         Card("All sites together", [brief.badge(network.verdict)], together)
-        if len(view.state.sites) > 1
+        if len(view.state.watched) > 1
         else None
     )
     leads = len(sites) > sentences.MOST_TO_LEAD or any(it.shares_fault for it in view.state.sites.values())
     opening = [
         Text(sentences.not_taken(unread), "alert") if unread else None,
+        Text(view.status.waiting, "alert") if view.status.waiting else None,
         card if leads else None,
         Text(status.tally(sites.values()), "note") if len(sites) > MOST_TRENDS else None,
         *first_few(status.HEADER, rows, "sites", 20, status.CAPTION),

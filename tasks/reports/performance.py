@@ -13,10 +13,10 @@ from tasks.reports.numbers import (
     Form,
     count,
     estimate,
+    in_fives,
     per_1000,
     percent,
     plain,
-    rounded,
 )
 from tasks.reports.stored import COUNTS, Group
 from tasks.results.lines import Line
@@ -184,7 +184,6 @@ def _subgroups(group: Group) -> Section | None:
     if not levels:
         return None
     found = {line["subgroup"] for line in group.lines("findings")}
-    hiding = {name.partition("=")[0] for name, it in levels.items() if it["intercept"]["suppressed"]}
     shown = {"oe_ratio": "O:E", "auc": "AUC"}
     shown |= (
         {"sensitivity": "Share caught", "net_benefit": "Net benefit per 1,000"}
@@ -201,7 +200,7 @@ def _subgroups(group: Group) -> Section | None:
             continue
         marks = ["a finding"] * (name in found) + ["imprecise"] * size["imprecise"]
         plotted.append((Cell(label, ", ".join(marks)), metrics))
-        told = rounded if name.partition("=")[0] in hiding else group.count
+        told = in_fives if group.nightly else group.count
         cells = (estimate(metrics.get(metric), METRICS[metric].form) for metric in shown)
         patients = (
             told(size["patients"]) if size.get("patients", size["n"]) < size["n"] else _count(size, "n", told)

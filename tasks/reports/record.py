@@ -7,10 +7,11 @@ from expectations.plan import Plan, load_plan
 from tasks.reports.stored import RunTables
 from tasks.reports.view import View
 from tasks.status import status_of
+from tasks.workspace.effects import apply
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.plans import PLAN_FILE
-from tasks.workspace.state import State, apply
+from tasks.workspace.state import State
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from tasks.reports.sites import SiteReport
 from tasks.reports.stored import Group
 from tasks.results.lines import fit_lines
 from tasks.status import sentences
+from tasks.status.decisions import decided
 from tasks.workspace.chain import number_of
 from tasks.workspace.decisions import Reject, Release
 
@@ -63,7 +64,7 @@ def run_page(run: Run) -> Page:
 def _headline(run: Run) -> str:
     manifest = run.manifest
     if manifest.decision and manifest.kind != "run":
-        return sentences.decided(manifest.decision)
+        return decided(manifest.decision)
     if manifest.failure:
         return "No model could be made"
     if manifest.extracts and all(extract.failed_pull for extract in manifest.extracts):
@@ -103,7 +104,8 @@ def _decision_card(run: Run) -> Card | None:
             compared = Compared.of(run.view.stored(proposal.evidence.run_id), name)
             checks = " ".join(it.text for it in sentences.checks(proposal, run.plan.said))
             shown = [Text(f"Its checks then: {checks}"), *(compared.brief() if compared else [])]
-        entries.append((name, [Text(" ".join(told) or "Its extract was let through the gate."), *shown]))
+        told += ["Its extract was let through the gate."] * (decision.kind == "accept" and not told)
+        entries += [(name, [Text(" ".join(told)), *shown])] * bool(told)
     return Card("The decision", [], [Facts(entries)])
 
 
@@ -111,7 +113,7 @@ def _site_table(sites: list[SiteReport]) -> Blocks:
     results = [site.result for site in sites]
     rows = [status.row(site.result, f"#{site.anchor}") for site in sites]
     tally = Text(status.tally(results), "note") if len(sites) > MOST_CARDS else None
-    urgent = sum(it.verdict == "breach" for it in results)
+    urgent = sum(it.verdict == "breach" and not it.acknowledged_until for it in results)
     return [tally, *first_few(status.HEADER, rows, "sites", min(max(urgent, MOST_CARDS), 20), status.CAPTION)]
 
 
@@ -119,7 +121,7 @@ def _whole_card(run: Run, whole: Group, sites: int) -> Card | None:
     size, network = whole.size, run.view.status.network
     if size["suppressed"]:
         return None
-    if sites == len(run.view.state.sites):
+    if sites == len(run.view.state.watched):
         title, verdict, seen = "All sites together", network.verdict, network.evidence
     else:
         predicted = rounded(whole.expected) if whole.count is rounded else amount(whole.expected)

@@ -6,7 +6,7 @@ from tasks.reports.digest import Digest, History
 from tasks.reports.view import View
 from tasks.status import sentences
 from tasks.workspace.chain import number_of
-from tasks.workspace.state import SiteRecord
+from tasks.workspace.sites import SiteRecord
 
 
 def site_page(view: View, past: Digest, name: str, stamp: str) -> Page:
@@ -40,9 +40,7 @@ def site_page(view: View, past: Digest, name: str, stamp: str) -> Page:
 
 def _decisions(record: SiteRecord, history: History, past: Digest) -> Section:
     told = [(it.run_id, it.on, it.data_date, sentences.happened(it), it.reason) for it in record.log]
-    told += [
-        (run_id, on, None, f"{sentences.decided(it)}.", it.reason) for run_id, on, it in history.accepted
-    ]
+    told += [(run_id, on, None, text, reason) for run_id, on, text, reason in history.decisions]
     rows: list[Row] = [
         [
             Cell((made := past.by_id[run_id]).title, href=made.page and f"../{made.page}"),

@@ -8,6 +8,7 @@ from tasks.reports import brief
 from tasks.reports.blocks import Badge, Blocks, Card, Cell, Facts, Items, Row, Text
 from tasks.reports.view import View
 from tasks.status import sentences
+from tasks.status.decisions import left_out
 from tasks.status.sentences import VERDICTS, named
 from tasks.workspace.facts import SiteStatus
 
@@ -18,6 +19,10 @@ CAPTION = "Can each site's score be trusted?"
 def badges(site: SiteStatus) -> list[Badge]:
     """The verdict first, and then what stands beside it."""
     found = [brief.badge(site.verdict)]
+    if site.acknowledged_until:
+        found.append(Badge("Acknowledged", "plain"))
+    if site.state != "active":
+        found.append(Badge(capital(site.state), "caution" if site.state == "suspended" else "plain"))
     if site.refused and site.in_use:
         found.append(Badge("Extract refused", "bad"))
     if site.proposal:
@@ -63,6 +68,7 @@ def card(view: View, name: str, *more: tuple[str, Blocks | str], anchor: str = "
             sentences.follow_up(outcome.time, outcome.horizon, outcome.competing) if outcome else "",
         ),
         ("What was seen", seen),
+        ("Left out", left_out(site.excluded)),
         ("What happens next", site.action),
         ("Why it was refused", _refusal(view, name)),
         *_proposal(view, site),

@@ -146,6 +146,10 @@ class Group:
         return round(float(weighted(self.size, "n") * self.metrics["observed_rate"]["estimate"]))
 
     @property
+    def nightly(self) -> bool:
+        return self.site in self.stored.nightly or (self.site == WHOLE and bool(self.stored.nightly))
+
+    @property
     def count(self) -> Form:
         return rounded if self.site == WHOLE and self.stored.hides_a_site else count
 
@@ -172,10 +176,9 @@ class Group:
             if self.site == WHOLE
             else f"at {self.site}"
         )
-        nightly = self.site in self.stored.nightly or (self.site == WHOLE and self.stored.nightly)
         which = ", who were held out from fitting" if self.cohort == "holdout" else ""
         last = "that reached the horizon, and any later" if self.size.get("censored") else "of data"
-        which = f", from the last 365 days {last}" if nightly else which
+        which = f", from the last 365 days {last}" if self.nightly else which
         n, patients = self.size["n"], self.size.get("patients") or self.size["n"]
         return f"{f'{self.count(n)} rows of ' * (patients < n)}{self.count(patients)} patients {where}{which}"
 

@@ -7,14 +7,19 @@ from tasks.reports import figures
 from tasks.reports.blocks import Figures
 from tasks.reports.chart import date_axis
 from tasks.reports.digest import History
-from tasks.workspace.state import SiteRecord
+from tasks.workspace.sites import SiteRecord
 
 GUIDE = (
     "Each dot is the estimate that a run reached, with its 95% interval, at the date of its last patient. "
     "An intercept above 0 means that risks are too low; a slope below 1, that they are too far apart. "
     "A new version starts on few patients, so its first dots stray by chance: only the marks are signals."
 )
-CHANGES = {"released": "Release", "rolled back": "Rollback"}
+CHANGES = {
+    "released": "Release",
+    "rolled back": "Rollback",
+    "adopted": "New model",
+    "vendor changed": "New model",
+}
 
 
 def trends(history: History, site: SiteRecord, tolerance: Tolerance) -> Figures | None:

@@ -12,7 +12,7 @@ from calcore.verdict import Look
 from tasks.extracts.dates import day_of
 from tasks.results.store import column_types
 from tasks.workspace.facts import Evidence
-from tasks.workspace.state import SiteRecord
+from tasks.workspace.sites import SiteRecord
 
 COLUMNS = column_types(
     "site model cohort verdict rule moved waiting_for first_date last_date first_warning first_breach "

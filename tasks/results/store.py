@@ -1,4 +1,4 @@
-"""Write and read a run's tables. Every table's small groups are suppressed on the way out."""
+"""Write and read a run's tables. Each goes through `guarded` on the way out."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from calcore.disclosure import too_few
+from tasks.results.disclosure import guarded
 
 Tables = dict[str, pd.DataFrame]
 
@@ -37,21 +37,10 @@ def stacked(parts: Iterable[Mapping[str, pd.DataFrame]]) -> Tables:
     return {name: pd.concat(tables, ignore_index=True) for name, tables in by_name.items()}
 
 
-def suppressed(table: pd.DataFrame) -> pd.DataFrame:
-    """Blank every number in the rows that describe 1 to 9 patients, as counted by `patients` or else `n`."""
-    if "n" not in table:
-        return table
-    counts = table["patients"].fillna(table["n"]) if "patients" in table else table["n"]
-    small = ((counts > 0) & too_few(counts)).fillna(False).astype(bool)
-    table = table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
-    numbers = table.select_dtypes("number").columns
-    return table.assign(**{name: table[name].mask(small) for name in numbers}, suppressed=small)
-
-
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], run_id: str) -> None:
     """Write each table as `NAME.parquet`, with the run's id as its first column."""
-    for name, table in labelled(tables, run_id=run_id).items():
-        arrow = pa.Table.from_pandas(suppressed(table), preserve_index=False)
+    for name, table in labelled(guarded(tables), run_id=run_id).items():
+        arrow = pa.Table.from_pandas(table, preserve_index=False)
         # A column of text that is empty in this run must still stack with other runs' files.
         schema = pa.schema(
             [

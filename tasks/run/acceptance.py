@@ -1,15 +1,13 @@
 """A person overrules the gate: the extract that was kept is run again, as it was dated."""
 
-from dataclasses import replace
-
 from calcore.errors import UsageError
 from tasks.run.job import Job, begin, check_kept
 from tasks.workspace.chain import find_run, read_manifest
 from tasks.workspace.decisions import Accept
+from tasks.workspace.effects import current_state
 from tasks.workspace.layout import Workspace
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.plans import stored_plan_text
-from tasks.workspace.state import current_state
 
 
 def accepting(
@@ -20,7 +18,8 @@ def accepting(
     gated = [
         it for it in refused_run.extracts if it.refused and not it.unreadable and refused_run.kind == "run"
     ]
-    refused = sorted({site for extract in gated for site in extract.refused})
+    state = current_state(workspace)
+    refused = sorted({state.name_now(site) for extract in gated for site in extract.refused})
     if not refused:
         raise UsageError(
             f"The gate refused nothing in run {refused_run.run_id}. A file that cannot be read "
@@ -32,10 +31,10 @@ def accepting(
     extracts = [
         extract.as_asked.but(accepted=sorted({*extract.accepted, *accepted}))
         for extract in gated
-        if (accepted := set(sites) & set(extract.refused))
+        if (accepted := set(sites) & set(map(state.name_now, extract.refused)))
     ]
     check_kept(workspace, extracts)
-    plan_text = stored_plan_text(workspace, current_state(workspace).plan_run or refused_run.run_id)
+    plan_text = stored_plan_text(workspace, state.plan_run or refused_run.run_id)
     job = begin(workspace, record, plan_text)
     decision = Accept(by=by, reason=reason, sites=sites, refused_run=refused_run.run_id)
-    return replace(job, record=job.record.but(extracts=[*job.record.extracts, *extracts], decision=decision))
+    return job.recording(extracts=[*job.record.extracts, *extracts], decision=decision)

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.monitoring import Borrowed, Proposal, Provisional, Rows, SiteState, Update, Watch, review
 from calcore.monitoring.seasons import spans_a_year
 from calcore.shifts import shifts_table
 from tasks.extracts.cleaning import sampling_weights
 from tasks.extracts.dates import day_number
 from tasks.results.comparison import comparison_tables
+from tasks.results.disclosure import held_back
 from tasks.results.evidence import evidence_of
 from tasks.results.store import Tables, labelled
 from tasks.rules import monitoring_rules
@@ -23,6 +25,7 @@ from tasks.workspace.rows import rows_file
 
 RECENT_DAYS = 90
 FEWEST_EARLIER_ROWS = 100
+MORE_PATIENTS = f"{SMALLEST_GROUP} patients to have come or changed since the last figures"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Judged:
     tables: list[Tables]
     compared: Tables
     files: dict[str, bytes]
+    fingerprint: np.ndarray | None  # of the rows that its figures are of, if it publishes any
     model: StoredModel | None = None
 
 
@@ -69,12 +73,43 @@ def decide(site: SiteData, measured: Measured, borrowed: Borrowed | None) -> Jud
         waiting_for=decision.waiting_for or (borrowed.waiting_for if borrowed and not proposal else None),
         set_aside=next(iter(files), None),
     )
+    if site.held:
+        return _held(site, judgement, decision.update, files)
+    judgement = judgement.but(publishes=not too_few(site.monitored.cohort.patients))
     tables = [
         measured.in_use | labelled({"findings": findings}, **labels) if measured.in_use else {},
         measured.others,
         labelled(_shifts(site, decision.in_use.change_night), **labels),
     ]
-    return Judged(judgement, decision.update, tables, labelled(compared, in_use=in_use.id), files)
+    return Judged(
+        judgement,
+        decision.update,
+        tables,
+        labelled(compared, in_use=in_use.id),
+        files,
+        site.fingerprint if judgement.publishes else None,
+    )
+
+
+def _held(site: SiteData, found: Judgement, update: Update | None, files: dict[str, bytes]) -> Judged:
+    """The verdict is today's. Figures stay as they were, and are left out if it is no longer theirs."""
+    record, proposal, waiting_for = site.record, found.proposal, found.waiting_for
+    if update and not update.network_events:  # its coefficients would be figures too
+        proposal, update, waiting_for = record.proposal, None, MORE_PATIENTS
+    elif proposal:
+        earlier = record.proposal.evidence if record.proposal else None
+        proposal = proposal.but(evidence=held_back(proposal.evidence, earlier))
+    found = found.but(
+        evidence=held_back(found.evidence, record.evidence),
+        findings=record.findings,
+        proposal=proposal,
+        released=found.released
+        and proposal is not None
+        and proposal.cleared
+        and waiting_for != MORE_PATIENTS,
+        waiting_for=waiting_for,
+    )
+    return Judged(found, update, [], {}, files, None)
 
 
 def site_state(site: SiteData) -> SiteState:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import told_count, too_few, without_rare_levels
 from calcore.errors import Unfollowed
 from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
@@ -26,13 +27,14 @@ class Measured:
 
 def scored_tables(site: SiteData, scored: pd.DataFrame, name: str, model: str, cohort: str) -> Tables:
     """Every statistic of rows that have their `_score`."""
+    patients = cohort_of(scored, site.plan)
     tables = evaluation_tables(
-        cohort_of(scored, site.plan),
+        patients,
         scored["_score"].to_numpy(),
         stand_ins=site.in_use.model.equation.stand_ins,
         threshold=site.plan.threshold,
         tolerance=site.tolerance,
-        subgroups=site.subgroups(scored),
+        subgroups=without_rare_levels(site.subgroups(scored), patients.patient, scored.get("_site")),
         rng=site_rng(site.plan, name),
         words=site.plan.said,
     )
@@ -46,15 +48,15 @@ def with_score(site: SiteData, rows: pd.DataFrame, risk: np.ndarray) -> pd.DataF
 def evaluate(site: SiteData) -> Measured:
     rows, model = site.take(site.judged), site.in_use.model
     scored = with_score(site, rows, model.equation.risk(rows))
-    if not len(rows):
+    if not len(rows) or site.held:
         return Measured({}, {}, scored)
     try:
         tables = scored_tables(site, scored, site.name, model.id, site.cohort)
     except Unfollowed as why:
         return Measured({}, {"notes": notes_table([(site.name, "horizon", str(why))])}, scored)
     others = {"validation_size": validation_size_table(tables["metrics"])}
-    if imputed := model.equation.imputed(rows):
-        listed = ", ".join(f"{column} {count:,}" for column, count in imputed.items())
+    if not too_few(len(rows)) and (imputed := model.equation.imputed(rows)):
+        listed = ", ".join(f"{column} {told_count(count)}" for column, count in imputed.items())
         text = f"Values filled in among the rows judged: {listed}."
         others["notes"] = notes_table([(site.name, "imputed", text)])
     if site.challengers:

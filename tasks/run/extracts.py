@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,10 +37,14 @@ from tasks.run.job import Job
 from tasks.run.outcomes import earlier_outcomes, enter_outcomes
 from tasks.run.pulling import check_comparable
 from tasks.run.study import no_longer_in_the_study
-from tasks.workspace.ledger import merge, stamp
+from tasks.workspace.erased import ERASED
+from tasks.workspace.ledger import merge, outside, stamp, within
+from tasks.workspace.ledgers import under_present_names
 from tasks.workspace.manifest import Extract
 from tasks.workspace.rows import by_site, rows_file
+from tasks.workspace.state import State
 from tasks.workspace.stored import WHOLE_FILE
+from tasks.workspace.tombstones import Tombstones
 
 HISTORY_ROWS = 5_000
 NO_ROWS = pd.DataFrame(columns=["_site", "_id", "_line", "_status"], dtype="str")
@@ -46,24 +52,44 @@ NO_ROWS = pd.DataFrame(columns=["_site", "_id", "_line", "_status"], dtype="str"
 
 def read(job: Job, extract: Extract) -> RawTable:
     """A table without rows goes no further: it is a quiet night, or it is refused."""
-    own = (it.path for it in job.sources if (it.name, it.holds) == (extract.name, extract.holds))
-    path = job.workspace.root / extract.kept_as if job.keeps else next(own)
+    path, plan = _path(job, extract), job.reading
     if extract.holds == "outcomes":
-        table = read_outcomes(path, job.plan)
+        table = read_outcomes(path, plan)
         if not len(table):
-            check_header(table, job.plan, extract.site)
+            check_header(table, plan, extract.site)
     else:
-        table = read_extract(path, job.plan, may_be_empty=bool(extract.since))
+        table = read_extract(path, plan, may_be_empty=bool(extract.since))
         if not len(table) and (not job.state.first_model or set(table.aside) == {ONLY_AN_ID}):
             raise none_left(table) if table.aside else DataRefused("The query gave no rows.")
     if extract.since:
         check_comparable(table, job.plan, extract.holds)
-    return table
+    return table.setting_aside(ERASED, job.erased.among(table, plan, extract.site))
+
+
+def _path(job: Job, extract: Extract) -> Path:
+    if not job.keeps:
+        return next(it.path for it in job.sources if (it.name, it.holds) == (extract.name, extract.holds))
+    if extract.redacted is not None:  # the file as it came lasts only as long as this run
+        return job.workspace.staging / extract.sha256
+    if (path := Tombstones(job.workspace).kept(extract)) is None:
+        raise DataRefused("The file's copy has been deleted. Send it again.")
+    return path
 
 
 def clean(job: Job, extract: Extract, table: RawTable, known_sites: list[str]) -> Cleaned:
     cleaned = clean_outcomes if extract.holds == "outcomes" else cleaning.clean
-    return cleaned(table, job.plan, site=extract.site, as_of=extract.as_of, known_sites=known_sites)
+    found = cleaned(table, job.reading, site=extract.site, as_of=extract.as_of, known_sites=known_sites)
+    return with_present_names(found, job.now)
+
+
+def with_present_names(cleaned: Cleaned, state: State) -> Cleaned:
+    """Rows go to the site that their site has become, and `_sent_as` keeps the name that they came under."""
+    rows = cleaned.rows
+    if state.renamed.keys().isdisjoint(rows["_site"].cat.categories):
+        return cleaned
+    return replace(
+        cleaned, rows=rows.assign(_site=under_present_names(rows, state)["_site"], _sent_as=rows["_site"])
+    )
 
 
 def gate(intake: Intake, extract: Extract | None, cleaned: Cleaned) -> GateReport:
@@ -72,8 +98,12 @@ def gate(intake: Intake, extract: Extract | None, cleaned: Cleaned) -> GateRepor
     sites = list(cleaned.rows["_site"].cat.categories)
     ledgers = earlier_outcomes(intake) if of_outcomes else intake.ledgers_of(sites)
     first = job.models.model(job.state.first_model) if job.state.first_model else None
+    periods = {site: [] if of_outcomes else job.now.excluded(site) for site in sites}
+    rows = cleaned.rows
+    excluded = [(rows["_site"] == site).to_numpy() & within(rows, it) for site, it in periods.items() if it]
     usual = Usual(
-        history={site: _latest_rows(ledgers.pop(site)) for site in sites if site in ledgers},
+        history={it: _latest_rows(outside(ledgers.pop(it), periods[it])) for it in sites if it in ledgers},
+        excluded=np.logical_or.reduce(excluded) if excluded else None,
         reference=job.models.rows(first.rows.reference) if first and first.rows.reference else None,
         risk=first.equation.risk if first and not (cleaned.to_score or of_outcomes) else None,
         sites=intake.known_sites,
@@ -90,18 +120,25 @@ def enter(intake: Intake, extract: Extract, found: GateReport | RawTable) -> Int
         extract = extract.but(refused=found.refused, problems_file=_list_problems(intake, found))
         intake, rows, found = _with_results(intake, extract, found), found.cleaned.rows, found.cleaned.table
     order, refused = stamp(extract.rank[0], job.plan_revision, extract.arrival), extract.refused
-    entries = _entries(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job, order)
+    entries = entries_of(rows[~rows["_site"].isin(refused)] if refused else rows, extract, job, order)
     if extract.holds == "outcomes":
-        return enter_outcomes(intake, extract, rows, entries, order)
+        return enter_outcomes(intake, extract, rows, entries, order, found.aside)
     if len(left := no_longer_in_the_study(intake, extract, found, entries)):
         both = [*[entries] * bool(len(entries)), left.assign(_stamp=order)]
         entries = pd.concat(both).astype({"_site": "category"})
+    sent = entries
+    if "_sent_as" in entries:
+        names, entries = entries["_sent_as"].astype("str"), entries.drop(columns="_sent_as")
+        sent = entries.assign(_site=pd.Categorical(np.where(names.notna(), names, entries["_site"])))
     parts, dated = by_site(entries), job.plan.extract.date is not None
     before = intake.ledgers_of(parts)
     merged = {site: merge(before.pop(site, None), part, dated=dated) for site, part in parts.items()}
     changes = {site: intake.changes.get(site, Counter()) + it.changes for site, it in merged.items()}
-    files = dict([rows_file(entries)] if len(entries) else [])
-    newest = {site: extract.as_of for site, it in merged.items() if it.new}
+    files = dict([rows_file(sent)] if len(entries) else [])
+    growing = (
+        site for site, it in merged.items() if it.new and len(outside(parts[site], job.now.excluded(site)))
+    )
+    newest = dict.fromkeys(growing, extract.as_of)
     return replace(
         intake,
         extracts=(*intake.extracts, extract.but(rows_file=next(iter(files), None))),
@@ -148,10 +185,10 @@ def turned_away(intake: Intake, extract: Extract, error: CalwatchError) -> Intak
     site, reason = WHOLE_FILE, str(error)
     with suppress(DataRefused):
         if extract.site or not (intake.job.plan.extract.site or extract.since):
-            site = given_site(extract.site, intake.known_sites)
+            site = intake.job.now.name_now(given_site(extract.site, intake.spellings))
     if extract.since:
         reason = f"Nothing was taken from sources.{extract.holds}. {reason}"
-    if isinstance(error, InternalError) and extract.sha256:
+    if isinstance(error, InternalError) and extract.sha256 and extract.redacted is None:
         reason += f" The file is kept as {extract.kept_as}, to be run again."
     refused = extract.but(refused={site: [reason]}, unreadable=True)
     return replace(intake, extracts=(*intake.extracts, refused))
@@ -179,7 +216,7 @@ def _ids_alone(cleaned: Cleaned, extract: Extract) -> list[str]:
     return [text] * (alone >= cleaned.plan.gate.excluded_rows.warn * (alone + len(cleaned.rows)) > 0)
 
 
-def _entries(rows: pd.DataFrame, extract: Extract, job: Job, order: int) -> pd.DataFrame:
+def entries_of(rows: pd.DataFrame, extract: Extract, job: Job, order: int) -> pd.DataFrame:
     """The rows as the ledger takes them. Excluded ones stay, to overrule older values that were usable."""
     if job.plan.extract.id is None and extract.holds == "rows":
         # The same line of the same file is the only thing that can be known to be the same patient.
@@ -199,7 +236,7 @@ def _latest_rows(ledger: pd.DataFrame) -> pd.DataFrame:
 
 def _list_problems(intake: Intake, report: GateReport) -> str | None:
     job = intake.job
-    if not job.lists_problems:
+    if not job.writes:
         return None
     name = f"{job.record.run_id if job.keeps else 'check'}-{len(intake.extracts) + 1}.csv"
     path = job.workspace.private_folder("problems") / name

@@ -6,6 +6,7 @@ import pandas as pd
 
 from tasks.extracts.dates import day_of
 from tasks.run.intake import Intake
+from tasks.run.vendor import of_version, risks_jump, vendor_version
 from tasks.workspace.facts import Feed, SuspectPeriod
 from tasks.workspace.ledger import counted, mostly_uncounted, outcomes_late, trusted
 
@@ -13,15 +14,15 @@ from tasks.workspace.ledger import counted, mostly_uncounted, outcomes_late, tru
 def feeds_after(intake: Intake) -> dict[str, Feed]:
     """The feeds of the sites that sent something, and of all sites when the rules have changed."""
     job = intake.job
-    known = job.state.sites if job.judges_all else intake.stopped_feeds.keys() & job.state.sites
+    known = job.now.sites if job.judges_all else intake.stopped_feeds.keys() & job.now.sites
     ledgers = intake.with_outcomes({*intake.changes, *known})
-    return {site: _feed(intake, site, ledgers[site]) for site in sorted(ledgers)}
+    return job.record.feeds | {site: _feed(intake, site, ledgers[site]) for site in sorted(ledgers)}
 
 
 def _feed(intake: Intake, site: str, ledger: pd.DataFrame) -> Feed:
     job, sent = intake.job, intake.newest_with_new_rows.get(site)
     today = job.record.today
-    if known := job.state.sites.get(site):
+    if known := job.now.sites.get(site):
         feed = known.feed.but(suspect=_suspect(intake, site, ledger, known.feed.suspect))
         changes = intake.changes.get(site, Counter())
         if changes["first_counted"] and feed.one_look:  # its rows came first, and its outcomes only now
@@ -32,8 +33,13 @@ def _feed(intake: Intake, site: str, ledger: pd.DataFrame) -> Feed:
             feed = feed.but(last_extract=max(feed.last_extract, sent), last_arrival=today, repeats=True)
     else:
         feed = Feed(
-            last_extract=sent or today, last_arrival=today, among=len(intake.changes.keys() - job.state.sites)
+            last_extract=sent or today, last_arrival=today, among=len(intake.changes.keys() - job.now.sites)
         )
+    version = vendor_version(ledger, job.plan, feed.vendor_version)
+    standing = bool(feed.jump) and not job.record.replay
+    feed = feed.but(
+        vendor_version=version, jump=risks_jump(of_version(ledger, version), job.plan, standing=standing)
+    )
     ledger = trusted(ledger, feed.suspect)
     wait, silent_days = job.plan.outcome.days_until_due, job.plan.monitoring.silent_days
     late = job.plan.outcome.apart and outcomes_late(ledger, wait, silent_days)

@@ -19,9 +19,10 @@ from tasks.run.job import Job, site_rng
 from tasks.run.models import StoredModel, new_model
 from tasks.workspace.ledger import counted
 from tasks.workspace.rows import together
-from tasks.workspace.versions import Version
+from tasks.workspace.versions import Version, version_number
 
 REFERENCE_ROWS = 20_000
+NO_ROWS_YET = "No extract that is kept has this model's columns, so only new ones can test it."
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class FirstModel:
 
 
 def counted_rows(intake: Intake) -> pd.DataFrame:
-    return together({site: counted(ledger) for site, ledger in intake.with_outcomes(intake.ledgers).items()})
+    return together(
+        {site: counted(ledger) for site, ledger in intake.with_outcomes(intake.known_sites).items()}
+    )
 
 
 def awaits_a_feed(intake: Intake) -> bool:
@@ -86,8 +89,11 @@ def adopt(intake: Intake) -> FirstModel:
     job, development = intake.job, given_models(intake.job.plan)
     if job.plan.outcome.time:
         _check_horizon(counted_rows(intake), job.plan)
+    ledgers = intake.ledgers_of(intake.known_sites).values()
+    if job.starts_a_generation and not any(map(len, ledgers)):
+        development = replace(development, notes=[*development.notes, NO_ROWS_YET])
     if job.plan.model.column:
-        risks = np.concatenate([ledger["_risk"].to_numpy() for ledger in intake.ledgers.values()])
+        risks = np.concatenate([ledger["_risk"].to_numpy() for ledger in ledgers])
         development = replace(
             development, equation=Equation.of_risk_column(stand_ins=StandIns.of(risks).rounded())
         )
@@ -97,6 +103,7 @@ def adopt(intake: Intake) -> FirstModel:
 
 def _version(job: Job, development: Development, kind: str) -> Version:
     return Version(
+        number=max(map(version_number, job.state.versions), default=0) + 1,
         kind=kind,
         run_id=job.record.run_id,
         equation=development.equation.to_dict(),

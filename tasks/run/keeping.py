@@ -10,6 +10,7 @@ from tasks.extracts.table import cannot_open
 from tasks.inbox import Source
 from tasks.run.job import Job
 from tasks.workspace.chain import manifests, number_of
+from tasks.workspace.erased import redacted_name
 from tasks.workspace.files import PRIVATE_FILE, file_digest, legible, move_into_place
 from tasks.workspace.layout import NO_ROOM
 from tasks.workspace.manifest import Extract
@@ -22,15 +23,21 @@ def keep(job: Job, source: Source, place: int) -> Extract:
     staged.touch(mode=PRIVATE_FILE)
     try:
         size = size_of(source.path)
-        with opened(source.path) as file, staged.open("wb") as copy:
-            shutil.copyfileobj(file, copy)
+        with opened(source.path) as file, staged.open("wb") as target:
+            shutil.copyfileobj(file, target)
         if size_of(source.path) != size:
             raise Unavailable("The file is still being written. Run it again once it is whole.")
     except OSError as error:
         raise error if error.errno in NO_ROOM else cannot_open(error) from None
     extract = described(job, source, place, file_digest(staged))
-    move_into_place(staged, job.workspace.private_folder("extracts", extract.sha256) / extract.name)
-    return extract
+    folder = job.workspace.private_folder("extracts", extract.sha256)
+    if (copy := job.erased.copy_without(staged, job.reading, [extract.site], extract.holds)) is None:
+        move_into_place(staged, folder / extract.name)
+        return extract
+    staged.replace(job.workspace.staging / extract.sha256)
+    if name := redacted_name(extract.sha256, copy):
+        job.stored(name, copy)
+    return extract.but(redacted=name)
 
 
 def described(job: Job, source: Source, place: int, sha256: str = "") -> Extract:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
+from calcore.inputs import Floats
 from calcore.modelling import Equation
 from tasks.workspace.layout import Workspace
+from tasks.workspace.ledgers import under_present_names
 from tasks.workspace.manifest import VersionRows
 from tasks.workspace.rows import by_site, read_rows, rows_file
 from tasks.workspace.state import State
@@ -52,8 +55,23 @@ class ModelStore:
 
         self.model = cache(model)
         self.rows = cache(lambda name: read_rows(workspace, name, files.get(name)))
-        self._by_site = cache(lambda name: by_site(self.rows(name)))
+        self._by_site = cache(lambda name: by_site(under_present_names(self.rows(name), state)))
+        self._state = state
 
     def site_rows(self, name: str | None, site: str) -> pd.DataFrame:
         """One site's part of a list of presentations, such as those that a version has seen."""
         return self._by_site(name).get(site, NO_ROWS) if name else NO_ROWS
+
+    def scores(self, site: str, rows: pd.DataFrame) -> tuple[Floats, np.ndarray]:
+        """Each row's risk today, and the version that gives it.
+
+        A correction is for one of a vendor's versions. Rows of any other keep the vendor's own risk."""
+        first, record = str(self._state.first_model), self._state.sites.get(site)
+        risk, in_use = (
+            self.model(record.in_use if record else first).equation.risk(rows),
+            np.ones(len(rows), bool),
+        )
+        if record and "_version" in rows:
+            in_use = (rows["_version"] == record.feed.vendor_version).to_numpy()
+            risk = np.where(in_use, risk, self.model(first).equation.risk(rows))
+        return risk, np.array([first, record.in_use if record else first], object)[in_use.astype(int)]

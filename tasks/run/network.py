@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import too_few
 from calcore.inputs import Floats, limited, limited_logit
 from calcore.monitoring import Borrowed, Watch, borrow, watch_network
 from calcore.monitoring.pooled import NIGHTS_NEEDED, shares_a_fault
@@ -24,10 +25,11 @@ from tasks.run.findings import SAFE_NIGHTLY
 from tasks.run.job import site_rng
 from tasks.run.models import ModelStore, StoredModel
 from tasks.run.sites import Network, SiteData, in_use_among, select
+from tasks.workspace.effects import apply
 from tasks.workspace.facts import Evidence
 from tasks.workspace.ledger import counted
 from tasks.workspace.manifest import Manifest
-from tasks.workspace.state import State, apply
+from tasks.workspace.state import State
 
 SEVERAL_MODELS = "mixed"
 
@@ -48,7 +50,7 @@ class Together:
 def pool(network: Network) -> PooledEvidence:
     """Judge the network before its sites, since they may borrow their corrections from it."""
     state = network.state
-    watch, evidence = _watched(network, state, network.models)
+    watch, evidence = watched(network, state, network.models)
     newest = newest_night(watch.parts)
     in_use = (network.models.model(state.sites[name].in_use).version for name in network.due)
     refinable = any(
@@ -60,7 +62,7 @@ def pool(network: Network) -> PooledEvidence:
     )
     if not (refinable or any(site.borrows for site in state.sites.values()) or shares_a_fault(watch)):
         return PooledEvidence(evidence, {})
-    names, sites = list(state.sites), [site_state(select(network, name)) for name in state.sites]
+    names, sites = list(state.watched), [site_state(select(network, name)) for name in state.watched]
     found = borrow(watch, sites, rng=site_rng(network.intake.job.plan, WHOLE))
     news = {names[at]: it for at, it in found.items() if names[at] in network.due or not it.refinement}
     return PooledEvidence(evidence, news)
@@ -84,8 +86,12 @@ def judge_network(
     if evidence and any(it.judgement.released for it in judged.values()):
         job, (record, new) = network.intake.job, with_judgements(network, judged)
         state = apply(job.state, record)
-        _, evidence = _watched(network, state, ModelStore(job.workspace, state, new))
+        _, evidence = watched(network, state, ModelStore(job.workspace, state, new))
     measured = [(sites[name], results[name]) for name in judged if results[name].in_use]
+    sizes = [cohort_of(it.scored, site.plan).patients for site, it in measured]
+    if too_few(sum(filter(too_few, sizes))) or not all(site.one_look for site, _ in measured):
+        # The whole less the other sites would give back a small one.
+        measured = [it for it, size in zip(measured, sizes, strict=True) if not too_few(size)]
     if not measured:
         return Together({}, None, evidence)
     first, models = measured[0][0], {site.in_use.model.id for site, _ in measured}
@@ -107,10 +113,10 @@ def judge_network(
     return Together(tables, look.verdict, evidence)
 
 
-def _watched(network: Network, state: State, models: ModelStore) -> tuple[Watch, Evidence]:
+def watched(network: Network, state: State, models: ModelStore) -> tuple[Watch, Evidence]:
     """One look while every site has had only its first. After that, nightly evidence on the last year."""
-    plan, once = network.intake.job.plan, all(it.feed.one_look for it in state.sites.values())
-    sites, rules = {name: counted(network.trusted(name)) for name in state.sites}, monitoring_rules(plan)
+    plan, once = network.intake.job.plan, all(it.feed.one_look for it in state.watched.values())
+    sites, rules = {name: counted(network.trusted(name)) for name in state.watched}, monitoring_rules(plan)
     newest = max(rows["_night"].to_numpy().max(initial=0) for rows in sites.values())
     watches: list[Watch] = []
     risks: list[tuple[np.ndarray, Floats]] = []

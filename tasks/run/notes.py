@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from calcore.disclosure import told_count
 from calcore.words import WHOLE
 from tasks.results.store import Tables
 from tasks.run.accounting import CLASH, rows_table
@@ -10,6 +11,7 @@ from tasks.run.intake import Intake
 from tasks.workspace.ledger import overdue, trusted
 
 LEDGER_COUNTS = ("known", "counted", "awaiting", "overdue", "new", "corrected", "late_outcomes")
+CLOSED = "The site is closed, so its rows are kept and not judged. `calwatch resume` opens it again."
 WAIT_FOR = {
     "separate": "Each needs an outcome that was sent once it was due, in a stretch where few are missing.",
     "events": "No event is concluded only where the feed's dates and events show that it was running.",
@@ -30,7 +32,7 @@ def notes_table(notes: list[tuple[str, str, str]]) -> pd.DataFrame:
 def _ledger_table(intake: Intake) -> pd.DataFrame:
     lines, ledgers = [], intake.with_outcomes(intake.changes)
     for site, changes in sorted(intake.changes.items()):
-        known = intake.job.state.sites.get(site)
+        known = intake.job.now.sites.get(site)
         ledger = trusted(ledgers[site], known.feed.suspect if known else ())
         kept, due = ledger["_kept"].to_numpy(), ledger["_due"].to_numpy()
         late = overdue(ledger, intake.job.plan.outcome.days_until_due).sum()
@@ -50,9 +52,11 @@ def _notes(intake: Intake, first: FirstModel | None, ledgers: pd.DataFrame) -> l
             text = f"Presentations that fell due and were never re-sent, and so do not count: {unsent:,}."
             notes.append((site, "ledger", f"{text} Make each extract reach back past follow-up and lag."))
         if late:
-            text = f"Outcomes that changed after they were due: {late:,}."
+            text = f"Outcomes that changed after they were due: {told_count(late)}."
             text += " If that is usual, outcome.reporting_lag_days is too short."
             notes.append((site, "ledger", text))
+    closed = intake.ledgers.keys() & intake.job.now.sites.keys() - intake.job.now.watched.keys()
+    notes += [(site, "ledger", CLOSED) for site in sorted(closed)]
     for (_, site, _, reason), count in intake.account.items():
         if reason == CLASH:
             text = f"Rows set aside because two extracts of one date disagree on them: {count:,}."

@@ -1,11 +1,13 @@
 """The steps for outcomes that come apart: enter a file of them, and match them to the presentations."""
 
 from collections import Counter
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import told_count
 from calcore.words import WHOLE
 from expectations.fields import plain
 from tasks.extracts.cells import positions
@@ -14,7 +16,7 @@ from tasks.extracts.outcomes import ANY_SITE, shown
 from tasks.run.accounting import AWAITING, DUE, Account, account_for
 from tasks.run.intake import Intake
 from tasks.workspace.ledger import counted, merge
-from tasks.workspace.ledgers import load_ledgers
+from tasks.workspace.ledgers import under_present_names
 from tasks.workspace.manifest import Extract
 from tasks.workspace.matching import as_records, matched, spans
 from tasks.workspace.rows import by_site, rows_file
@@ -38,19 +40,26 @@ def earlier_outcomes(intake: Intake) -> dict[str, pd.DataFrame]:
 
 
 def enter_outcomes(
-    intake: Intake, extract: Extract, rows: pd.DataFrame, entries: pd.DataFrame, order: int
+    intake: Intake,
+    extract: Extract,
+    rows: pd.DataFrame,
+    entries: pd.DataFrame,
+    order: int,
+    aside: Mapping[str, Sized],
 ) -> Intake:
     """Add a file's entries, and its span, to the ledger of outcomes."""
     records, merged = as_records(entries), {}
     if len(covers := _span(extract, rows, records)):
         records = pd.concat([records, as_records(covers.assign(_stamp=order))], ignore_index=True)
-        merged[WHOLE] = merge(intake.ledger_of_outcomes, records, dated=False)
-        name, content = rows_file(records)
-        extract = extract.but(
-            rows_file=name, passed=sorted({*entries["_site"].unique(), WHOLE} - {*extract.refused})
+        merged[WHOLE] = merge(
+            intake.ledger_of_outcomes, under_present_names(records, intake.job.now), dated=False
         )
+        name, content = rows_file(records)
+        # To name every site in the file would say which of them had an event.
+        mended = intake.job.now.refusals.keys() & set(entries["_site"].unique())
+        extract = extract.but(rows_file=name, passed=sorted({*mended, WHOLE} - {*extract.refused}))
         intake = replace(intake, outcomes=merged[WHOLE].ledger, files={**intake.files, name: content})
-    found = account_for(extract.name, rows, extract.refused, merged, {})
+    found = account_for(extract.name, rows, extract.refused, merged, aside)
     account = intake.outcome_account + Account(
         {(*key[:3], REASONS.get(key[3], key[3])): n for key, n in found.items()}
     )
@@ -77,17 +86,17 @@ def match(intake: Intake) -> Intake:
     job, plan = intake.job, intake.job.plan
     if not plan.outcome.apart:
         return intake
-    stored = load_ledgers(job.workspace, job.state, job.state.sites, plan, before=job.record.run_id)
+    stored = intake.stored_ledgers(job.now.sites)
     now = matched(stored | dict(intake.ledgers), intake.ledger_of_outcomes, plan)
     changes = dict(intake.changes)
     if intake.ledgers or intake.outcomes is not None:
-        before = matched(stored, Intake(job).ledger_of_outcomes, plan).ledgers
+        before = matched(stored, intake.stored_outcomes, plan).ledgers
         for site, ledger in now.ledgers.items():
             found = _changes(counted(before.get(site, ledger[:0])), counted(ledger))
             if site in changes or found["counted_changed"]:
                 changes[site] = Counter({**changes.get(site, {}), **found})
     notes = [
-        (WHOLE, "ledger", text.format(f"{count:,}"))
+        (WHOLE, "ledger", text.format(told_count(count)))
         for text, count in {UNMATCHED: now.unmatched, LEFT_OPEN: now.left_open}.items()
         if count and intake.extracts
     ]

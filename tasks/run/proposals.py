@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from calcore.disclosure import too_few
 from calcore.monitoring import Update
 from tasks.extracts.dates import day_of
 from tasks.results.store import labelled
@@ -20,14 +21,16 @@ RUNGS = ("original", "intercept", "intercept_and_slope", "refit")
 def update(site: SiteData, judged: Judged, number: int) -> Judged:
     change, proposal, in_use = judged.update, judged.judgement.proposal, site.in_use.model
     assert change is not None and proposal is not None
+    private = site.held or too_few(len(change.used))  # it is the network's, and the site's own counts are few
     version = Version(
         number=number,
         kind=change.kind,
         site=site.name,
         parent=in_use.id,
         run_id=site.run_id,
-        n=len(change.used),
-        events=change.events,
+        n=0 if private else len(change.used),
+        events=0 if private else change.events,
+        vendor_version=site.record.feed.vendor_version,
         since=day_of(change.since),
         provisional_base=change.parent_coefficients.tolist() if change.provisional else None,
         network_events=change.network_events,
@@ -51,7 +54,9 @@ def update(site: SiteData, judged: Judged, number: int) -> Judged:
     tables |= scored_tables(site, scored, site.name, model.id, "cross_validated")
     proposal = proposal.but(version=model.id, evidence=proposal.evidence.but(model=model.id))
     judgement = judged.judgement.but(proposal=proposal, update=change.kind)
-    return replace(judged, judgement=judgement, tables=[*judged.tables, tables], model=model)
+    return replace(
+        judged, judgement=judgement, tables=[*judged.tables, {} if site.held else tables], model=model
+    )
 
 
 def _seen(site: SiteData, change: Update) -> pd.DataFrame:

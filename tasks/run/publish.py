@@ -12,13 +12,14 @@ from tasks.reports.record import Run
 from tasks.reports.run import run_page
 from tasks.results.store import Tables, column_types, write_tables
 from tasks.run.job import Job
+from tasks.run.pruning import with_pruned
 from tasks.run.record import PendingRecord
-from tasks.workspace.chain import commit
+from tasks.workspace.chain import commit, finish_deleting
+from tasks.workspace.effects import CACHE, apply, cached_form
 from tasks.workspace.files import digest
 from tasks.workspace.ledgers import cache_ledgers, prune_cache
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.plans import PLAN_FILE
-from tasks.workspace.state import CACHE, apply, cached_form
 
 SUITES = "suites.json"
 
@@ -36,7 +37,7 @@ ALWAYS: Tables = {
 
 def publish(job: Job, pending: PendingRecord) -> Manifest:
     workspace = job.workspace
-    manifest = pending.manifest.but(ledger_caches=cache_ledgers(workspace, pending.ledgers))
+    manifest = with_pruned(job, pending.manifest).but(ledger_caches=cache_ledgers(workspace, pending.ledgers))
     cached = cached_form(apply(job.state, manifest))
 
     def write_outputs(folder: Path, manifest: Manifest) -> Manifest:
@@ -54,6 +55,7 @@ def publish(job: Job, pending: PendingRecord) -> Manifest:
 
 def refresh(job: Job, manifest: Manifest) -> dict[str, str]:
     """Bring the caches and today's pages up to a record. Returns why any page could not be drawn."""
+    finish_deleting(job.workspace)
     state = apply(job.state, manifest)
     job.workspace.write(CACHE, cached_form(state))
     faults = write_current_pages(job.workspace, manifest.today)

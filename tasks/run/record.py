@@ -8,6 +8,7 @@ import pandas as pd
 from calcore.errors import CalwatchError, DataRefused
 from calcore.words import WHOLE
 from tasks.results.bands import bands_table
+from tasks.results.disclosure import guarded_record
 from tasks.results.evidence import sites_table
 from tasks.results.store import Tables, labelled, stacked
 from tasks.run.decision import Judged
@@ -18,10 +19,11 @@ from tasks.run.network import Together, with_judgements
 from tasks.run.notes import intake_tables
 from tasks.run.sites import Network
 from tasks.status import Status, status_of
+from tasks.workspace import rows
+from tasks.workspace.effects import apply
 from tasks.workspace.facts import SiteResult
 from tasks.workspace.files import digest
 from tasks.workspace.manifest import Failure, Manifest
-from tasks.workspace.state import apply
 
 KEPT = "The files so far are kept, and the next run takes them again along with any new ones."
 AWAITED = f"There is no model yet, as no presentation has its outcome. {KEPT}"
@@ -50,6 +52,7 @@ def without_effect(
         once = {(it.kept_as, it.site, it.holds): it for it in kept}
         manifest = manifest.but(waiting=[it.as_asked for it in once.values()])
         intake = replace(intake, notes=(*intake.notes, (WHOLE, "model", AWAITED if not error else KEPT)))
+    manifest = guarded_record(manifest, intake.job.state)
     return PendingRecord(manifest, stacked([*intake_tables(intake, first), tables]), intake.suites, {}, {})
 
 
@@ -59,6 +62,14 @@ def assemble(
     intake, first, job = network.intake, network.first, network.intake.job
     record, new = with_judgements(network, judged)
     record = record.but(overall=together.overall, network=together.evidence, faults=faults)
+    prints = {
+        name: pd.DataFrame({"_sum": it.fingerprint})
+        for name, it in judged.items()
+        if it.fingerprint is not None
+    }
+    files = dict([rows.rows_file(rows.together(prints))] if prints else [])
+    record = record.but(fingerprints=next(iter(files), None))
+    record = guarded_record(record, apply(job.state, record))
     state = apply(job.state, record)
     status = status_of(state, job.plan, record.today)
     applied = {str(state.first_model)} if state.first_model and (judged or record.extracts) else set()
@@ -75,13 +86,17 @@ def assemble(
         ]
     lines = [(name, status.sites[name].verdict, state.sites[name]) for name in judged]
     tables += [{"sites": sites_table(lines)}] if judged else []
-    files = dict(intake.files) | {name: content for model in new for name, content in model.files.items()}
+    files |= dict(intake.files) | {name: content for model in new for name, content in model.files.items()}
     for name, it in judged.items():
         proposal, files = it.judgement.proposal, files | it.files
         tables += [*it.tables, labelled(it.compared, site=name, model=proposal.version) if proposal else {}]
     hashes = {name: digest(it.content) for name, it in models.items()}
     manifest = record.but(sites=_results(record, status), models=hashes)
-    ledgers = {**intake.ledgers, **({} if intake.outcomes is None else {WHOLE: intake.outcomes})}
+    ledgers = {
+        **intake.rebuilt,
+        **intake.ledgers,
+        **({} if intake.outcomes is None else {WHOLE: intake.outcomes}),
+    }
     return PendingRecord(manifest, stacked([*tables, together.tables]), intake.suites, files, ledgers)
 
 
@@ -94,6 +109,7 @@ def _results(record: Manifest, status: Status) -> list[SiteResult]:
     """The sites that sent something, were judged or have stalled. A run with no extract lists all."""
     idle = record.kind == "run" and not record.extracts
     listed = {*record.passed, *record.refusals, *record.judgements, *record.faults}
+    listed |= set(record.decision.sites if record.decision else ())
     listed |= set(status.stalls if record.kind == "run" else ())
     return [
         SiteResult(

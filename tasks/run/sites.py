@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from calcore.disclosure import too_few
 from calcore.inputs import Floats
-from calcore.modelling import Equation
 from calcore.monitoring import Rows
 from calcore.monitoring.rows import newest_night
 from calcore.tally import lowest_treated
@@ -19,13 +20,17 @@ from tasks.extracts.cells import positions
 from tasks.extracts.dates import day_number
 from tasks.rules import monitored, tolerance_of
 from tasks.run.feeds import feeds_after
+from tasks.run.fingerprints import changed_patients, fingerprint
 from tasks.run.first_model import FirstModel
 from tasks.run.intake import Intake
 from tasks.run.models import ModelStore, StoredModel
+from tasks.run.vendor import of_version
+from tasks.workspace.effects import apply
 from tasks.workspace.layout import Workspace
 from tasks.workspace.ledger import counted, overdue, trusted
 from tasks.workspace.manifest import Manifest
-from tasks.workspace.state import SiteRecord, State, apply
+from tasks.workspace.sites import SiteRecord
+from tasks.workspace.state import State
 
 Mask = NDArray[np.bool_]
 VALIDATION_DAYS = 365
@@ -60,7 +65,8 @@ class SiteData:
     proposal: VersionOnRows | None
     cohort: str
     fresh: Mask | None  # where some rows are set aside, those that may still make a proposal
-    challengers: dict[str, Equation]
+    challengers: dict[str, dict[str, Any]]
+    published: pd.DataFrame  # the fingerprint of the rows that its last figures were of
     overdue_nights: NDArray[np.int32]
     reference: pd.DataFrame | None
     treated_earlier: Floats | None  # 1 or 0 for the rows that an earlier version scored, and else NaN
@@ -70,6 +76,16 @@ class SiteData:
         return monitored(
             self.rows, self.in_use.model.equation.design(self.rows), self.plan, self.treated_earlier
         )
+
+    @cached_property
+    def fingerprint(self) -> NDArray[np.uint16]:
+        return fingerprint(self.rows, self.plan)
+
+    @property
+    def held(self) -> bool:
+        """Whether new figures, less the last ones, would describe the few patients who have changed."""
+        changed = changed_patients(self.fingerprint, self.published)
+        return bool(changed and too_few(changed))
 
     @property
     def tolerance(self) -> Tolerance:
@@ -119,7 +135,8 @@ class Network:
         return self.intake.workspace
 
     def trusted(self, site: str) -> pd.DataFrame:
-        return trusted(self.ledgers[site], self.state.sites[site].feed.suspect)
+        feed = self.state.sites[site].feed
+        return trusted(of_version(self.ledgers[site], feed.vendor_version), feed.suspect)
 
 
 def gather(intake: Intake, first: FirstModel | None) -> Network:
@@ -132,11 +149,12 @@ def gather(intake: Intake, first: FirstModel | None) -> Network:
     state, decided = apply(job.state, record), record.decision.sites if record.decision else []
     due = [
         name
-        for name, site in state.sites.items()
+        for name, site in state.watched.items()
         if job.judges_all
         or name in decided
         or name not in job.state.sites
         or site.feed.suspect != job.state.sites[name].feed.suspect
+        or site.feed.vendor_version != job.state.sites[name].feed.vendor_version
         or (name in intake.changes and intake.changes[name]["counted_changed"])
         or (state.faults.keys() & {name, WHOLE} and record.kind == "run")
     ]
@@ -166,18 +184,26 @@ def select(network: Network, name: str) -> SiteData:
         proposal=_on_rows(models, name, record.proposal.version, rows) if record.proposal else None,
         cohort=cohort,
         fresh=fresh,
-        challengers={name: Equation.from_dict(it) for name, it in first.version.challengers.items()},
+        challengers=challengers_of(network.state, models),
+        published=models.site_rows(record.published, name),
         overdue_nights=ledger["_night"].to_numpy()[overdue(ledger, plan.outcome.days_until_due).to_numpy()],
         reference=models.rows(first.rows.reference) if first.rows.reference else None,
-        treated_earlier=_treated_earlier(models, record, rows, in_use.unseen, plan),
+        treated_earlier=treated_earlier(models, network.state, name, rows, in_use.unseen, plan),
     )
 
 
-def _treated_earlier(
-    models: ModelStore, record: SiteRecord, rows: pd.DataFrame, unseen: Mask, plan: Plan
+def challengers_of(state: State, models: ModelStore) -> dict[str, dict[str, Any]]:
+    first = models.model(str(state.first_model)).version
+    return first.challengers if state.challengers is None else state.challengers
+
+
+def treated_earlier(
+    models: ModelStore, state: State, site: str, rows: pd.DataFrame, unseen: Mask, plan: Plan
 ) -> Floats | None:
     """The version in use is judged on some rows that came before it did, and that another version treated."""
-    changes = [it for it in record.log if it.what in ("released", "rolled back") and it.data_date]
+    adopted, file = state.treated or ("", None)
+    log = (it for it in state.sites[site].log if it.run_id > adopted and it.data_date)
+    changes = [it for it in log if it.what in ("released", "rolled back")]
     treated = np.full(len(rows), np.nan)
     for entry in reversed(changes):
         # By then, these had arrived and were awaiting their outcomes.
@@ -185,7 +211,10 @@ def _treated_earlier(
         if (earlier := unseen & (rows["_night"].to_numpy() <= last)).any():
             risk = models.model(str(entry.replaced)).equation.risk(rows[earlier])
             treated[earlier] = risk >= lowest_treated(plan.threshold)
-    return treated if changes else None
+    if len(noted := models.site_rows(file, site)):  # under another threshold, or another model
+        at = positions(rows["_id"], noted["_id"])
+        treated[at >= 0] = noted["_treated"].to_numpy()[at[at >= 0]]
+    return treated if changes or len(noted) else None
 
 
 def in_use_among(

@@ -11,6 +11,8 @@ from tasks.extracts.cleaning import clean
 from tasks.extracts.selection import ONLY_AN_ID
 from tasks.extracts.table import RawTable
 from tasks.run.intake import Intake
+from tasks.workspace.erased import ERASED
+from tasks.workspace.ledgers import under_present_names
 from tasks.workspace.manifest import Extract
 from tasks.workspace.rows import by_site
 
@@ -23,10 +25,10 @@ def no_longer_in_the_study(
     A row must have the stored one's date and values as well as its id. Otherwise it is another row about
     the same presentation, such as a later visit or another model's risk.
     """
-    plan, found = intake.job.plan, []
+    plan, found = intake.job.reading, []
     numbers = [name for name in plan.model_columns if plan.columns[name].type != "category"]
     compared = [*["_night"] * bool(plan.extract.date), *(["_risk"] if plan.model.column else numbers)]
-    parts = [it for reason, it in table.aside.items() if reason != ONLY_AN_ID]
+    parts = [it for reason, it in table.aside.items() if reason not in (ONLY_AN_ID, ERASED)]
     for part in parts if intake.known_sites and plan.extract.id else ():
         with suppress(DataRefused):  # rows outside the study need not be readable
             cleaned = clean(
@@ -34,10 +36,10 @@ def no_longer_in_the_study(
                 plan,
                 site=extract.site,
                 as_of=extract.as_of,
-                known_sites=intake.known_sites,
+                known_sites=intake.spellings,
                 to_score=True,
             )
-            sites = by_site(cleaned.rows)
+            sites = by_site(under_present_names(cleaned.rows, intake.job.now))
             for site, ledger in intake.ledgers_of(sites).items():
                 rows, at = sites[site], positions(sites[site]["_id"], ledger["_id"])
                 known = (at >= 0) & (positions(rows["_id"], entries["_id"][entries["_site"] == site]) < 0)

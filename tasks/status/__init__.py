@@ -9,9 +9,10 @@ from typing import Literal
 
 from calcore.words import WHOLE
 from expectations.plan import Plan
-from tasks.status import sentences
+from tasks.status import decisions, sentences
 from tasks.workspace.facts import Evidence, ProposalStatus, SiteStatus, Verdict
-from tasks.workspace.state import SiteRecord, State
+from tasks.workspace.sites import SiteRecord
+from tasks.workspace.state import State
 from tasks.workspace.stored import WHOLE_FILE
 
 
@@ -28,13 +29,15 @@ class Status:
     as_of: date
     network: NetworkStatus
     sites: dict[str, SiteStatus]  # worst first
+    waiting: str  # what waits for `adopt`
     stalls: dict[str, str]  # why the evidence has stopped growing, at the sites where it has
 
     @property
     def headline(self) -> str:
         if not self.sites:
             return "No site has been judged yet"
-        return sentences.headline(self.sites.values(), self.network.verdict if len(self.sites) > 1 else None)
+        watched = sum(it.state != "closed" for it in self.sites.values())
+        return sentences.headline(self.sites.values(), self.network.verdict if watched > 1 else None)
 
 
 def status_of(state: State, plan: Plan | None, today: date) -> Status:
@@ -47,16 +50,18 @@ def status_of(state: State, plan: Plan | None, today: date) -> Status:
         if name not in (WHOLE_FILE, WHOLE)
     }
     stalls = _stalls(state, plan, today) if plan else {}
-    stalls |= {name: sentences.unjudged(why) for name, why in state.faults.items() if name != WHOLE}
+    stalls |= {name: sentences.unjudged(why) for name, why in state.faults.items() if name in state.watched}
     if plan:
-        sites |= {name: _site_status(name, state, plan, stalls.get(name, "")) for name in state.sites}
+        sites |= {name: _site_status(name, state, plan, stalls.get(name, ""), today) for name in state.sites}
     ranked = {it.site: it for it in sorted(sites.values(), key=sentences.rank)}
-    return Status(today, _network_status(state, plan, sites, stalls), ranked, stalls)
+    return Status(
+        today, _network_status(state, plan, sites, stalls), ranked, decisions.waiting_plan(state), stalls
+    )
 
 
 def _stalls(state: State, plan: Plan, today: date) -> dict[str, str]:
-    feeds = {name: site.feed for name, site in state.sites.items()}
-    if not any(feed.repeats for feed in feeds.values()):
+    feeds = {name: site.feed for name, site in state.watched.items()}
+    if not (feeds and any(it.feed.repeats for it in state.sites.values())):
         return {}  # a study of one extract from each site, which expects no more
     # Against the other sites' extracts too, so that silence shows when old extracts are replayed.
     newest, stalls = max(feed.last_extract for feed in feeds.values()), {}
@@ -70,10 +75,13 @@ def _stalls(state: State, plan: Plan, today: date) -> dict[str, str]:
     return stalls
 
 
-def _site_status(name: str, state: State, plan: Plan, stall: str) -> SiteStatus:
+def _site_status(name: str, state: State, plan: Plan, stall: str, today: date) -> SiteStatus:
     site, refusal = state.sites[name], state.refusals.get(name)
+    until = site.acknowledged_until if (site.acknowledged_until or date.min) >= today else None
     action = [
-        sentences.next_step(site, plan, stalled=bool(stall)),
+        decisions.STATES[site.state],
+        decisions.acknowledged(until) if until else "",
+        "" if site.state == "closed" else sentences.next_step(site, plan, stalled=bool(stall)),
         stall,
         sentences.after_refusal(refusal) if refusal else "",
     ]
@@ -83,9 +91,12 @@ def _site_status(name: str, state: State, plan: Plan, stall: str) -> SiteStatus:
         site=name,
         verdict="warning" if site.shares_fault and verdict in ("ok", "too_few_events") else verdict,
         in_use=site.in_use,
+        state=site.state,
+        acknowledged_until=until,
+        excluded=state.excluded(name),
         evidence=f"{seen} {sentences.SHARED_FAULT}" if site.shares_fault else seen,
         action=" ".join(filter(None, action)),
-        findings=list(site.findings.values()),
+        findings=list(decisions.standing_findings(state, name).values()),
         proposal=_proposal_status(site, plan),
         refused=refusal.reasons if refusal else [],
     )
@@ -98,6 +109,7 @@ def _proposal_status(site: SiteRecord, plan: Plan) -> ProposalStatus | None:
         version=site.proposal.version,
         cleared=site.proposal.cleared,
         checks=sentences.checks(site.proposal, plan.said),
+        approved_by=site.approved_by,
         explanations=sentences.explanations(site, site.proposal, plan),
     )
 
@@ -105,17 +117,17 @@ def _proposal_status(site: SiteRecord, plan: Plan) -> ProposalStatus | None:
 def _network_status(
     state: State, plan: Plan | None, sites: dict[str, SiteStatus], stalls: dict[str, str]
 ) -> NetworkStatus:
-    if len(state.sites) == 1:
-        only = sites[next(iter(state.sites))]
+    if len(state.watched) == 1:
+        only = sites[next(iter(state.watched))]
         return NetworkStatus(only.verdict, only.evidence)
     if fault := state.faults.get(WHOLE):
         stands = state.network is not None and state.network.verdict == "breach"
         return NetworkStatus("breach" if stands else "stalled", sentences.unjudged(fault))
     if plan is None or state.network is None:
         return NetworkStatus("too_few_events", "The sites have not been judged together yet.")
-    stalled = len(stalls) == len(state.sites)
+    stalled = len(stalls) == len(state.watched)
     evidence = sentences.seen(state.network, plan.said, dated=bool(plan.extract.date), current=not stalled)
-    if any(site.evidence.suppressed for site in state.sites.values()):
+    if any(site.evidence.suppressed for site in state.watched.values()):
         evidence = sentences.seen_without_counts(state.network, plan.said)
     return NetworkStatus(_verdict(state.network, stalled=stalled), evidence)
 

@@ -1,13 +1,19 @@
 """A record in brief: what it did, in one line, and what became of its rows."""
 
+from calcore.disclosure import FEW
+from calcore.words import plural
 from tasks.status import sentences
+from tasks.status.decisions import decided
 from tasks.workspace.facts import SiteResult
 from tasks.workspace.manifest import Manifest, OutcomeCounts, RowCounts
 
 
 def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
     decision, found = manifest.decision, manifest.judgements
-    parts = [f"{sentences.decided(decision)}: {decision.reason.rstrip('.')}"] if decision else []
+    parts = [f"{decided(decision)}: {decision.reason.rstrip('.')}"] if decision else []
+    if scoring := manifest.scoring:
+        versions = dict.fromkeys(sentences.named(it) for its in scoring.versions.values() for it in its)
+        parts.append(f"{scoring.extract} scored by {', '.join(versions) or 'no version'}")
     if manifest.data_date:
         parts.append(f"data of {sentences.day(manifest.data_date)}")
     if manifest.kind == "run" and not (found or manifest.refused or manifest.failure):
@@ -38,6 +44,10 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
         parts.append("no model could be made")
     if manifest.plan and manifest.plan.changes:
         parts.append("the plan changed")
+    if manifest.plan and manifest.plan.waiting:
+        parts.append("a change to the plan waits")
+    if pruned := sum(it.why == "pruned" for it in manifest.tombstones):
+        parts.append(f"{plural(pruned, 'file')} pruned")
     return "; ".join(parts)
 
 
@@ -47,6 +57,8 @@ def count_lines(record: Manifest) -> tuple[str, str]:
     holds = {it.holds for it in record.extracts if not it.unreadable}
 
     def line(what: str, it: RowCounts | OutcomeCounts, waiting: str = "") -> str:
+        if it.read is None:
+            return f"{what}: {FEW} read"
         parts = f"{it.kept:,} kept{waiting} + {it.duplicates:,} duplicates + {it.excluded:,} excluded"
         return f"{what}: {it.read:,} read = {parts}"
 

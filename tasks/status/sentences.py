@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import date
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,9 +13,9 @@ from calcore.sizes import Sizes
 from calcore.words import Words, capital
 from expectations.plan import Plan
 from tasks.workspace.chain import number_of
-from tasks.workspace.decisions import Accept, PersonsDecision, Release
 from tasks.workspace.facts import Check, Evidence, Feed, Proposed, SiteStatus
-from tasks.workspace.state import LogEntry, Refusal, SiteRecord
+from tasks.workspace.sites import LogEntry, SiteRecord
+from tasks.workspace.state import Refusal
 from tasks.workspace.versions import KINDS, version_number
 
 Tone = Literal["bad", "caution", "good", "plain"]
@@ -99,8 +99,10 @@ WHAT_ELSE = "What else could explain it"
 TOO_SMALL = f"There are under {SMALLEST_GROUP} patients, so no figures are shown."
 
 
-def rank(site: SiteStatus) -> tuple[int, bool, bool, bool, str]:
+def rank(site: SiteStatus) -> tuple[bool, bool, int, bool, bool, bool, str]:
     return (
+        site.state == "closed",
+        site.acknowledged_until is not None,
         list(VERDICTS).index(site.verdict),
         not site.refused,
         not site.proposal,
@@ -115,14 +117,23 @@ def one_line(name: str, verdict: str) -> str:
 
 def headline(sites: Collection[SiteStatus], network: str | None = None) -> str:
     """`network` is the verdict on these sites together, if there is one."""
-    worst = min(sites, key=rank).verdict
-    names = sorted(it.site for it in sites if it.verdict == worst)
-    share = f"all {len(sites):,}" if len(names) == len(sites) else f"{len(names):,} of {len(sites):,}"
-    text = VERDICTS[worst].headline.format(" and ".join(names) if len(names) <= 2 else f"{share} sites")
-    if network is None or (len(sites) <= MOST_TO_LEAD and (network != "breach" or worst == "breach")):
-        return text
-    together = f"Across {len(sites):,} sites taken together, {VERDICTS[network].meaning}"
-    return f"{together}. {text}" if worst in ("breach", "refused", "stalled") else together
+    watched = [it for it in sites if it.state != "closed"]
+
+    def at(text: str, these: Iterable[SiteStatus]) -> list[str]:
+        names = sorted(it.site for it in these)
+        share = f"all {len(names):,}" if len(names) == len(watched) else f"{len(names):,} of {len(watched):,}"
+        return [text.format(" and ".join(names) if len(names) <= 2 else f"{share} sites")] * bool(names)
+
+    leading = [it for it in watched if not it.acknowledged_until]
+    worst = min(leading, key=rank).verdict if leading else "ok"
+    parts = at(VERDICTS[worst].headline, (it for it in leading if it.verdict == worst))
+    explained = network != "breach" or any(it.verdict == "breach" for it in watched)
+    if network and not (len(watched) <= MOST_TO_LEAD and explained):
+        together = f"Across {len(watched):,} sites taken together, {VERDICTS[network].meaning}"
+        parts = [together, *parts * (worst in ("breach", "refused", "stalled"))]
+    parts += at("A breach is acknowledged at {}", (it for it in watched if it.acknowledged_until))
+    parts += at("The model is suspended at {}", (it for it in watched if it.state == "suspended"))
+    return ". ".join(parts) or f"{'The site is' if len(sites) == 1 else 'The sites are'} closed"
 
 
 def named(version: str) -> str:
@@ -135,7 +146,8 @@ def day(when: date) -> str:
 
 
 def scored_by(site: SiteStatus) -> str:
-    return f"Patients are scored by {named(site.in_use)}. {site.evidence}" if site.in_use else ""
+    scored = "Patients are scored by {}." if site.state == "active" else "Patients were scored by {}."
+    return f"{scored.format(named(site.in_use))} {site.evidence}" if site.in_use else ""
 
 
 def period(first: date, last: date) -> str:
@@ -151,6 +163,10 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
     """What a verdict rests on. Evidence that is no longer `current` gives its counts, and no assurance."""
     if evidence.suppressed:
         return TOO_SMALL
+    if evidence.rounded:
+        return seen_without_counts(evidence, words)
+    if evidence.held and not evidence.n:
+        return f"Its figures are withheld until {SMALLEST_GROUP} patients have come or changed."
     if not (evidence.n and evidence.events is not None and evidence.expected is not None):
         untested = evidence.verdict == "too_few_events"
         return (
@@ -176,7 +192,7 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
 
 def seen_without_counts(evidence: Evidence, words: Words) -> str:
     """For a total from which a suppressed site's counts could be had by subtraction."""
-    why = "Exact counts are left out, so as not to give away a very small site."
+    why = "Counts are left out and figures rounded, so as not to give away a few patients at one site."
     return f"{_reading(evidence, words)} {why}".strip()
 
 
@@ -185,7 +201,7 @@ def _reading(it: Evidence, words: Words) -> str:
     if it.intercept is not None and it.intercept_low is not None and it.intercept_high is not None:
         low, high = (math.exp(min(end, 50)) for end in (it.intercept_low, it.intercept_high))
         odds = f"The true odds are between {low:.2f} and {high:.2f} times those predicted."
-    if it.verdict == "breach" and not it.events:
+    if it.verdict == "breach" and it.events == 0:
         return "Check first that outcomes are being recorded. If they are, the model overstates the risk."
     if it.verdict == "ok" and (it.intercept_low or 0) * (it.intercept_high or 0) > 0:
         side = "low" if (it.intercept or 0) > 0 else "high"
@@ -239,6 +255,16 @@ def happened(entry: LogEntry) -> str:
             )
         case "lapsed":
             return f"The proposal of {version} has lapsed: the evidence no longer supports it."
+        case "approved":
+            return f"{capital(version)} was approved by {entry.by}."
+        case "adopted":
+            return f"{capital(version)}, a new model, was adopted by {entry.by}, in place of {replaced}."
+        case "vendor changed":
+            text = (
+                f"The risks now come from the vendor's version {entry.vendor_version}, and only those count."
+            )
+            swap = f" A correction is for one of them alone, so {version} is in use in place of {replaced}."
+            return text + swap * (version != replaced)
         case "rejected":
             return f"{capital(version)} was rejected by {entry.by}."
         case "rolled back":
@@ -251,18 +277,6 @@ def happened(entry: LogEntry) -> str:
         case "released":
             despite = ", although it had not passed its checks" if entry.overridden else ""
             return f"{capital(version)} was released by {entry.by}, in place of {replaced}{despite}."
-
-
-def decided(decision: PersonsDecision) -> str:
-    """A person's decision, without its reason."""
-    sites = decision.sites
-    where = ", ".join(sites) if len(sites) <= 3 else f"{len(sites):,} sites"
-    if isinstance(decision, Accept):
-        return f"{decision.by} accepted what run {number_of(decision.refused_run)} refused at {where}"
-    verb = {"release": "released", "reject": "rejected", "rollback": "rolled back to"}[decision.kind]
-    what = named(decision.versions[sites[0]]) if len(sites) == 1 else "the proposals"
-    despite = ", overriding a failed check" if isinstance(decision, Release) and decision.overridden else ""
-    return f"{decision.by} {verb} {what} at {where}{despite}"
 
 
 def next_step(site: SiteRecord, plan: Plan, *, stalled: bool) -> str:
@@ -303,6 +317,9 @@ def _about_proposal(site: SiteRecord, proposal: Proposed, plan: Plan) -> str:
         parts.append("It draws on the other sites' patients too, and so do its checks.")
     if proposal.lowers_risks:
         parts.append(CHECK_RECORDING)
+    if site.approved_by:
+        people = ", ".join(site.approved_by)
+        parts.append(f"It takes {plan.updates.approvals} people to release it. Approved so far by {people}.")
     if proposal.cleared:
         overruled = plan.updates.release == "automatic" and site.vetoed
         why = ", since a person turned the last one down" if overruled else ""

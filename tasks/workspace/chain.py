@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -102,7 +102,19 @@ def next_record(workspace: Workspace, kind: Kind, trigger: str) -> Manifest:
         raise WorkspaceError(f"{fault} Nothing can be added to a broken record. {RESTORE}")
     previous = file_digest(workspace.runs / known[-1] / MANIFEST) if known else None
     _write_head(workspace, f"{known[-1]} {previous}\n" if known else "")
+    finish_deleting(workspace)
     return blank_record(number_of(known[-1]) + 1 if known else 1, kind, trigger, previous)
+
+
+def finish_deleting(workspace: Workspace) -> None:
+    """A record takes effect before its files are deleted, so a crash can leave the newest one's behind."""
+    for record in islice(manifests(workspace, newest_first=True), 1):
+        for it in record.tombstones:
+            (workspace.root / it.name).unlink(missing_ok=True)
+        if record.erased:
+            for path in workspace.cache.iterdir():
+                if path.name not in record.ledger_caches.values():
+                    path.unlink()
 
 
 def blank_record(number: int, kind: Kind, trigger: str, previous: str | None) -> Manifest:

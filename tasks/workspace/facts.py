@@ -6,6 +6,7 @@ from typing import Literal
 from tasks.workspace.stored import Stored
 
 Verdict = Literal["breach", "warning", "ok", "too_few_events"]
+SiteState = Literal["active", "suspended", "closed"]
 Figure = tuple[float | None, float | None, float | None]  # estimate, low and high
 
 
@@ -27,6 +28,8 @@ class Feed(Stored):
     uncounted: bool = False  # most rows that fell due lately were never counted
     outcomes_late: bool = False  # they come apart, and have stopped keeping up with the rows
     suspect: list[SuspectPeriod] = []
+    vendor_version: str | None = None  # that of its newest rows, where the plan has a version column
+    jump: Literal["higher", "lower", "otherwise"] | None = None  # how its newest risks differ from before
 
 
 class Evidence(Stored):
@@ -45,6 +48,8 @@ class Evidence(Stored):
     among: int = 1  # the looks that shared one 5%
     seasonal: bool = False  # the same dates in earlier years account for the signal
     suppressed: bool = False
+    held: bool = False  # too few patients have changed for new figures, so any here are the earlier ones
+    rounded: bool = False  # the network's, where exact figures would give back a site's that are withheld
     moved: Literal["level", "spread", "both"] | None = None
     first_date: date | None = None
     last_date: date | None = None
@@ -106,6 +111,7 @@ class Judgement(Stored):
     update: str | None = None  # the proposal's kind, if this record made it
     released: bool = False  # the proposal then went into use, as the plan allows
     shares_fault: bool = False  # the network is in breach, and this site's own rows do not say otherwise
+    publishes: bool = False  # new figures, which the record's fingerprints are of
     waiting_for: str | None = None
     set_aside: str | None = None  # a file of the rows that may not make another proposal
 
@@ -120,6 +126,7 @@ class ProposalStatus(Stored):
     version: str
     cleared: bool
     checks: list[Check]
+    approved_by: list[str] = []  # so far, where a release takes several people
     explanations: list[str] = []  # what else could account for the fault
 
 
@@ -129,7 +136,9 @@ class SiteStatus(Stored):
     site: str
     verdict: Verdict | Literal["stalled", "refused"]
     in_use: str | None
-    state: Literal["active", "suspended", "closed"] = "active"
+    state: SiteState = "active"
+    acknowledged_until: date | None = None  # a breach that a person knows of, and that no longer leads
+    excluded: list[tuple[date, date]] = []  # the periods whose patients do not count
     evidence: str = ""
     action: str = ""
     findings: list[str] = []

@@ -3,7 +3,7 @@
 import errno
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,8 +50,13 @@ class Workspace:
         return self.root / "head.txt"
 
     def private_folder(self, *parts: str) -> Path:
+        """Whatever makes a workspace starts here. It is closed to other users until its owner opens it."""
         folder = self.private
-        folder.mkdir(mode=PRIVATE_FOLDER, parents=True, exist_ok=True)
+        if not folder.exists() and not self.runs.exists():
+            self.root.mkdir(mode=PRIVATE_FOLDER, parents=True, exist_ok=True)
+            with suppress(PermissionError):  # another user's folder, and so theirs to close
+                self.root.chmod(self.root.stat().st_mode & ~0o007)
+        folder.mkdir(mode=PRIVATE_FOLDER, exist_ok=True)
         for part in parts:
             folder /= part
             folder.mkdir(mode=PRIVATE_FOLDER, exist_ok=True)
@@ -68,10 +73,10 @@ class Workspace:
     def locked(self, *, wait: bool = True) -> Iterator[None]:
         """Hold the workspace from reading its state to committing, and make it if it is new."""
         try:
-            for name in ("runs", "models"):
-                (self.root / name).mkdir(parents=True, exist_ok=True)
-            (self.root / "inbox").mkdir(mode=0o770, exist_ok=True)
             self.private_folder().chmod(PRIVATE_FOLDER)
+            for name in ("runs", "models"):
+                (self.root / name).mkdir(exist_ok=True)
+            (self.root / "inbox").mkdir(mode=0o770, exist_ok=True)
             with FileLock(self.private / "lock", mode=PRIVATE_FILE, blocking=wait):
                 shutil.rmtree(self.staging, ignore_errors=True)  # what a crash left
                 for name in ("staging", "cache", "rows"):

@@ -23,6 +23,8 @@ LATELY_DAYS = 60
 FEWEST_DUE = 10
 # What an entry keeps when its values are in dispute. Those after the second say whose an outcome is.
 NAMING = ("_night", "_stamp", "_patient", "_of", "_at", "_on", "_day", "_span")
+# While a ledger is rebuilt, its entries may say which delivery first brought them, and first made them due.
+TRACES = ("_came", "_fell")
 
 
 def stamp(as_of: date, plan_revision: int, arrival: int) -> int:
@@ -55,6 +57,18 @@ def trusted(ledger: pd.DataFrame, periods: Sequence[SuspectPeriod]) -> pd.DataFr
     return ledger
 
 
+def within(rows: pd.DataFrame, periods: Sequence[tuple[date, date]]) -> NDArray[np.bool_]:
+    night, found = rows["_night"].to_numpy(), np.zeros(len(rows), bool)
+    for first, last in periods:
+        found |= (night >= day_number(first)) & (night <= day_number(last))
+    return found
+
+
+def outside(ledger: pd.DataFrame, periods: Sequence[tuple[date, date]]) -> pd.DataFrame:
+    """As if the patients of those periods had never been sent. The others keep their index."""
+    return ledger[~within(ledger, periods)] if periods else ledger
+
+
 def fold(entries: pd.DataFrame, *, dated: bool) -> pd.DataFrame:
     """Keep each presentation's newest entry. Equally new entries that disagree exclude it.
 
@@ -63,15 +77,16 @@ def fold(entries: pd.DataFrame, *, dated: bool) -> pd.DataFrame:
     codes, ids = pd.factorize(entries["_id"])
     if len(ids) == len(entries):
         return entries.reset_index(drop=True)
-    if not dated:
-        entries = entries.assign(_night=entries["_night"].groupby(codes).transform("min"))
+    earliest = [name for name in (*TRACES, *["_night"] * (not dated)) if name in entries]
+    entries = entries.assign(**{name: entries[name].groupby(codes).transform("min") for name in earliest})
     newest = entries[entries["_stamp"] == entries["_stamp"].groupby(codes).transform("max")]
     tied = newest["_id"].duplicated(keep=False)
     if not tied.any():
         return newest.reset_index(drop=True)
     distinct = newest[tied].drop_duplicates()
     clash = distinct["_id"].duplicated(keep=False)
-    unusable = distinct[clash].groupby("_id", as_index=False)[[it for it in NAMING if it in entries]].min()
+    naming = [name for name in (*NAMING, *TRACES) if name in entries]
+    unusable = distinct[clash].groupby("_id", as_index=False)[naming].min()
     unusable = (
         unusable.assign(_kept=False, _due=False).reindex(columns=entries.columns).astype(entries.dtypes)
     )

@@ -1,7 +1,7 @@
 """The record of one run or decision. It holds what happened; `state.apply` works out what follows."""
 
 from datetime import date, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from tasks.workspace.decisions import PersonsDecision
 from tasks.workspace.facts import Evidence, Feed, Judgement, SiteResult
@@ -9,7 +9,9 @@ from tasks.workspace.stored import Stored
 
 FORMAT = 2
 
-Kind = Literal["run", "backtest", "release", "reject", "rollback"]
+type Computed = Literal["run", "backtest", "score"]
+type OfSites = Literal["release", "reject", "rollback", "acknowledge", "suspend", "resume", "close", "rename"]
+type Kind = Computed | OfSites | Literal["withdraw", "exclude", "adopt", "erase", "prune"]
 Holds = Literal["rows", "outcomes"]
 
 
@@ -33,15 +35,21 @@ class Extract(Stored):
     ranks_as: date | None = None  # for such an extract, the later date that it takes if the clock went back
     accepted: list[str] = []  # sites that a person let through the gate
     rows_file: str | None = None  # its cleaned rows that passed the gate
-    passed: list[str] = []  # for outcomes, the sites that the gate let through
+    passed: list[str] = []  # for outcomes, `all`, and the sites whose refusals it ends
     refused: dict[str, list[str]] = {}
     unreadable: bool = False  # turned away whole, and not by the gate
     problems_file: str | None = None
+    redacted: str | None = None  # if it held an erased patient, the copy without them; empty if none
 
     @property
     def rank(self) -> tuple[date, int]:
         """Of two extracts that carry one row, the higher wins."""
         return self.ranks_as or self.as_of, self.arrival
+
+    @property
+    def identity(self) -> str:
+        """The same for one delivery, in however many runs it was read."""
+        return f"{self.sha256} {self.as_of} {self.holds} {self.site or ''}"
 
     @property
     def failed_pull(self) -> bool:
@@ -50,7 +58,9 @@ class Extract(Stored):
     @property
     def as_asked(self) -> Extract:
         """As it was before it was read, to be read again."""
-        return self.but(rows_file=None, problems_file=None, passed=[], refused={}, unreadable=False)
+        return self.but(
+            rows_file=None, problems_file=None, redacted=None, passed=[], refused={}, unreadable=False
+        )
 
     @property
     def kept_as(self) -> str:
@@ -72,11 +82,11 @@ class RowCounts(Stored):
 class OutcomeCounts(Stored):
     """Of outcomes that came apart. `read` is `duplicates` + `excluded` + `kept`."""
 
-    read: int = 0
-    duplicates: int = 0
-    excluded: int = 0
-    kept: int = 0
-    unmatched: int = 0  # of all that were ever kept, those that have found no presentation yet
+    read: int | None = 0  # a record withholds those that would count a few events
+    duplicates: int | None = 0
+    excluded: int | None = 0
+    kept: int | None = 0
+    unmatched: int | None = 0  # of all that were ever kept, those that have found no presentation yet
 
 
 class Failure(Stored):
@@ -91,6 +101,35 @@ class PlanRecord(Stored):
     sha256: str
     seed: int
     changes: list[str] = []
+    waiting: list[str] = []  # changes that were asked for, and take effect only by `adopt`
+
+
+class Replay(Stored):
+    """What building the ledgers again found."""
+
+    changed: list[str] = []  # the sites whose presentations are no longer the same
+    emptied: list[str] = []  # and those that have none left
+    rested: list[str] = []  # the versions that were fitted on presentations that are gone
+    published: dict[str, str] = {}  # by site: an earlier publication whose patients are nearly today's
+
+
+class Tombstone(Stored):
+    """A file under private/ that this record deletes."""
+
+    name: str
+    why: Literal["erased", "pruned"]
+    successor: str | None = None  # the same file without an erased patient
+
+
+class Scoring(Stored):
+    """One call of `score`."""
+
+    extract: str
+    sha256: str
+    scores: str  # the file under private/ that says who got which risk from which version
+    versions: dict[str, list[str]]  # by site
+    threshold: float
+    jumps: dict[str, Literal["higher", "lower", "otherwise"]] = {}
 
 
 class Manifest(Stored):
@@ -112,7 +151,16 @@ class Manifest(Stored):
     waiting: list[Extract] = []  # with two feeds and no model yet, those that the next run takes again
     failure: Failure | None = None
     decision: PersonsDecision | None = None
-    first_model: str | None = None  # if this run made it
+    replay: Replay | None = None
+    reread: dict[str, str] | None = None  # every rows file that a new plan reads otherwise, and its new one
+    treated: str | None = None  # a file of who was treated under the plan that this record replaces
+    erased: str | None = None  # a file of the keyed hashes by which later extracts are kept clear
+    tombstones: list[Tombstone] = []
+    pruned_through: int = 0  # the last record whose extracts have been pruned
+    scoring: Scoring | None = None
+    challengers: dict[str, dict[str, Any]] | None = None  # their equations, if the plan's have changed
+    fingerprints: str | None = None  # a file that tells how many patients have changed since these figures
+    first_model: str | None = None  # if this record made it, and so began a generation
     version_rows: dict[str, VersionRows] = {}  # of the versions that it made
     passed: list[str] = []  # the sites whose rows were taken in
     feeds: dict[str, Feed] = {}  # those that changed
@@ -144,7 +192,7 @@ class Manifest(Stored):
     @property
     def plan_reads_otherwise(self) -> bool:
         """Whether the plan has changed in a way that could make other rows of the same database."""
-        reading = ("sources", "extract", "outcome", "columns", "sites")
+        reading = ("sources", "extract", "outcome", "columns", "sites", "model", "challengers")
         return any(change.startswith(reading) for change in (self.plan.changes if self.plan else ()))
 
     @property

@@ -181,7 +181,7 @@ def _answers(
     which[row[order]] = record[order]
 
     def of_rows(values: np.ndarray, none: object) -> np.ndarray:
-        return np.append(values, np.array([none], values.dtype)).take(which)
+        return np.asarray(np.append(values, np.array([none], values.dtype)).take(which))
 
     night, outcome = rows["_night"].to_numpy(), of_rows(records["_outcome"].to_numpy(), np.nan)
     delay = of_rows(records["_day"].to_numpy(), np.nan) - night

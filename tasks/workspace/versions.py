@@ -38,6 +38,7 @@ class Version(Stored):
         None  # the coefficients that a provisional update starts again from
     )
     network_events: int | None = None  # those that it rests on, if it is borrowed from the network
+    vendor_version: str | None = None  # the only one that it corrects, where the plan has a version column
     equation: dict[str, Any]
     challengers: dict[str, dict[str, Any]] = {}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flows.decisions import record_decision
+from flows.decisions import Request, record_decision
 from flows.judging import conclude
 from flows.order import replay, take_in, work
 from flows.steps import Steps
@@ -22,11 +22,11 @@ from tasks.run.job import begin
 from tasks.status import status_of
 from tasks.status.conditions import conditions
 from tasks.workspace.chain import blank_record, next_record
+from tasks.workspace.effects import current_state
 from tasks.workspace.layout import Workspace
 from tasks.workspace.ledger import counted
 from tasks.workspace.plans import plan_in_force, stored_plan_text
 from tasks.workspace.rows import together
-from tasks.workspace.state import current_state
 
 CALWATCH = Path(sys.executable).with_name("calwatch")
 
@@ -97,7 +97,7 @@ def decide(root, kind, site, **options):
     """Release, reject or roll back at one site, and return the manifest."""
     make, sites = getattr(releases, kind), {site: None} if kind == "release" else site
     signed = {"by": "lead", "reason": "Agreed"} | options
-    return record_decision(Workspace(root), lambda state: make(state, sites, **signed))
+    return record_decision(Workspace(root), Request(lambda state: make(state, sites, **signed)))
 
 
 def state_of(root):

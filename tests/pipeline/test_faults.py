@@ -13,9 +13,9 @@ from expectations.plan import parse_plan
 from tasks.audit.verify import verify
 from tasks.demo.patients import known_on
 from tasks.workspace.chain import manifests
+from tasks.workspace.effects import current_state
 from tasks.workspace.layout import Workspace
 from tasks.workspace.ledgers import load_ledgers
-from tasks.workspace.state import current_state
 from tasks.workspace.versions import read_version
 from tests.pipeline.helpers import FEED, SCORED, patients, run, saved
 

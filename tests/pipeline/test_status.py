@@ -22,9 +22,10 @@ from tasks.reports.digest import current_digest
 from tasks.status import status_of
 from tasks.status.sentences import VERDICTS
 from tasks.workspace.chain import manifests
+from tasks.workspace.effects import CACHE, apply
 from tasks.workspace.layout import Workspace
 from tasks.workspace.plans import plan_in_force
-from tasks.workspace.state import CACHE, State, apply
+from tasks.workspace.state import State
 from tests.pipeline.helpers import (
     FEED,
     FITTED,

@@ -82,7 +82,7 @@ def _unusable(name: str, cells: Cells, doubt: str, kind: str = "text") -> Profil
 def _share_read(parsed: Parsed, rows: Whole) -> float:
     """Of the cells that are not empty, the share that gave a value."""
     return float(
-        rows[parsed.faults < Fault.MISSING].sum() / max(rows[parsed.faults != Fault.MISSING].sum(), 1)
+        rows[parsed.faults < Fault.MISSING].sum() / max(int(rows[parsed.faults != Fault.MISSING].sum()), 1)
     )
 
 

@@ -87,8 +87,12 @@ def _elsewhere(site: str, sample: pd.DataFrame, stored: Mapping[str, pd.DataFram
         if same >= min(max(FEWEST, len(sample) / 5), max(len(sample), 3)):
             return (
                 f"{site} is a new site, and its rows are already known at {other}. If that site was renamed, "
-                f"send them under its old name. If the file is in the wrong folder, move it to {other}'s."
+                "say so with `calwatch site rename`. "
+                f"If the file is in the wrong folder, move it to {other}'s."
             )
     if like := misspelt(site, stored):
-        return f"{site} is a new site, and is spelt almost like {like}. If it is that, correct the name."
+        return (
+            f"{site} is a new site, and is spelt almost like {like}. If it is that, correct the name, "
+            "or join the two with `calwatch site rename`."
+        )
     return ""

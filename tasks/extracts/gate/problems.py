@@ -51,7 +51,7 @@ def _problems(report: GateReport) -> Iterator[tuple[str, str, Whole]]:
         if words in (CONFLICT, *(fault.words for fault in Fault if fault < Fault.UNKNOWN_CODE)):
             yield name, words, np.flatnonzero(status == reason)
     for name, faults in cleaned.faults.items():
-        for fault in np.unique(faults[faults >= Fault.UNKNOWN_CODE]):
+        for fault in np.unique(faults[faults >= Fault.UNKNOWN_CODE]).tolist():
             yield name, Fault(fault).words, np.flatnonzero(faults == fault)
     # The gate's other findings are about rows that are each in order, and so not listed yet.
     for it in report.failed:

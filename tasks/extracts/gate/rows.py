@@ -62,7 +62,7 @@ def judge_rows(
                     ~many[sites.codes[failed]] | (np.abs(batch[about].to_numpy()[failed]) > LARGEST)
                 ]
             faults[about][failed] = FAULTS[kind]
-        for fault in np.unique(faults[about][failed]) if excludes and kind != "unique" else ():
+        for fault in np.unique(faults[about][failed]).tolist() if excludes and kind != "unique" else ():
             reason, these = f"{about}: {Fault(fault).words}", failed[faults[about][failed] == fault]
             excluded[reason] = np.append(excluded.get(reason, these[:0]), these)
         by_site = zip(sites.categories, sizes, sites[failed].value_counts(), strict=True)
@@ -109,7 +109,10 @@ def _batch(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
     """The cleaned rows, with a number in place of each name: Great Expectations is slow on text."""
     batch, sites = cleaned.rows.drop(columns="_line"), cleaned.rows["_site"].cat.codes.to_numpy()
     ids = numbered(pa.array(cleaned.rows["_id"].array), sites)
-    for name, numbers in (("_site", sites), ("_id", ids), ("_patient", sites)):
+    names = {"_site": sites, "_id": ids, "_patient": sites} | (
+        {"_version": sites} if "_version" in batch else {}
+    )
+    for name, numbers in names.items():
         fault = cleaned.faults.get(plan.labels.get(name, ""), np.zeros(1))
         readable = np.where(fault >= Fault.MISSING, np.nan, numbers)
         batch[name] = np.where(fault >= Fault.UNKNOWN_CODE, np.inf, readable)
@@ -150,6 +153,6 @@ def cleaning_notes(cleaned: Cleaned, plan: Plan) -> pd.DataFrame:
         keys = sites.codes[rows].astype(np.int32) * len(Fault) + column[rows]
         for key, count in zip(*np.unique(keys, return_counts=True), strict=True):
             site, fault = sites.categories[key // len(Fault)], Fault(key % len(Fault))
-            notes.append((site, name, fault.words + fate * (fault != Fault.CENSORED), count))
+            notes.append((site, name, fault.words + fate * (fault != Fault.CENSORED), int(count)))
     table = pd.DataFrame(notes, columns=["site", "column", "note", "rows"])
     return table.astype({"site": "str", "column": "str", "note": "str", "rows": "int64"})

@@ -10,7 +10,7 @@ from calcore.inputs import Floats
 from calcore.screening.series import Arrays
 from calcore.screening.survey import EXTRACT, HISTORY, REFERENCE, grouped
 from expectations.plan import Plan
-from tasks.extracts.cells import Fault, positions
+from tasks.extracts.cells import Fault, Mask, positions
 from tasks.extracts.cleaning import CONFLICT, DUPLICATE, KEPT, Cleaned, sampling_weights
 from tasks.extracts.gate.origins import Ledgers
 
@@ -24,6 +24,7 @@ class Usual:
     risk: Callable[[pd.DataFrame], Floats] | None  # the model
     sites: Collection[str] = ()  # all that are known
     ledgers: Ledgers = lambda _: {}  # the whole of some of those
+    excluded: Mask | None = None  # the rows of a period that a person has excluded, outcomes and all
     file_id: str = ""  # what the stored ids of this file's own rows start with, if the plan names none
 
 
@@ -37,6 +38,8 @@ def sites_batch(cleaned: Cleaned, plan: Plan, usual: Usual, marks: Arrays) -> pd
     own |= {f"_bad:{name}": faults >= Fault.UNKNOWN_CODE for name, faults in cleaned.faults.items()}
     if plan.extract.date:  # rows without a date would pass for the newest night's, all of them bad
         own["_night"][cleaned.faults[plan.extract.date] != Fault.NONE] = -np.inf
+    if usual.excluded is not None:
+        own["_due"], own[plan.outcome.name][usual.excluded] = own["_due"] & ~usual.excluded, np.nan
     if risk:
         own["_expected"] = np.full(len(rows), np.nan)
         own["_expected"][kept] = risk(rows[kept])

@@ -1,7 +1,5 @@
-"""A person's decisions on versions: `calwatch release`, `reject` and `rollback`."""
+"""A person's decisions on versions: `calwatch release`, `reject`, `rollback` and `adopt`."""
 
-import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,16 +7,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from calcore.errors import UsageError
-from flows.commands.options import DEFAULT_WORKSPACE, AsJson, Person, Reason, WorkspaceDir, person, today
-from flows.commands.status import mend_pages
+from flows.commands.deciding import Site, Why, asked_why, decide, opened, record
+from flows.commands.options import (
+    DEFAULT_WORKSPACE,
+    AsJson,
+    Person,
+    PlanFile,
+    Reason,
+    WorkspaceDir,
+    person,
+    today,
+)
 from flows.commands.terminal import say, show_json
 
 if TYPE_CHECKING:
     from expectations.plan import Plan
-    from tasks.workspace.decisions import OnVersions
+    from tasks.workspace.decisions import Release
     from tasks.workspace.state import State
 
-Site = Annotated[str, typer.Argument(help="The site.")]
 Looked = Annotated[str | None, typer.Option(help="Go on only if this is still the site's proposal.")]
 
 
@@ -37,6 +43,7 @@ def release(
     as_json: AsJson = False,
 ) -> None:
     """Show what a site's proposal would change; with --reason, put it into use."""
+    from flows.decisions import Request
     from tasks import releases
     from tasks.status import sentences
     from tasks.workspace.layout import Workspace
@@ -44,7 +51,7 @@ def release(
 
     if bool(sites) == every or (version and len(sites or ()) != 1):
         raise UsageError("Name one or more sites, or give --all. With --version, name just one.")
-    state = _opened(workspace)
+    state = opened(workspace)
     waiting = {name: it.proposal for name, it in state.sites.items() if it.proposal}
     chosen = sites or [name for name, proposal in waiting.items() if proposal.cleared or override]
     if not chosen:
@@ -63,13 +70,21 @@ def release(
             say("\n".join(f"  {line}" for line in site["effect"]))
         if every and (left := [name for name in waiting if name not in chosen]):
             say(f"Left out, as they have not passed their checks: {', '.join(left)}.", "yellow")
-        if not reason and sys.stdin.isatty():
-            reason = typer.prompt(
-                "To release, say why (or press Enter to leave it)", default="", show_default=False
+    if why := asked_why(reason, as_json):
+
+        def releasing(now: State) -> Release:
+            approvals = current_plan(Workspace(workspace), now).updates.approvals
+            return releases.release(
+                now,
+                looked_at,
+                by=person(by),
+                reason=why,
+                override=override,
+                words=plan.said,
+                approvals=approvals,
             )
-    if why := (reason or "").strip():
-        decide = partial(releases.release, looked_at=looked_at, by=person(by), reason=why, override=override)
-        _decide(workspace, partial(decide, words=plan.said), as_json)
+
+        record(workspace, Request(releasing), as_json, [])
     elif as_json:
         show_json({"run_id": None, "proposals": shown})
     else:
@@ -88,8 +103,7 @@ def reject(
     """Turn down a site's proposal. A breach stands all the same."""
     from tasks import releases
 
-    _opened(workspace)
-    _decide(workspace, lambda now: releases.reject(now, site, version, by=person(by), reason=reason), as_json)
+    decide(workspace, partial(releases.reject, site=site, looked_at=version), by, reason, as_json)
 
 
 def rollback(
@@ -103,24 +117,7 @@ def rollback(
     """Put an earlier version back into use at a site."""
     from tasks import releases
 
-    _opened(workspace)
-    _decide(workspace, lambda now: releases.rollback(now, site, to, by=person(by), reason=reason), as_json)
-
-
-def _opened(workspace: Path) -> State:
-    from tasks.workspace.layout import Workspace
-    from tasks.workspace.manifest import FORMAT
-    from tasks.workspace.state import current_state
-
-    home = Workspace.existing(workspace)
-    state = current_state(home)
-    if state.judged_in_format < FORMAT:
-        from flows.decisions import bring_up_to_date
-
-        bring_up_to_date(home)
-        state = current_state(home)
-    mend_pages(workspace)
-    return state
+    decide(workspace, partial(releases.rollback, site=site, to=to), by, reason, as_json)
 
 
 def _proposals(workspace: Path, state: State, plan: Plan, sites: list[str]) -> list[dict[str, Any]]:
@@ -143,9 +140,21 @@ def _proposals(workspace: Path, state: State, plan: Plan, sites: list[str]) -> l
     return found
 
 
-def _decide(workspace: Path, decide: Callable[[State], OnVersions], as_json: bool) -> None:
-    from flows.commands.summary import finish
-    from flows.decisions import record_decision
+def adopt(
+    plan: PlanFile,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Make the model afresh, even if the plan has the same.")
+    ] = False,
+    reason: Why = None,
+    by: Person = None,
+    workspace: WorkspaceDir = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
+    """Put a plan's new threshold, tolerance, rules or model into force."""
+    from expectations.plan import read_plan_text
+    from tasks import choices
     from tasks.workspace.layout import Workspace
 
-    finish(workspace, record_decision(Workspace(workspace), decide), as_json)
+    text = read_plan_text(plan)
+    make = partial(choices.adopt, Workspace(workspace), plan_text=text, refit=refit)
+    decide(workspace, make, by, reason, as_json, plan_text=text)
