@@ -117,7 +117,11 @@ def _scores(job: Job, report: GateReport, site: str | None) -> pd.DataFrame:
     rows, state = report.cleaned.rows, job.state
     sites = rows["_site"].astype("str")
     barred = {name: NOT_IN_USE[it.state] for name, it in state.sites.items() if it.state in NOT_IN_USE}
-    why = sites.map(dict.fromkeys(report.refused, REFUSED) | barred).fillna(rows["_status"].astype("str"))
+    why = (
+        sites.map(dict.fromkeys(report.refused, REFUSED) | barred)
+        .astype("str")
+        .fillna(rows["_status"].astype("str"))
+    )
     usable, risk, model = (why == KEPT).to_numpy(), np.full(len(rows), np.nan), np.full(len(rows), None)
     for own in grouped(np.flatnonzero(usable), rows["_site"].cat.codes.to_numpy()) if usable.any() else ():
         name = sites.iloc[own[0]]

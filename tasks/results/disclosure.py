@@ -120,13 +120,8 @@ def guarded_record(record: Manifest, state: State) -> Manifest:
     withheld = any(it.evidence.held or it.evidence.suppressed for it in state.watched.values())
     if (it := record.network) is None or not it.n or not (withheld or state.faults):
         return record
-    figures = it.model_dump(include={*VERDICT, "moved"})
-    for name in ("intercept", "slope"):
-        if None not in (figure := it.figure(name)):
-            values = np.array(figure, float)
-            step = coarse(values, (values[2] - values[1]) / 16)  # a step of half a standard error
-            figures |= zip((name, f"{name}_low", f"{name}_high"), step.tolist(), strict=True)
-    return record.but(network=Evidence(**figures, rounded=True))
+    way = (it.intercept or 0) > 0 if it.verdict in ("breach", "warning") else None
+    return record.but(network=held_back(it, None).but(moved=it.moved, understates=way))
 
 
 def _is_few(count: int | None) -> bool:

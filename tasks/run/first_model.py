@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from calcore.errors import Unfollowed
+from calcore.errors import DataRefused, Unfollowed
 from calcore.inputs import StandIns
 from calcore.modelling import Equation
 from calcore.words import WHOLE
@@ -66,6 +66,11 @@ def _check_horizon(rows: pd.DataFrame, plan: Plan) -> None:
 def split(intake: Intake) -> Split:
     """Set aside the rows that the fit must not see."""
     rows = counted_rows(intake)
+    if rows.empty and (new := set(intake.job.plan.model_columns) - set(intake.job.old_plan.model_columns)):
+        raise DataRefused(
+            f"No extract that is kept has {', '.join(sorted(new))}, so the new model has no rows to be fitted on. "
+            "Add the column to the plan without using it, send the rows again with it, and then adopt."
+        )
     return Split(rows, holdout_mask(rows, intake.job.plan))
 
 

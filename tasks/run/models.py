@@ -1,6 +1,6 @@
 """Model versions with their patients' files: those that are stored, and those that a run will add."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -44,8 +44,17 @@ def new_model(version: Version, **rows: pd.DataFrame) -> StoredModel:
 class ModelStore:
     """Reads each file once. They never change, so every step may share one store."""
 
-    def __init__(self, workspace: Workspace, state: State, new: Sequence[StoredModel] = ()) -> None:
-        files = {name: content for model in new for name, content in model.files.items()}
+    def __init__(
+        self,
+        workspace: Workspace,
+        state: State,
+        new: Sequence[StoredModel] = (),
+        unwritten: Mapping[str, bytes] | None = None,
+    ) -> None:
+        files = {
+            **(unwritten or {}),
+            **{name: content for model in new for name, content in model.files.items()},
+        }
 
         def model(version_id: str) -> StoredModel:
             if made := [it for it in new if it.id == version_id]:

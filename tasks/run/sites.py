@@ -158,7 +158,7 @@ def gather(intake: Intake, first: FirstModel | None) -> Network:
         or (name in intake.changes and intake.changes[name]["counted_changed"])
         or (state.faults.keys() & {name, WHOLE} and record.kind == "run")
     ]
-    models = ModelStore(job.workspace, state, new) if new else job.models
+    models = ModelStore(job.workspace, state, new, intake.files) if new or record.treated else job.models
     return Network(
         intake, first, record, state, models, due, intake.with_outcomes(state.sites if due else [])
     )

@@ -127,8 +127,8 @@ def _network_status(
         return NetworkStatus("too_few_events", "The sites have not been judged together yet.")
     stalled = len(stalls) == len(state.watched)
     evidence = sentences.seen(state.network, plan.said, dated=bool(plan.extract.date), current=not stalled)
-    if any(site.evidence.suppressed for site in state.watched.values()):
-        evidence = sentences.seen_without_counts(state.network, plan.said)
+    if state.network.held or any(site.evidence.suppressed for site in state.watched.values()):
+        evidence = sentences.seen_without_figures(state.network)
     return NetworkStatus(_verdict(state.network, stalled=stalled), evidence)
 
 

@@ -163,8 +163,6 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
     """What a verdict rests on. Evidence that is no longer `current` gives its counts, and no assurance."""
     if evidence.suppressed:
         return TOO_SMALL
-    if evidence.rounded:
-        return seen_without_counts(evidence, words)
     if evidence.held and not evidence.n:
         return f"Its figures are withheld until {SMALLEST_GROUP} patients have come or changed."
     if not (evidence.n and evidence.events is not None and evidence.expected is not None):
@@ -190,10 +188,14 @@ def seen(evidence: Evidence, words: Words, *, dated: bool, current: bool = True)
     return f"{capital(counts)}. {reading}".strip()
 
 
-def seen_without_counts(evidence: Evidence, words: Words) -> str:
-    """For a total from which a suppressed site's counts could be had by subtraction."""
-    why = "Counts are left out and figures rounded, so as not to give away a few patients at one site."
-    return f"{_reading(evidence, words)} {why}".strip()
+def seen_without_figures(it: Evidence) -> str:
+    """For a total from which a site's withheld figures could be had by subtraction."""
+    told = []
+    if it.moved and it.verdict in ("breach", "warning"):
+        way = "low" if it.understates or (it.intercept or 0) > 0 else "high"
+        told += [f"Risks {'are' if it.verdict == 'breach' else 'may be'} too {way}."] * (it.moved != "spread")
+        told += [f"Their spread {'is' if it.verdict == 'breach' else 'may be'} off."] * (it.moved != "level")
+    return " ".join([*told, "Figures are left out, so as not to give away a few patients at one site."])
 
 
 def _reading(it: Evidence, words: Words) -> str:

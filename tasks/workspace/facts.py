@@ -49,7 +49,7 @@ class Evidence(Stored):
     seasonal: bool = False  # the same dates in earlier years account for the signal
     suppressed: bool = False
     held: bool = False  # too few patients have changed for new figures, so any here are the earlier ones
-    rounded: bool = False  # the network's, where exact figures would give back a site's that are withheld
+    understates: bool | None = None  # all that is told of the network's level, while a site's is withheld
     moved: Literal["level", "spread", "both"] | None = None
     first_date: date | None = None
     last_date: date | None = None

@@ -16,8 +16,8 @@ def root(tmp_path):
 def command(monkeypatch, capsys, root):
     """Call a command that needs no Prefect server, in this process, on the test's workspace."""
 
-    def call(*words, status=0):
-        monkeypatch.setattr(sys, "argv", ["calwatch", *map(str, words), "--workspace", str(root)])
+    def call(*words, status=0, at=root):
+        monkeypatch.setattr(sys, "argv", ["calwatch", *map(str, words), "--workspace", str(at)])
         with pytest.raises(SystemExit) as stopped:
             main()
         printed = capsys.readouterr()

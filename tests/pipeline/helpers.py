@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 import sys
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from flows.decisions import Request, record_decision
 from flows.judging import conclude
 from flows.order import replay, take_in, work
 from flows.steps import Steps
-from tasks import releases
+from tasks import choices, releases
 from tasks.demo.patients import presentations
 from tasks.inbox import named_files, waiting_files
 from tasks.run.job import begin
@@ -140,3 +140,36 @@ def calwatch(*words, status=0, **options):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr
+
+
+START = date(2024, 1, 1)
+MONTHLY = (
+    "name: feed\nextract: {id: encounter_id, site: site, date: arrived_on}\n"
+    "outcome: {column: major_event_30d}\ndecision: {cost_ratio: 40}\nmonitoring: {silent_days: 45}\n" + SCORED
+)
+
+
+def month(number, shift=0.0, site="North", n=2500, seed=0):
+    start = START + timedelta(days=30 * number)
+    return patients(n, seed=[seed, number, *site.encode()], site=site, start=start, days=30, shift=shift)
+
+
+def send(root, number, *parts, plan=MONTHLY):
+    return run(root, plan, pd.concat(parts), as_of=START + timedelta(days=30 * number + 30))
+
+
+def months(root, shifts, first=0, plan=MONTHLY):
+    return [send(root, at, month(at, shift), plan=plan) for at, shift in enumerate(shifts, first)][-1]
+
+
+def adopt(root, plan_text, **options):
+    home, signed = Workspace(root), {"by": "lead", "reason": "Agreed"} | options
+    return record_decision(home, Request(lambda it: choices.adopt(home, it, plan_text, **signed), plan_text))
+
+
+def scores(command, root, rows):
+    return pd.read_csv(command("score", saved(rows, root.with_name("to-score.csv")), "--json")["path"])
+
+
+def site_status(command, name="North"):
+    return next(it for it in command("status", "--json")["sites"] if it["site"] == name)

@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 from contextlib import nullcontext
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -29,40 +29,26 @@ from tasks.workspace.state import State
 from tests.pipeline.helpers import (
     FEED,
     FITTED,
+    MONTHLY as PLAN,
     SCORED,
+    START,
     STUDY,
     calwatch,
     decide,
+    month,
+    months,
     notified,
     patients,
     run,
     saved,
+    send,
     state_of,
     table,
     words,
 )
 from tests.serving.helpers import environment
 
-START = date(2024, 1, 1)
-PLAN = (
-    "name: feed\nextract: {id: encounter_id, site: site, date: arrived_on}\noutcome: "
-    "{column: major_event_30d}\n"
-    "decision: {cost_ratio: 40}\nmonitoring: {silent_days: 45}\n" + SCORED
-)
 BY_LABEL = {said.label.upper(): verdict for verdict, said in VERDICTS.items()}
-
-
-def month(number, shift=0.0, site="North", n=2500, seed=0):
-    start = START + timedelta(days=30 * number)
-    return patients(n, seed=[seed, number, *site.encode()], site=site, start=start, days=30, shift=shift)
-
-
-def send(root, number, *parts, plan=PLAN):
-    return run(root, plan, pd.concat(parts), as_of=START + timedelta(days=30 * number + 30))
-
-
-def months(root, shifts, first=0, plan=PLAN):
-    return [send(root, at, month(at, shift), plan=plan) for at, shift in enumerate(shifts, first)][-1]
 
 
 def badge(text):

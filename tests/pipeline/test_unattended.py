@@ -301,7 +301,7 @@ FILE_STEPS, SITE_STEPS = (
     ["select", "evaluate", "decide", "update"],
 )
 MODEL_STEPS, RUN_STEPS = ["split", "fit", "adopt"], ["gather", "assemble", "publish"]
-FEED_STEPS = ["reach", "match"]
+FEED_STEPS, PLAN_STEPS = ["reach", "match"], ["revise", "add_challengers"]
 LATER_STEPS = ["judge_network", "refresh", "clear_inbox"]
 
 
@@ -317,7 +317,7 @@ def with_a_fault_in(step, root, plan=PLAN):
 
 def test_a_fault_is_injected_into_every_step():
     tested = {*FILE_STEPS, *SITE_STEPS, *MODEL_STEPS, *RUN_STEPS, *LATER_STEPS, "split_by_date", "backtest"}
-    assert tested | {"pool", "pull", *FEED_STEPS} == {task.name for task in TASKS}
+    assert tested | {"pool", "pull", *FEED_STEPS, *PLAN_STEPS} == {task.name for task in TASKS}
 
 
 @pytest.mark.parametrize("step", FILE_STEPS)
@@ -351,6 +351,15 @@ def test_a_fault_in_a_step_of_the_whole_run_records_nothing_and_the_files_wait(r
     with pytest.raises(CalwatchError, match="calwatch failed with ValueError"):
         with_a_fault_in(step, root)
     assert run_ids(Workspace(root)) == [] and night(root)[0].passed == ["Odd", "Sound"]
+
+
+@pytest.mark.parametrize("step", PLAN_STEPS)
+def test_a_fault_in_taking_up_a_changed_plan_records_nothing(root, step):
+    run(root, PLAN, patients(100, site="First"))
+    plan = PLAN + "\nchallengers: {other: {risk_column: usual_risk}}"
+    with pytest.raises(CalwatchError, match="calwatch failed with ValueError"):
+        with_a_fault_in(step, root, plan)
+    assert len(run_ids(Workspace(root))) == 1 and night(root, plan=plan)[0].passed == ["Odd", "Sound"]
 
 
 TWO_FEEDS = (
