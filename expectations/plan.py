@@ -1,5 +1,6 @@
 """The plan: all that was agreed before any modelling. It is data, and nothing in it is evaluated."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -253,6 +254,7 @@ class Plan(PlanSection):
                 raise WrongKey((*key, "levels", level), f"is not a level of {name}. {nearest(level, levels)}")
 
 
+@lru_cache(maxsize=8)  # a run asks for the plan in force several times
 def parse_plan(text: str) -> Plan:
     """Read a plan from YAML text. Every fault is named by its key and line."""
     parsed = PlanText.parse(text)

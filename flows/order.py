@@ -4,54 +4,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from calcore.errors import CalwatchError
-from flows.judging import judge
+from flows.preparing import modelled_and_judged, prepared
 from flows.steps import Steps, local
 from tasks.extracts.dates import BEGINNING
 from tasks.extracts.gate.report import GateReport
 from tasks.extracts.table import RawTable
-from tasks.run.adoption import add_challengers, note_treatment
-from tasks.run.erasing import erase
 from tasks.run.extracts import clean, enter, gate, in_hand, read, turned_away
-from tasks.run.first_model import FirstModel, adopt, awaits_a_feed, fit, split
+from tasks.run.first_model import adopt, fit
 from tasks.run.intake import Intake
 from tasks.run.job import Job
 from tasks.run.keeping import described, keep
 from tasks.run.outcomes import match
-from tasks.run.plan_changes import has_other_challengers
 from tasks.run.pulling import pull, pulled, reach
 from tasks.run.record import PendingRecord, without_effect
 from tasks.run.replay import afresh, backtest, split_by_date
-from tasks.run.revising import revise
 from tasks.workspace.manifest import Extract
 
 
 def work(job: Job, steps: Steps) -> PendingRecord:
     """All of a run but publishing it: keep, read, clean, gate, split, fit, and then judge."""
-    intake, first = take_in(job, steps), None
-    if job.state.first_model is None and job.record.kind == "run" and awaits_a_feed(intake):
-        return without_effect(intake, None, {})
-    if job.state.first_model is None and intake.ledgers:
-        steps.say("Making the first model")
-        try:
-            first = _first_model(intake, steps)
-        except CalwatchError as error:
-            return without_effect(intake, None, {}, local(error))
-    if job.starts_a_generation:
-        first = _first_model(intake, steps)
-    elif has_other_challengers(job.old_plan, job.plan):
-        intake = steps.one(add_challengers, intake)
-    if job.starts_a_generation or job.plan.threshold != job.old_plan.threshold:
-        intake = steps.one(note_treatment, intake, first)
-    return judge(intake, first, steps)
-
-
-def _first_model(intake: Intake, steps: Steps) -> FirstModel:
-    job = intake.job
-    return (
-        steps.one(fit, job, steps.one(split, intake))
-        if job.plan.model.predictors
-        else steps.one(adopt, intake)
-    )
+    return modelled_and_judged(take_in(job, steps), steps)
 
 
 def replay(job: Job, steps: Steps) -> PendingRecord:
@@ -81,8 +53,7 @@ def take_in(job: Job, steps: Steps, pull_into: Path | None = None) -> Intake:
         except CalwatchError as error:
             failed.append((described(job, source, place), local(error)))
     intake = Intake(job, tuple(it for it in job.record.extracts if not it.sha256))
-    intake = steps.one(revise, intake) if job.revises else intake
-    intake = steps.one(erase, intake) if job.subject else intake
+    intake = prepared(intake, steps)
     for extract, cause in failed:
         intake = turned_away(intake, extract, cause)
     # Rows go first, so that their sites are known to the outcomes.

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from calcore.disclosure import MOST_LEVELS, UNLABELLED
 from calcore.errors import InvalidPredictions, UsageError
 from calcore.inputs import Indices
+from calcore.rare_levels import MOST_LEVELS, UNLABELLED
 
 Subgroups = Mapping[str, ArrayLike] | pd.DataFrame
 

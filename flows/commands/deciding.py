@@ -13,7 +13,7 @@ from flows.commands.status import mend_pages
 from flows.commands.terminal import say, show_json
 
 if TYPE_CHECKING:
-    from flows.decisions import Request
+    from flows.decisions import Choice
     from tasks.workspace.decisions import PersonsDecision
     from tasks.workspace.erased import Subject
     from tasks.workspace.state import State
@@ -63,26 +63,26 @@ def decide(
     subject: Subject | None = None,
 ) -> None:
     """`make` takes the state, and `by` and `reason` by name."""
-    from flows.decisions import Request, preview_decision
+    from flows.decisions import Choice, preview_decision
     from tasks.workspace.layout import Workspace
 
-    def request(why: str) -> Request:
-        return Request(lambda state: make(state, by=person(by), reason=why), plan_text, subject)
+    def choice(why: str) -> Choice:
+        return Choice(lambda state: make(state, by=person(by), reason=why), plan_text, subject)
 
     state, effect, why = opened(workspace), None, (reason or "").strip()
     # One approval of a plan changes nothing yet, and must still show what is approved.
-    if not why or (plan_text and getattr(request(why).decide(state), "awaited", False)):
-        effect = preview_decision(Workspace(workspace), request(why))
+    if not why or (plan_text and getattr(choice(why).decide(state), "awaited", False)):
+        effect = preview_decision(Workspace(workspace), choice(why))
         _show(effect, as_json)
     if why := asked_why(why, as_json):
-        record(workspace, request(why), as_json, effect)
+        record(workspace, choice(why), as_json, effect)
     elif as_json:
         show_json({"run_id": None, "effect": effect})
     else:
         say("Nothing was changed. To go on, give this command again with --reason and your reason.")
 
 
-def record(workspace: Path, request: Request, as_json: bool, shown: list[str] | None = None) -> None:
+def record(workspace: Path, choice: Choice, as_json: bool, shown: list[str] | None = None) -> None:
     from flows.commands.summary import finish
     from flows.decisions import record_decision
     from tasks.workspace.layout import Workspace
@@ -93,7 +93,7 @@ def record(workspace: Path, request: Request, as_json: bool, shown: list[str] | 
         effect.extend(lines)
         _show(lines, as_json)
 
-    manifest = record_decision(Workspace(workspace), request, show if shown is None else None)
+    manifest = record_decision(Workspace(workspace), choice, show if shown is None else None)
     announce(workspace)
     finish(workspace, manifest, as_json, effect=effect)
 

@@ -43,7 +43,8 @@ def release(
     as_json: AsJson = False,
 ) -> None:
     """Show what a site's proposal would change; with --reason, put it into use."""
-    from flows.decisions import Request
+    from expectations.fields import plain
+    from flows.decisions import Choice
     from tasks import releases
     from tasks.status import sentences
     from tasks.workspace.layout import Workspace
@@ -53,9 +54,13 @@ def release(
         raise UsageError("Name one or more sites, or give --all. With --version, name just one.")
     state = opened(workspace)
     waiting = {name: it.proposal for name, it in state.sites.items() if it.proposal}
-    chosen = sites or [name for name, proposal in waiting.items() if proposal.cleared or override]
+    approved = [name for name in waiting if plain(person(by)) in map(plain, state.sites[name].approved_by)]
+    chosen = sites or [
+        name for name, proposal in waiting.items() if (proposal.cleared or override) and name not in approved
+    ]
     if not chosen:
-        failing = f" Those at {', '.join(waiting)} have not passed their checks." if waiting else ""
+        left = [name for name in waiting if name not in approved]
+        failing = f" Those at {', '.join(left)} have not passed their checks." if left else ""
         raise UsageError(f"No cleared proposal awaits release.{failing}")
     looked_at = {site: releases.proposal_at(state, site, version).version for site in chosen}
     plan = current_plan(Workspace(workspace), state)
@@ -68,7 +73,7 @@ def release(
                 "bold",
             )
             say("\n".join(f"  {line}" for line in site["effect"]))
-        if every and (left := [name for name in waiting if name not in chosen]):
+        if every and (left := [name for name in waiting if name not in (*chosen, *approved)]):
             say(f"Left out, as they have not passed their checks: {', '.join(left)}.", "yellow")
     if why := asked_why(reason, as_json):
 
@@ -84,7 +89,7 @@ def release(
                 approvals=approvals,
             )
 
-        record(workspace, Request(releasing), as_json, [])
+        record(workspace, Choice(releasing), as_json, [])
     elif as_json:
         show_json({"run_id": None, "proposals": shown})
     else:

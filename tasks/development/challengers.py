@@ -1,7 +1,6 @@
 """Compare the main model with the plan's other models, on the same unseen rows."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,12 @@ SIDE_BY_SIDE = ("oe_ratio", "intercept", "slope", "auc", "brier", "net_benefit")
 
 
 def challenger_tables(
-    rows: pd.DataFrame, equation: Equation, challengers: Mapping[str, dict[str, Any]], plan: Plan, rng: Seed
+    rows: pd.DataFrame,
+    equation: Equation,
+    challengers: Mapping[str, Equation],
+    plan: Plan,
+    rng: Seed,
+    after: Mapping[str, int] | None = None,
 ) -> Tables:
     """The table `challengers`: each one's own metrics beside the `main` model's, then its paired gains.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from calcore.disclosure import SMALLEST_GROUP, too_few, without_rare_levels
+from calcore.disclosure import SMALLEST_GROUP, too_few
 from calcore.estimate import Estimate
 from calcore.evaluation import (
     Comparison,
@@ -21,6 +21,7 @@ from calcore.evaluation import (
 )
 from calcore.evaluation.classes import TOP_CLASS
 from calcore.evaluation.result import verdict_in_words
+from calcore.rare_levels import without_rare_levels
 from calcore.verdict import Tolerance
 from calcore.words import WHOLE, Words, percent
 from tasks.predictions.reading import Predictions

@@ -58,9 +58,9 @@ def rows_section(run: Run) -> Section | None:
 
     def fates(lines: list[Line]) -> list[Row]:
         totals: Counter[tuple[str, str]] = Counter()
-        shown = rounded if _few(lines) else told  # a night's file of events may hold a single death
+        shown = rounded if _few(lines) else told
         for line in lines:
-            totals[line["fate"], line["reason"]] += line["rows"] or 0
+            totals[line["fate"], line["reason"]] += line["rows"]
         parts: list[Row] = [[Cell(FATES[fate], why), shown(n)] for (fate, why), n in sorted(totals.items())]
         return parts and [["Read", shown(totals.total())], *parts]
 
@@ -99,7 +99,7 @@ def rows_section(run: Run) -> Section | None:
 
 
 def _few(lines: list[Line]) -> bool:
-    return bool(too_few(sum(line["rows"] or 0 for line in lines)))
+    return bool(too_few(sum(line["rows"] for line in lines)))
 
 
 def gate_section(run: Run) -> Section | None:

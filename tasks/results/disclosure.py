@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from calcore.disclosure import coarse, to_fives, too_few
+from calcore.disclosure import SMALLEST_GROUP, to_fives, too_few
 from calcore.words import WHOLE
+from expectations.plan import Plan
 from tasks.workspace.facts import Evidence
 from tasks.workspace.manifest import Manifest, OutcomeCounts
 from tasks.workspace.state import State
@@ -34,8 +35,6 @@ def guarded(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     if "rows" in found and "cleaning" in found:  # that a lone patient's troponin was under the limit, say
         notes = found["cleaning"]
         found["cleaning"] = notes[~_in_small_files(notes, found["rows"]) | (notes["column"] == "")]
-    if "outcome_rows" in found:
-        found |= _without_few_events(found)
     hidden = {name: _hidden_sites(found.get(name)) for name in ("leave_site_out", "backtest_sites")}
     return {
         name: _suppressed(table, hidden.get(name, hidden["backtest_sites"]) if name in WITH_A_TOTAL else [])
@@ -57,7 +56,11 @@ def _suppressed(table: pd.DataFrame, sites: list[str]) -> pd.DataFrame:
     if "n" not in table:
         return table
     small = _few(_patients(table)) | (table["site"].isin(sites) if sites else False)
-    table = table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
+    table = table.assign(
+        **{str(name): table[name].astype("Int64") for name in table.select_dtypes("integer")}
+    )
+    if not small.any():
+        return table.assign(suppressed=small)
     blanked = [*table.select_dtypes("number"), *table.select_dtypes(["str", "object"]).filter(regex=TELLING)]
     return table.assign(**{str(name): table[name].mask(small) for name in blanked}, suppressed=small)
 
@@ -74,11 +77,19 @@ def _hidden_sites(table: pd.DataFrame | None) -> list[str]:
     return [*sizes[few].index, *others]
 
 
+def _coarse(values: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Rounded to a step of 1, 2 or 5 times a power of ten, of at least twice the `reach` of one patient."""
+    least = np.maximum(2 * np.asarray(reach, float), 1e-12)
+    decade = 10.0 ** np.floor(np.log10(least))
+    step = decade * np.array([1, 2, 5, 10])[np.searchsorted([1, 2, 5], np.nan_to_num(least / decade) - 1e-9)]
+    return np.asarray(np.round(np.round(values / step) * step, 12))
+
+
 def _rounded_shifts(table: pd.DataFrame) -> pd.DataFrame:
     """One patient cannot be read from two of these means, on one night or on two."""
     reach, spread = table["reach"].to_numpy(), table["spread"].to_numpy()
-    means = {name: coarse(table[name].to_numpy(), reach) for name in ("reference", "recent")}
-    difference = coarse(table["standardised_difference"].to_numpy(), reach / spread)
+    means = {name: _coarse(table[name].to_numpy(), reach) for name in ("reference", "recent")}
+    difference = _coarse(table["standardised_difference"].to_numpy(), reach / spread)
     counts = table["n"].where(too_few(table["n"]), table["n"].map(to_fives))
     return table.drop(columns=["reach", "spread"]).assign(
         **means, standardised_difference=difference, n=counts
@@ -90,19 +101,6 @@ def _in_small_files(table: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
     return pd.MultiIndex.from_frame(table[["extract", "site"]]).isin(sizes[_few(sizes)].index)
 
 
-def _without_few_events(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """A site's rows in a file of outcomes may be its events. If any has few, the file is not told by site."""
-    rows = tables["outcome_rows"]
-    files = rows["extract"][_in_small_files(rows, rows)].unique()
-    rows = rows.assign(site=rows["site"].mask(rows["extract"].isin(files), WHOLE))
-    rows = rows.groupby(["extract", "site", "fate", "reason"], as_index=False)[["rows"]].sum()
-    found = {"outcome_rows": rows.assign(rows=rows["rows"].astype("Int64").mask(_in_small_files(rows, rows)))}
-    for name in tables.keys() & {"gate", "expectations", "cleaning"}:
-        failed = tables[name]["status"] != "passed" if name == "gate" else False
-        found[name] = tables[name][~tables[name]["extract"].isin(files) | failed]
-    return found
-
-
 def held_back(evidence: Evidence, earlier: Evidence | None) -> Evidence:
     """Today's verdict, with the figures that it was last published with, or with none."""
     same = earlier and (earlier.model, earlier.verdict) == (evidence.model, evidence.verdict)
@@ -111,18 +109,34 @@ def held_back(evidence: Evidence, earlier: Evidence | None) -> Evidence:
     return Evidence(**evidence.model_dump(include=VERDICT), held=True)
 
 
-def guarded_record(record: Manifest, state: State) -> Manifest:
-    """The manifest's own totals, from which a few patients could be had by subtraction."""
-    if (counts := record.outcomes) is not None:
-        hidden = [*["unmatched"] * _is_few(counts.unmatched)]
-        hidden += ["read", "duplicates", "excluded", "kept"] * _is_few(counts.read)
-        record = record.but(outcomes=OutcomeCounts(**dict(counts) | dict.fromkeys(hidden)))
-    withheld = any(it.evidence.held or it.evidence.suppressed for it in state.watched.values())
-    if (it := record.network) is None or not it.n or not (withheld or state.faults):
-        return record
-    way = (it.intercept or 0) > 0 if it.verdict in ("breach", "warning") else None
-    return record.but(network=held_back(it, None).but(moved=it.moved, understates=way))
-
-
-def _is_few(count: int | None) -> bool:
-    return bool(count and too_few(count))
+def guarded_record(
+    record: Manifest, tables: dict[str, pd.DataFrame], state: State, plan: Plan
+) -> tuple[Manifest, dict[str, pd.DataFrame]]:
+    """Totals give a few patients away only beside the sites' figures, so these rules need the `state`."""
+    withheld = bool(state.faults) or any(
+        it.evidence.held or it.evidence.suppressed for it in state.watched.values()
+    )
+    if withheld and (it := record.network) and it.n:
+        way = (it.intercept or 0) > 0 if it.verdict in ("breach", "warning") else None
+        record = record.but(network=held_back(it, None).but(moved=it.moved, understates=way))
+    if record.outcomes is None or plan.outcome.feed != "events":
+        return record, tables
+    # Such a feed's rows are events, so to count a site's rows is to tell its outcomes.
+    counts, found = dict(record.outcomes), dict(tables)
+    hidden = ["unmatched"] * (0 < counts["unmatched"] < SMALLEST_GROUP)
+    if (rows := found.pop("outcome_rows", None)) is not None:
+        files, few = rows["extract"].unique(), withheld or _in_small_files(rows, rows).any()
+        for name in found.keys() & {"gate", "expectations", "cleaning"} if few else ():
+            failed = found[name]["status"] != "passed" if name == "gate" else False
+            found[name] = found[name][~found[name]["extract"].isin(files) | failed]
+        if few:
+            rows = (
+                rows.assign(site=WHOLE)
+                .groupby(["extract", "site", "fate", "reason"], as_index=False)[["rows"]]
+                .sum()
+            )
+        if withheld or _in_small_files(rows, rows).any():
+            hidden += ["read", "duplicates", "excluded", "kept"]
+        else:
+            found["outcome_rows"] = rows
+    return record.but(outcomes=OutcomeCounts(**counts | dict.fromkeys(hidden))), found

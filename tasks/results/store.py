@@ -22,10 +22,16 @@ def column_types(text: str, numbers: str, counts: str = "") -> dict[str, str]:
 
 def labelled(tables: Mapping[str, pd.DataFrame], **labels: str) -> Tables:
     """Put the same leading columns, such as site and model, on every table."""
-    return {
-        name: table.assign(**labels)[[*labels, *(column for column in table if column not in labels)]]
-        for name, table in tables.items()
-    }
+    found = {}
+    for name, table in tables.items():
+        found[name] = table = (
+            table.drop(columns=[*labels], errors="ignore")
+            if labels.keys() & {*table}
+            else table.copy(deep=False)
+        )
+        for at, (column, label) in enumerate(labels.items()):
+            table.insert(at, column, label)
+    return found
 
 
 def stacked(parts: Iterable[Mapping[str, pd.DataFrame]]) -> Tables:

@@ -5,7 +5,6 @@ import io
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -126,12 +125,11 @@ def _extracts(job: Job, erased: Erased) -> Changed:
     for record in manifests(workspace):
         for it in record.extracts:
             read_by.setdefault(it.sha256, []).append((record.run_id, it))
-    parsed = cache(parse_plan)
     for path in sorted(workspace.private.glob("extracts/*/*")):
         plan, uses = job.reading, read_by.get(path.parent.name, [])
         sites = [it.site for _, it in uses] or [None]
         if uses:
-            plan = parsed(stored_plan_text(workspace, uses[-1][0]))
+            plan = parse_plan(stored_plan_text(workspace, uses[-1][0]))
             named = {
                 key: getattr(plan.extract, key) or getattr(job.plan.extract, key) for key in ("id", "patient")
             }

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from calcore.disclosure import told_count, too_few, without_rare_levels
+from calcore.disclosure import told_count, too_few
 from calcore.errors import Unfollowed
+from calcore.modelling import Equation
+from calcore.rare_levels import without_rare_levels
 from tasks.development import challenger_tables, validation_size_table
 from tasks.results.evaluation import evaluation_tables
 from tasks.results.store import Tables, labelled
@@ -61,6 +63,8 @@ def evaluate(site: SiteData) -> Measured:
         others["notes"] = notes_table([(site.name, "imputed", text)])
     if site.challengers:
         rng = site_rng(site.plan, site.name)
-        rivals = challenger_tables(rows, model.equation, site.challengers, site.plan, rng)
+        equations = {name: Equation.from_dict(it) for name, it in site.challengers.items()}
+        after = {name: it["after"] for name, it in site.challengers.items() if "after" in it}
+        rivals = challenger_tables(rows, model.equation, equations, site.plan, rng, after)
         others |= labelled(rivals, site=site.name, model=model.id, cohort=site.cohort)
     return Measured(tables, others, scored)

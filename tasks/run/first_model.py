@@ -68,7 +68,7 @@ def split(intake: Intake) -> Split:
     rows = counted_rows(intake)
     if rows.empty and (new := set(intake.job.plan.model_columns) - set(intake.job.old_plan.model_columns)):
         raise DataRefused(
-            f"No extract that is kept has {', '.join(sorted(new))}, so the new model has no rows to be fitted on. "
+            f"No extract that is kept has {', '.join(sorted(new))}, so there is nothing to fit on. "
             "Add the column to the plan without using it, send the rows again with it, and then adopt."
         )
     return Split(rows, holdout_mask(rows, intake.job.plan))

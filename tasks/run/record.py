@@ -52,8 +52,10 @@ def without_effect(
         once = {(it.kept_as, it.site, it.holds): it for it in kept}
         manifest = manifest.but(waiting=[it.as_asked for it in once.values()])
         intake = replace(intake, notes=(*intake.notes, (WHOLE, "model", AWAITED if not error else KEPT)))
-    manifest = guarded_record(manifest, intake.job.state)
-    return PendingRecord(manifest, stacked([*intake_tables(intake, first), tables]), intake.suites, {}, {})
+    tables = stacked([*intake_tables(intake, first), tables])
+    return PendingRecord(
+        *guarded_record(manifest, tables, intake.job.state, intake.job.plan), intake.suites, {}, {}
+    )
 
 
 def assemble(
@@ -69,7 +71,6 @@ def assemble(
     }
     files = dict([rows.rows_file(rows.together(prints))] if prints else [])
     record = record.but(fingerprints=next(iter(files), None))
-    record = guarded_record(record, apply(job.state, record))
     state = apply(job.state, record)
     status = status_of(state, job.plan, record.today)
     applied = {str(state.first_model)} if state.first_model and (judged or record.extracts) else set()
@@ -97,7 +98,8 @@ def assemble(
         **intake.ledgers,
         **({} if intake.outcomes is None else {WHOLE: intake.outcomes}),
     }
-    return PendingRecord(manifest, stacked([*tables, together.tables]), intake.suites, files, ledgers)
+    guarded = guarded_record(manifest, stacked([*tables, together.tables]), state, job.plan)
+    return PendingRecord(*guarded, intake.suites, files, ledgers)
 
 
 def _coefficients(model: StoredModel) -> pd.DataFrame:

@@ -25,7 +25,7 @@ def afresh(job: Job) -> Job:
         raise PlanError(
             "A backtest must know when outcomes were in. Give the horizon in days as outcome.follow_up_days."
         )
-    return replace(job, state=State())
+    return replace(job, state=State(erased=job.state.erased))
 
 
 def split_by_date(intake: Intake) -> Split:

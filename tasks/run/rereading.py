@@ -1,7 +1,6 @@
 """Read the extracts that are kept again, for what a new model needs and their stored rows lack."""
 
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -18,8 +17,6 @@ from tasks.workspace.ledgers import Delivery, conformed
 from tasks.workspace.plans import stored_plan_text, with_former_names
 from tasks.workspace.tombstones import Tombstones
 
-_parsed = lru_cache(maxsize=4)(parse_plan)
-
 
 def read_again(job: Job, delivery: Delivery, stored: pd.DataFrame, kept: Tombstones) -> pd.DataFrame:
     """The presentations that a delivery brought, as the job's plan has them; or `stored` itself, if alike.
@@ -27,7 +24,7 @@ def read_again(job: Job, delivery: Delivery, stored: pd.DataFrame, kept: Tombsto
     Only what has changed is read by the new plan. A site may since have changed its units or its headers.
     """
     plan = job.reading
-    then = with_former_names(_parsed(stored_plan_text(job.workspace, delivery.run_id)), job.now)
+    then = with_former_names(parse_plan(stored_plan_text(job.workspace, delivery.run_id)), job.now)
     was, now = _meanings(then), _meanings(plan)
     changed = {name for name in now if was.get(name) != now[name]}
     if not changed and was.keys() <= now.keys():

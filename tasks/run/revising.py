@@ -17,13 +17,20 @@ from tasks.run.fingerprints import changed_patients, fingerprint, row_hashes
 from tasks.run.intake import Intake
 from tasks.run.job import Job
 from tasks.run.outcomes import match
-from tasks.run.rereading import read_again
 from tasks.workspace.chain import manifests, number_of
 from tasks.workspace.decisions import OnData, Rename, Withdraw
 from tasks.workspace.facts import Feed
 from tasks.workspace.ledger import TRACES, counted
-from tasks.workspace.ledgers import Delivery, deliveries, folded_outcomes, folded_sites, standing
-from tasks.workspace.manifest import Replay
+from tasks.workspace.ledgers import (
+    Delivery,
+    deliveries,
+    folded_outcomes,
+    folded_sites,
+    standing,
+    stored_rows,
+    withdrawals,
+)
+from tasks.workspace.manifest import Revision
 from tasks.workspace.rows import read_rows, rows_file
 from tasks.workspace.tombstones import Tombstones
 
@@ -36,12 +43,7 @@ def revise(intake: Intake) -> Intake:
     reread: dict[str, str] = {}
     traced = folded_sites(_entries(job, found, files, reread), job.now.sites, job.plan)
     ledgers = {site: it.drop(columns=list(TRACES)) for site, it in traced.items()}
-    sent = {
-        at: standing(read_rows(job.workspace, it.current), it, job.now)
-        for at, it in enumerate(found)
-        if it.extract.holds == "outcomes" and it.current
-    }
-    outcomes = folded_outcomes(sent.values())
+    outcomes = folded_outcomes(stored_rows(job.workspace, job.now, job.record.run_id, "outcomes"))
     job = job.recording(files=files, reread=reread if job.rereads else None)
     intake = replace(intake, job=job, rebuilt=ledgers | ({} if outcomes is None else {WHOLE: outcomes}))
     if job.starts_a_generation:
@@ -50,7 +52,10 @@ def revise(intake: Intake) -> Intake:
         return replace(intake, job=job.recording(feeds={site: it.but(**fresh) for site, it in feeds.items()}))
     if not isinstance(job.record.decision, OnData):
         return intake
-    return _replayed(intake, traced, found, [at for at, it in sent.items() if len(it)])
+    sent = [
+        at for at, it in enumerate(found) if it.extract.holds == "outcomes" and not withdrawals(it, job.now)
+    ]
+    return _replayed(intake, traced, found, sent)
 
 
 def _entries(
@@ -61,7 +66,11 @@ def _entries(
     for at, it in enumerate(found):
         if it.extract.holds == "rows" and (name := it.original if job.rereads else it.current):
             rows = stored = read_rows(job.workspace, name)
-            if job.rereads and (rows := read_again(job, it, stored, kept)) is not stored:
+            if job.rereads:
+                from tasks.run.rereading import read_again  # Great Expectations is slow to load
+
+                rows = read_again(job, it, stored, kept)
+            if rows is not stored:
                 name, content = rows_file(rows)
                 files |= job.stored(name, content)
                 reread[str(it.extract.rows_file)] = name
@@ -94,7 +103,7 @@ def _replayed(intake: Intake, traced: Ledgers, found: list[Delivery], outcomes: 
         ).but(among=together[firsts[site]])
         for site in firsts
     }
-    replay = Replay(
+    replay = Revision(
         changed=changed,
         emptied=[site for site in sites if traced[site].empty],
         rested=_rested(job, gone),

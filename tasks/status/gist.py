@@ -1,6 +1,5 @@
 """A record in brief: what it did, in one line, and what became of its rows."""
 
-from calcore.disclosure import FEW
 from calcore.words import plural
 from tasks.status import sentences
 from tasks.status.decisions import decided
@@ -58,7 +57,7 @@ def count_lines(record: Manifest) -> tuple[str, str]:
 
     def line(what: str, it: RowCounts | OutcomeCounts, waiting: str = "") -> str:
         if it.read is None:
-            return f"{what}: {FEW} read"
+            return f"{what}: their counts would tell of a few patients, and are withheld"
         parts = f"{it.kept:,} kept{waiting} + {it.duplicates:,} duplicates + {it.excluded:,} excluded"
         return f"{what}: {it.read:,} read = {parts}"
 

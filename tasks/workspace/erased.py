@@ -1,6 +1,5 @@
 """Know an erased patient again without holding their id, and take them out of a file."""
 
-import gzip
 import io
 import re
 import zipfile
@@ -21,7 +20,10 @@ import pyarrow.parquet as pq
 from calcore.errors import DataRefused
 from expectations.fields import header_key, plain
 from expectations.plan import Plan
+from tasks.extracts import limits
 from tasks.extracts.cells import Cells, Mask
+from tasks.extracts.formats.archives import from_gzip
+from tasks.extracts.formats.kinds import GZIP
 from tasks.extracts.reading import headers_of
 from tasks.extracts.table import RawTable, read_table
 from tasks.workspace.files import digest
@@ -125,15 +127,16 @@ class Erased:
         if self.keys.empty:
             return None
         how = {"sheet": plan.extract.sheet if holds == "rows" else None, "encoding": plan.extract.encoding}
-        try:
+        naming = []
+        with suppress(DataRefused):
             names = read_table(path, headers_of(plan), **how, may_be_empty=True).names
             table = read_table(path, {*names, *headers_of(plan)}, **how, may_be_empty=True)
-        except DataRefused:
+            naming = [
+                it for name in (plan.extract.id, plan.extract.patient) for it in _columns(table, plan, name)
+            ]
+        if not naming:  # what it has for a header may be a patient's row
             return b"" if self.mentioned_in(path.read_bytes()) else None
         theirs = self.among(table, plan, *given)
-        naming = [
-            it for name in (plan.extract.id, plan.extract.patient) for it in _columns(table, plan, name)
-        ]
         others = {
             at: self._named(it)
             for at, (_, it) in enumerate(table.columns)
@@ -168,8 +171,6 @@ def _text(cells: Cells) -> pa.Array:
 
 def _as_parquet(table: RawTable, dropped: Mask, blanked: dict[int, Mask]) -> bytes:
     """Empty rows keep each of the others on its line, by which a plan with no id knows it."""
-    if not table.columns:
-        return b""
     rows = np.full(int(table.lines.max(initial=0)), -1)
     rows[table.lines[~dropped] - 1] = np.flatnonzero(~dropped)
     columns = []
@@ -183,9 +184,11 @@ def _as_parquet(table: RawTable, dropped: Mask, blanked: dict[int, Mask]) -> byt
 
 def _unpacked(content: bytes) -> Iterator[bytes]:
     yield content
-    with suppress(Exception):  # a damaged archive may raise anything, and its own bytes have been searched
-        if content.startswith(b"\x1f\x8b"):
-            yield gzip.decompress(content)
+    file, most = io.BytesIO(content), limits.most_unpacked(len(content))
+    with suppress(Exception):  # a damaged or huge archive may raise anything, and no one can read it either
+        if content.startswith(GZIP):
+            yield from_gzip(file, most).read()
         else:
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            with zipfile.ZipFile(file) as archive:
+                limits.check_limit(sum(it.file_size for it in archive.infolist()), most, "bytes")
                 yield from map(archive.read, archive.namelist())

@@ -103,12 +103,16 @@ def deliveries(workspace: Workspace, before: str | None) -> list[Delivery]:
     ]
 
 
+def withdrawals(delivery: Delivery, state: State) -> list[Withdraw]:
+    """A file that is sent again after its withdrawal is another delivery."""
+    later = (it.decision for run_id, it in state.removals.items() if run_id > delivery.run_id)
+    return [it for it in later if isinstance(it, Withdraw) and delivery.extract.identity in it.extracts]
+
+
 def standing(rows: pd.DataFrame, delivery: Delivery, state: State) -> pd.DataFrame:
     """A delivery's rows that have not been withdrawn, under their sites' present names."""
-    for run_id, removal in state.removals.items():
-        it = removal.decision
-        if isinstance(it, Withdraw) and delivery.extract.identity in it.extracts and delivery.run_id < run_id:
-            rows = rows[~rows["_site"].isin(it.only)] if it.only and "_site" in rows else rows[:0]
+    for it in withdrawals(delivery, state):
+        rows = rows[~rows["_site"].isin(it.only)] if it.only and "_site" in rows else rows[:0]
     return under_present_names(rows, state)
 
 

@@ -104,7 +104,7 @@ class PlanRecord(Stored):
     waiting: list[str] = []  # changes that were asked for, and take effect only by `adopt`
 
 
-class Replay(Stored):
+class Revision(Stored):
     """What building the ledgers again found."""
 
     changed: list[str] = []  # the sites whose presentations are no longer the same
@@ -151,7 +151,7 @@ class Manifest(Stored):
     waiting: list[Extract] = []  # with two feeds and no model yet, those that the next run takes again
     failure: Failure | None = None
     decision: PersonsDecision | None = None
-    replay: Replay | None = None
+    replay: Revision | None = None
     reread: dict[str, str] | None = None  # every rows file that a new plan reads otherwise, and its new one
     treated: str | None = None  # a file of who was treated under the plan that this record replaces
     erased: str | None = None  # a file of the keyed hashes by which later extracts are kept clear

@@ -39,7 +39,7 @@ def test_a_batch_equals_its_members_though_one_is_separated(data):
 
 def test_ridge_matches_scikit_learn(data):
     design, outcome = data[0][:500, :2], data[1][0, :500]
-    peer = LogisticRegression(C=1 / 20, tol=1e-10).fit(design[:, 1:], outcome)
+    peer = LogisticRegression(alpha=20, tol=1e-10).fit(design[:, 1:], outcome)
     fit = fit_logistic(design, outcome, ridge=[0, 20])
     assert fit.coefficients == pytest.approx([*peer.intercept_, *peer.coef_[0]], rel=1e-5)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flows.decisions import Request, record_decision
+from flows.decisions import Choice, record_decision
 from flows.judging import conclude
 from flows.order import replay, take_in, work
 from flows.steps import Steps
@@ -97,7 +97,7 @@ def decide(root, kind, site, **options):
     """Release, reject or roll back at one site, and return the manifest."""
     make, sites = getattr(releases, kind), {site: None} if kind == "release" else site
     signed = {"by": "lead", "reason": "Agreed"} | options
-    return record_decision(Workspace(root), Request(lambda state: make(state, sites, **signed)))
+    return record_decision(Workspace(root), Choice(lambda state: make(state, sites, **signed)))
 
 
 def state_of(root):
@@ -164,7 +164,7 @@ def months(root, shifts, first=0, plan=MONTHLY):
 
 def adopt(root, plan_text, **options):
     home, signed = Workspace(root), {"by": "lead", "reason": "Agreed"} | options
-    return record_decision(home, Request(lambda it: choices.adopt(home, it, plan_text, **signed), plan_text))
+    return record_decision(home, Choice(lambda it: choices.adopt(home, it, plan_text, **signed), plan_text))
 
 
 def scores(command, root, rows):

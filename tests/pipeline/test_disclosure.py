@@ -7,9 +7,10 @@ from datetime import timedelta
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, strategies as st
 
-from calcore.disclosure import without_rare_levels
+from calcore.rare_levels import without_rare_levels
 from calcore.shifts import shifts_table
 from expectations.plan import parse_plan
 from tasks.results.disclosure import guarded
@@ -94,10 +95,14 @@ def test_nights_that_differ_by_one_row(tmp_path):
     assert_cannot_tell(tmp_path, story)
 
 
-def test_a_site_of_one(tmp_path):
+@pytest.mark.parametrize("feed", ["with_rows", "events"])
+def test_a_site_of_one(tmp_path, feed):
+    plan = PLAN.replace("30d}", f"30d, feed: {feed}}}") + "sites: {Cottage: {}}"
+
     def story(root, values, day):
-        lone = person(values, 10 + day, "Cottage")
-        send(root, 0, month(0), month(0, site="South"), lone, plan=PLAN + "sites: {Cottage: {}}")
+        rows = pd.concat([month(0), month(0, site="South"), person(values, 10 + day, "Cottage")])
+        events = rows.query("major_event_30d == 1")[["encounter_id", "site", "major_event_30d"]]
+        run(root, plan, rows, outcomes=[events] * (feed == "events"), as_of="2024-01-31")
         assert len(counted_rows(root)) == 5001
 
     assert_cannot_tell(tmp_path, story)

@@ -235,7 +235,8 @@ def test_a_kill_at_any_move_leaves_a_workspace_that_verifies_and_goes_on(
         [*line.format(to_decide_on.parent).split(), *WHY * (not line.startswith("score"))],
         set(),
     )
-    for move in count(1):
+    # The others differ from a run only in what their manifests say, and are tried at every fourth move.
+    for move in count(1, 1 if words[0] in ("erase", "prune", "score") else 4):
         root = shutil.copytree(to_decide_on, tmp_path / str(move))
         process = processes.Process(target=killed_at, args=(move, [*words, "--workspace", root]))
         process.start()

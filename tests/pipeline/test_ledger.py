@@ -87,7 +87,7 @@ def test_the_same_dated_extracts_in_any_order_give_the_same_evidence(tmp_path_fa
         for paths in runs:
             run(root, plan, *paths)
         # A changed setting has every site judged again, so that the last run shows the evidence.
-        last = run(root, plan + "monitoring: {silent_days: 9}")
+        last = run(root, plan + "monitoring: {silent_days: 5}")
         return ledger_of(root), table(root, last, "sites").drop(columns=["run_id", "model"])
 
     expected = outcome(folder / "in-order", files[:1], files[1:])
@@ -166,8 +166,9 @@ def test_late_corrections_and_rows_never_sent_again_are_reported(root):
         )
     )
     manifest = run(root, PLAN, resent, as_of=day(110))
-    assert table(root, manifest, "ledger")[["late_outcomes", "overdue"]].to_numpy().tolist() == [[2, 44 * 25]]
+    assert table(root, manifest, "ledger")["overdue"].item() == 44 * 25
     notes = " ".join(table(root, manifest, "notes")["text"])
+    assert "were due: under 10" in notes and table(root, manifest, "ledger")["late_outcomes"].isna().item()
     assert "reporting_lag_days is too short" in notes and "never re-sent" in notes
 
 

@@ -14,7 +14,7 @@ from tasks.demo.patients import as_exported
 from tasks.workspace.layout import Workspace
 from tasks.workspace.rows import read_rows
 from tasks.workspace.versions import read_version
-from tests.pipeline.helpers import FITTED, SCORED, STUDY, patients, run, saved, state_of, table
+from tests.pipeline.helpers import FITTED, SCORED, STUDY, adopt, patients, run, saved, state_of, table
 
 
 def version(root, version_id):
@@ -158,7 +158,7 @@ def test_a_site_keeps_its_identity_in_another_letter_case(root):
 def test_a_changed_plan_is_recorded_and_every_site_is_judged_again(root):
     rows = patients(40_000, shift=0.14)
     assert run(root, STUDY + SCORED, rows).sites[0].verdict == "ok"
-    manifest = run(root, STUDY + SCORED + "tolerance: {intercept: 0.05}")
+    manifest = adopt(root, STUDY + SCORED + "tolerance: {intercept: 0.05}")
     assert manifest.plan.changes == ["tolerance.intercept: 0.2 -> 0.05"]
     assert manifest.sites[0].verdict == "breach"
 
@@ -176,8 +176,8 @@ def test_a_plan_may_gain_a_subgroup(root):
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [
-        ("log1p", "sqrt", "columns.troponin_ng_l.transform"),
-        ("age, sex,", "age,", "model"),
+        ("major_event_30d", "diabetes", "outcome.column"),
+        ("id: encounter_id", "id: arrived_on", "extract.id"),
         ("study", "other", "name"),
     ],
 )

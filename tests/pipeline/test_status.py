@@ -33,6 +33,7 @@ from tests.pipeline.helpers import (
     SCORED,
     START,
     STUDY,
+    adopt,
     calwatch,
     decide,
     month,
@@ -404,9 +405,9 @@ def test_scores_come_from_the_version_that_the_status_names(root, command, tmp_p
 
 def test_a_changed_tolerance_ends_the_breach_and_its_proposal_and_the_old_one_brings_both_back(root, north):
     months(root, [0.7, 0.7])
-    run(root, PLAN + "tolerance: {intercept: 2, slope: 0.9}")
+    adopt(root, PLAN + "tolerance: {intercept: 2, slope: 0.9}")
     assert (north()["verdict"], north()["proposal"]) == ("ok", None)
-    run(root, PLAN)
+    adopt(root, PLAN)
     assert north()["verdict"] == "breach" and north()["proposal"]["cleared"]
 
 

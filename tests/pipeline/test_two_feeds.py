@@ -178,7 +178,8 @@ def test_a_page_does_not_give_the_number_of_a_nights_few_events(root):
     run(root, EVENTS, bare(rows), outcomes=[deaths(rows)[:-3]], as_of=day(159))
     record = run(root, EVENTS, outcomes=[deaths(rows)[-3:]], as_of=day(160))
     page = words(root / "runs" / record.run_id / "report.html")
-    assert record.outcomes.read == 3 and "What became of the outcomes Rows Read under 10" in page
+    assert record.outcomes.read is None and "What became of the outcomes" not in page
+    assert not any("outcome_rows" in name for name in record.outputs)
 
 
 def test_outcomes_that_come_first_are_counted_and_wait(root, command):
@@ -350,7 +351,7 @@ def test_an_event_that_cannot_be_read_is_not_no_event_and_can_be_mended_or_taken
     mended = pd.concat([events[events["mrn"] == unread], pd.DataFrame({"mrn": [wrong], "died_on": [""]})])
     manifest = run(root, EVENTS, outcomes=[mended], as_of=day(161))
     assert 1 in outcomes_of(unread) and set(outcomes_of(wrong)) == {0}
-    assert table(root, manifest, "ledger")["late_outcomes"].item() >= 1
+    assert "changed after they were due" in " ".join(table(root, manifest, "notes")["text"])
 
 
 @pytest.mark.parametrize("text", [SEPARATE, plan("column: died, feed: events")], ids=["separate", "events"])

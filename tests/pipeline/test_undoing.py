@@ -39,13 +39,14 @@ def standing(command, root):
     call = partial(command, at=root)
     status, state = call("status", "--json"), state_of(root)
     sites = {
-        it["site"]: [it[key] for key in ("verdict", "in_use", "state", "evidence", "refused")]
-        + [it["verdict"] == "breach" and bool(it["proposal"])]
+        it["site"]: {key: it[key] for key in ("verdict", "state", "evidence", "refused")}
+        | {"in_use": it["in_use"][:2], "proposal": it["verdict"] == "breach" and bool(it["proposal"])}
         for it in status["sites"]
     }
-    evidence = {name: it.evidence.model_dump(exclude={"run_id"}) for name, it in state.sites.items()}
+    evidence = {name: it.evidence.model_dump(exclude={"run_id", "model"}) for name, it in state.sites.items()}
     assert call("verify", "--json")["ok"]
     scored = scores(call, root, pd.concat([month(9, site=name, n=20) for name in sorted(sites)]))
+    scored["model"] = scored["model"].str[:2]  # its hash is of the second in which it was made
     return sites, evidence, status["network"], scored, counted_rows(root)
 
 
@@ -200,7 +201,7 @@ def test_a_renamed_site_keeps_its_correction_under_either_name(root, command, ne
         ("Northern", corrected)
     }
     found = send(root, 3, month(3, 1)).judgements["Northern"].evidence
-    assert (found.model, found.n) == (corrected, 2500 * (1 + new_name_came_first))
+    assert (found.model, found.n) == (corrected, 2500 * (2 + new_name_came_first))
     assert "is now Northern" in command("suspend", "North", status=2)
     command("site", "rename", "North", "Northern", "--undo", *WHY)
     assert state_of(root).sites["North"].in_use == corrected and command("verify", "--json")["ok"]
