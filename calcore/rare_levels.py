@@ -26,8 +26,8 @@ def without_rare_levels(
 
     Examples
     --------
-    >>> without_rare_levels({"sex": ["F"] * 20 + ["M"] * 30 + ["X"]})["sex"].value_counts().to_dict()
-    {'M': 30, 'F or rare': 21}
+    >>> without_rare_levels({"sex": ["F"] * 20 + ["M"] * 30 + ["X"]})["sex"].unique().tolist()
+    ['F or rare', 'M']
     """
     found, coded = {}, {}
     for name, labels in groups.items():

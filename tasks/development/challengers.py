@@ -32,10 +32,9 @@ def challenger_tables(
     """
     everyone, main_risk = cohort_of(rows, plan), equation.risk(rows)
     parts = []
-    for name, stored in challengers.items():
-        challenger, unseen = (
-            Equation.from_dict(stored),
-            rows["_night"].to_numpy() > stored.get("after", -np.inf),
+    for name, challenger in challengers.items():
+        unseen = (
+            rows["_night"].to_numpy() > after[name] if after and name in after else np.ones(len(rows), bool)
         )
         scored = challenger.layout.complete(rows) & unseen
         if 0 < (left_out := len(rows) - scored.sum()) < SMALLEST_GROUP:  # or subtraction would give those few

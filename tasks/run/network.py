@@ -72,7 +72,8 @@ def with_judgements(network: Network, judged: dict[str, Judged]) -> tuple[Manife
     """The record so far, and the versions that it makes."""
     new = [it.model for it in (network.first, *judged.values()) if it and it.model]
     found = {name: it.judgement for name, it in judged.items()}
-    return network.record.but(judgements=found, version_rows={it.id: it.rows for it in new}), new
+    rows = network.record.version_rows | {it.id: it.rows for it in new}
+    return network.record.but(judgements=found, version_rows=rows), new
 
 
 def judge_network(

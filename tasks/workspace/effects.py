@@ -135,7 +135,8 @@ def _replayed(state: State, record: Manifest) -> State:
         return state
     sites, retired = dict(state.sites), dict(state.retired)
     for name, site in state.sites.items():
-        if name in replay.emptied or (site.proposal and site.proposal.version in replay.rested):
+        rested = site.proposal and site.proposal.version in replay.rested
+        if rested or name in replay.emptied or (site.borrows and replay.changed):  # it drew on the network
             site = site_changes.lapsed(site, record)
         site = site_changes.replayed(site, record) if name in replay.changed else site
         sites[name] = site.but(published=replay.published.get(name, site.published))

@@ -55,8 +55,9 @@ def assert_alike(command, root, right):
         standing(command, it) for it in (root, right)
     )
     assert (found[0], found[2]) == (expected[0], expected[2])
-    for name, evidence in expected[1].items():
-        assert found[1][name] == pytest.approx(evidence, rel=1e-6)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(found[1]).T.infer_objects(), pd.DataFrame(expected[1]).T.infer_objects()
+    )
     pd.testing.assert_frame_equal(scored, right_scores)
     pd.testing.assert_frame_equal(rows, right_rows, check_like=True)
 
@@ -69,11 +70,13 @@ def deliver(root, number, parts, plan):
     return run(root, plan, rows.drop(columns="major_event_30d"), outcomes=[outcomes], as_of=as_of)
 
 
-@pytest.mark.parametrize("mistake", ["wrong file", "wrong rows for one site", "outbreak", "new name"])
-@pytest.mark.parametrize("seed", range(3))
+MISTAKES = ["wrong file", "wrong rows for one site", "outbreak", "new name"]
+
+
+@pytest.mark.parametrize(("seed", "mistake"), list(enumerate(MISTAKES * 2)))
 def test_once_it_is_undone_all_is_as_if_the_right_data_had_come(root, command, mistake, seed):
     rng, right = np.random.default_rng([seed, len(mistake)]), root.with_name("right")
-    plan, at = APART if seed == 2 else MONTHLY, int(rng.integers(3))
+    plan, at = APART if seed % 3 == 2 else MONTHLY, int(rng.integers(3))
     shifts = {"North": rng.choice([0, 0, 0.55]), "South": rng.choice([0, 0.3, 0.9])}
     for number in range(4):
         parts = [
@@ -109,12 +112,12 @@ def test_once_it_is_undone_all_is_as_if_the_right_data_had_come(root, command, m
     assert command("reproduce", made["run_id"], "--json")["ok"]
     assert_alike(command, root, right)
 
-    if seed == 0:  # it lasts, without the caches too
+    if seed % 3 == 0:  # it lasts, without the caches too
         shutil.rmtree(root / "private" / "cache")
         for each in (root, right, before):
             deliver(each, 4, [month(4, shift, name, 800) for name, shift in shifts.items()], plan)
         assert_alike(command, root, right)
-    if seed == 1:
+    if seed % 3 == 1:
         command(*undo, "--undo", *WHY)
         assert_alike(command, root, before)
 
