@@ -27,11 +27,15 @@ def main() -> None:
     for nightly in (5, 25, 200):
         cells = []
         for season in (0, 0.2):
-            cells.append(f"{np.isfinite([first_told(rng, nightly, 365, 0, season) for _ in range(YEARS)]).mean():.0%}")
+            cells.append(
+                f"{np.isfinite([first_told(rng, nightly, 365, 0, season) for _ in range(YEARS)]).mean():.0%}"
+            )
         for times in (1.5, 2, 3):
             told = np.array([first_told(rng, nightly, 45, np.log(times), 0) for _ in range(YEARS)])
             found = told[np.isfinite(told)]
-            cells.append(f"{len(found) / YEARS:.0%}" + (f", night {np.median(found):.0f}" if len(found) else ""))
+            cells.append(
+                f"{len(found) / YEARS:.0%}" + (f", night {np.median(found):.0f}" if len(found) else "")
+            )
         print(f"| {nightly} | {' | '.join(cells)} |", flush=True)
 
 

@@ -26,7 +26,10 @@ def _on(folder: Path, size: int) -> Iterator[Figure]:
     rng, files, home = np.random.default_rng(size), [], folder / "workspace"
     for month in range(MONTHS):
         start = date(2024, 1, 1) + timedelta(days=30 * month)
-        parts = [presentations(size // MONTHS // 2, rng=rng, site=it, start=start, days=30) for it in ("North", "South")]
+        parts = [
+            presentations(size // MONTHS // 2, rng=rng, site=it, start=start, days=30)
+            for it in ("North", "South")
+        ]
         files.append(folder / f"{month}.csv")
         pd.concat(parts).to_csv(files[-1], index=False)
     (plan := folder / "plan.yaml").write_text(PLAN)

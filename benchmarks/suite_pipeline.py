@@ -131,7 +131,7 @@ def _commands(folder: Path) -> Iterator[Figure]:
             ["check", plan, second, *home],
             ["run", plan, second, *home],
             ["score", second, *home],
-            ["reproduce", "last", *home],
+            ["reproduce", 2, *home],
             ["release", "Other", "--reason", "timing", *home],
             ["rollback", "Other", "--reason", "timing", *home],
             ["verify", *home],

@@ -32,7 +32,9 @@ def look_again(network: Network) -> Network:
         return replace(network, state=state.but(sites=looks), ledgers=ledgers)
 
     sites = dict(state.sites)
-    for name in (it for it in uncorrected if it in replay.changed):
+    # A first look also depends on how many sites shared it.
+    among = {name: it.feed.among for name, it in network.intake.job.state.sites.items()}
+    for name in (it for it in uncorrected if it in replay.changed or among.get(it) != sites[it].feed.among):
         for run in runs[name][:-1]:
             site = select(after(run, {name: sites[name].but(proposal=None)}), name)
             evidence = evidence_of(site_state(site).watch, site.in_use.model.id, site.cohort, site.run_id)

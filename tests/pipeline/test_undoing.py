@@ -73,8 +73,11 @@ def deliver(root, number, parts, plan):
 MISTAKES = ["wrong file", "wrong rows for one site", "outbreak", "new name"]
 
 
-@pytest.mark.parametrize(("seed", "mistake"), list(enumerate(MISTAKES * 2)))
+@pytest.mark.parametrize(
+    ("seed", "mistake"), [*enumerate(MISTAKES + MISTAKES[:2]), (34, "outbreak"), (7, "new name")]
+)
 def test_once_it_is_undone_all_is_as_if_the_right_data_had_come(root, command, mistake, seed):
+    """With seed 34, the other site's first look is a breach only if it shares its 5% with no one."""
     rng, right = np.random.default_rng([seed, len(mistake)]), root.with_name("right")
     plan, at = APART if seed % 3 == 2 else MONTHLY, int(rng.integers(3))
     shifts = {"North": rng.choice([0, 0, 0.55]), "South": rng.choice([0, 0.3, 0.9])}
