@@ -198,7 +198,9 @@ def adopt(
         **signed,
     )
     earlier = [
-        other.by for other in state.adopting if (other.plan, other.new_model) == (it.plan, it.new_model)
+        other.by
+        for other in state.adopting
+        if (other.plan, other.changes, other.new_model) == (it.plan, it.changes, it.new_model)
     ]
     return it.but(awaited=more_must_approve(earlier, it.by, old.updates.approvals, "this plan"))
 

@@ -1,8 +1,8 @@
 """`calwatch history`, `verify` and `reproduce`. None changes anything, or needs Prefect."""
 
+from collections import Counter
 from dataclasses import asdict
-from itertools import groupby, islice
-from operator import itemgetter
+from itertools import islice
 from typing import Annotated, Literal
 
 import typer
@@ -11,6 +11,7 @@ from flows.commands.exits import Exit
 from flows.commands.options import DEFAULT_WORKSPACE, AsJson, RunId, WorkspaceDir, iso_date
 from flows.commands.terminal import say, show_json, show_table
 
+MOST_LISTED = 10
 Day = Annotated[str | None, typer.Option(metavar="DATE", help="The day of the record, as YYYY-MM-DD.")]
 
 
@@ -40,6 +41,7 @@ def history(
     from tasks.audit.history import Filter, matching, run_story, version_story
     from tasks.status.gist import gist
     from tasks.workspace.chain import find_run, read_manifest
+    from tasks.workspace.effects import current_state
     from tasks.workspace.layout import Workspace
 
     home = Workspace.existing(workspace)
@@ -51,7 +53,8 @@ def history(
             else run_story(home, read_manifest(home, find_run(home, subject)), site)
         )
         return show_json({"story": story}) if as_json else say("\n".join(story))
-    wanted = Filter(site, verdict, iso_date(since, "--since"), iso_date(until, "--until"), changes)
+    names = None if site is None else current_state(home).names_of(site)
+    wanted = Filter(names, verdict, iso_date(since, "--since"), iso_date(until, "--until"), changes)
     if scored:
         from tasks.audit.scores import times_scored
 
@@ -115,10 +118,10 @@ def verify(
             say(f"Head: {result.head}\nKeep that elsewhere. `verify --expect HEAD` then shows any rewriting.")
         if result.unused_models:
             say(f"Left by interrupted runs, with no effect: {', '.join(result.unused_models)}")
-        for (run_id, why), its in groupby(result.tombstones, itemgetter("run_id", "why")):
-            names = [it["name"].rpartition("/")[2] for it in its]
-            some = ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
-            say(f"{why.capitalize()} in {run_id}: {some}")
+        for why, count in Counter(it["why"] for it in result.tombstones).items():
+            say(f"Files {why}: {count:,}. With --json, each is listed.")
+            for it in [it for it in result.tombstones if it["why"] == why][-MOST_LISTED:]:
+                say(f"  {it['run_id']}  {it['name']}")
         if result.undeleted:
             say(
                 "Some of those are still here, after an interruption. `calwatch status` deletes them.",

@@ -27,7 +27,7 @@ def demo(
         from flows.pipeline import calibration_run
         from tasks.demo.story import write_story
         from tasks.results.lines import challenger_lines
-        from tasks.status import sentences
+        from tasks.status import commands, sentences
         from tasks.workspace.layout import Workspace
         from tasks.workspace.manifest import Manifest
 
@@ -71,7 +71,7 @@ def demo(
             "bold",
         )
         show_run(folder, run(story.good_care))
-    say(f"\nOpen {folder / 'index.html'}, or try: {sentences.command(folder, 'status')}", "bold")
+    say(f"\nOpen {folder / 'index.html'}, or try: {commands.command(folder, 'status')}", "bold")
 
 
 def _unused(folder: Path | None) -> Path:

@@ -10,7 +10,7 @@ from calcore.words import WHOLE, plural
 from flows.commands.exits import Exit
 from flows.commands.terminal import STYLES, say, show_json, show_table
 from tasks.results.lines import Line, fit_lines, note_lines, stored_lines
-from tasks.status import sentences
+from tasks.status import commands, sentences
 from tasks.status.decisions import decided, left_out, waiting_plan
 from tasks.status.gist import count_lines
 from tasks.workspace.chain import number_of
@@ -96,7 +96,7 @@ def show_refusals(workspace: Path, manifest: Manifest) -> None:
         if extract.refused and extract.problems_file:
             say(f"The rows at fault, with their lines: {workspace / extract.problems_file}", stderr=True)
         if extract.refused and not extract.unreadable and manifest.kind == "run" and manifest.prefect_run:
-            command = sentences.accept_command(workspace, manifest.run_id)
+            command = commands.accept_command(workspace, manifest.run_id)
             say(f"If the data is right as it is: {command}", stderr=True)
 
 
@@ -117,7 +117,7 @@ def show_sites(workspace: Path, state: State, sites: Sequence[SiteStatus], most:
             lines[:0] = [sentences.scored_by(site), sentences.estimates(state.sites[site.site].evidence)]
         if site.proposal:
             lines.append(
-                f"To see what it would change: {sentences.command(workspace, 'release', about=site.site)}"
+                f"To see what it would change: {commands.command(workspace, 'release', about=site.site)}"
             )
         return site.verdict, lines
 

@@ -22,11 +22,14 @@ from tasks.workspace.versions import read_version
 
 @dataclass(frozen=True)
 class Filter:
-    site: str | None = None
+    names: set[str] | None = None  # all that one site has had
     verdict: str | None = None  # or `refused`, for the records that refused an extract
     since: date | None = None
     until: date | None = None
     changes: bool = False  # only records that made or released a version, or that a person decided
+
+    def is_about(self, *sites: str) -> bool:
+        return self.names is None or not self.names.isdisjoint(sites)
 
     def sites_of(self, manifest: Manifest) -> list[SiteResult]:
         refusals = manifest.refusals
@@ -34,19 +37,19 @@ class Filter:
         def has_verdict(it: SiteResult) -> bool:
             return it.site in refusals if self.verdict == "refused" else self.verdict in (None, it.verdict)
 
-        return [it for it in manifest.sites if self.site in (None, it.site) and has_verdict(it)]
+        return [it for it in manifest.sites if self.is_about(it.site) and has_verdict(it)]
 
     def admits(self, manifest: Manifest) -> bool:
         sites, decision = self.sites_of(manifest), manifest.decision
         named = decision.sites if decision else manifest.scoring.versions if manifest.scoring else None
-        about = named is not None and self.verdict is None and self.site in (None, *named)
+        about = named is not None and self.verdict is None and self.is_about(*named)
         if self.until and manifest.today > self.until:
             return False
         if self.changes:
             found = (manifest.judgements.get(it.site) for it in sites)
             return bool(about and decision) or any(it and (it.update or it.released) for it in found)
         refused = self.verdict == "refused" and manifest.refused
-        return about or bool(sites) or (self.site is None and (self.verdict is None or refused))
+        return about or bool(sites) or (self.names is None and (self.verdict is None or refused))
 
 
 def matching(workspace: Workspace, wanted: Filter) -> Iterator[Manifest]:

@@ -18,7 +18,7 @@ def times_scored(workspace: Workspace, wanted: Filter, whose: str) -> Iterator[d
             for site, model, risk, reached in rows[
                 ["_site", "model", "risk", "at_or_above_threshold"]
             ].to_numpy():
-                if wanted.site in (None, site):
+                if wanted.is_about(site):
                     yield {"run_id": record.run_id, "at": record.at, "site": site, "model": model} | {
                         "risk": risk,
                         "at_or_above_threshold": bool(reached),

@@ -11,7 +11,7 @@ from calcore.words import capital
 from tasks.reports import REPORT
 from tasks.reports.numbers import as_line
 from tasks.results.lines import Line
-from tasks.status import sentences
+from tasks.status import commands
 from tasks.status.decisions import decided
 from tasks.status.gist import gist
 from tasks.workspace.chain import MANIFEST, number_of, read_manifest, run_ids
@@ -77,7 +77,7 @@ def current_digest(workspace: Workspace) -> Digest:
         try:
             _add(found, read_manifest(workspace, run_id))
         except WorkspaceError:
-            told = f"It cannot be read. Run {sentences.command(workspace.root, 'verify')}"
+            told = f"It cannot be read. Run {commands.command(workspace.root, 'verify')}"
             found.records.append(Entry(run_id, "damaged record", "", told))
             whole = False
     if unread and whole:

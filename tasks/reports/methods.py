@@ -24,7 +24,7 @@ from tasks.reports.numbers import (
 from tasks.reports.record import Run
 from tasks.reports.stored import Terms
 from tasks.results.lines import Line
-from tasks.status import sentences
+from tasks.status import commands, sentences
 from tasks.status.decisions import decided
 from tasks.workspace.chain import number_of
 from tasks.workspace.versions import version_number
@@ -306,7 +306,7 @@ def provenance_section(run: Run) -> Section:
             "To repeat it",
             [
                 Text(
-                    sentences.command(
+                    commands.command(
                         run.view.workspace.root, "reproduce", about=str(number_of(manifest.run_id))
                     ),
                     "command",

@@ -7,7 +7,7 @@ from calcore.words import capital
 from tasks.reports import brief
 from tasks.reports.blocks import Badge, Blocks, Card, Cell, Facts, Items, Row, Text
 from tasks.reports.view import View
-from tasks.status import sentences
+from tasks.status import commands, sentences
 from tasks.status.decisions import left_out
 from tasks.status.sentences import VERDICTS, named
 from tasks.workspace.facts import SiteStatus
@@ -87,7 +87,7 @@ def _refusal(view: View, name: str) -> Blocks:
     refusal = view.state.refusals.get(name)
     if refusal is None:
         return []
-    command = sentences.accept_command(view.workspace.root, refusal.run_id, name)
+    command = commands.accept_command(view.workspace.root, refusal.run_id, name)
     accept = [Text("To accept it, whoever runs calwatch types:", "note"), Text(command, "command")]
     return [Items(refusal.reasons), *(accept if refusal.by_the_gate else [])]
 
@@ -97,7 +97,7 @@ def _proposal(view: View, site: SiteStatus) -> list[tuple[str, Blocks | str]]:
         return []
     compared = view.compared(site.site)
     checks = [sentences.checked(it) for it in site.proposal.checks]
-    command = sentences.command(view.workspace.root, "release", about=site.site)
+    command = commands.command(view.workspace.root, "release", about=site.site)
     how = "Tell whoever runs calwatch whether to release or reject it, and why. They start with:"
     return [
         ("The proposal's checks", checks and [Items(checks)]),

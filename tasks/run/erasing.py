@@ -3,7 +3,7 @@
 import csv
 import io
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -34,11 +34,14 @@ def erase(intake: Intake) -> Intake:
     """It goes by what is on the disk, so that files which an interrupted run left are covered too."""
     job, subject = intake.job, intake.job.subject
     assert subject is not None
-    held, outcomes = intake.ledgers_of([subject.site]), intake.ledger_of_outcomes
+    ledgers, outcomes = intake.ledgers_of(job.now.sites), intake.ledger_of_outcomes
     ids = _ids(job, subject)
-    erased = job.erased.only(subject.site, ids)
-    files, tombstones = job.stored(*(keys := rows_file(erased.keys))), []
-    for path, name, content in chain(_rows_files(job, subject.site, ids), _extracts(job, erased)):
+    elsewhere = [name for name, it in ledgers.items() if name != subject.site and _holds(it, ids).any()]
+    own = _names(job, [subject.site])
+    searched = _names(job, [subject.site, *_sent_a_wrong_file(job).difference(elsewhere)])
+    erased, keys = job.erased.only(searched, ids), rows_file(job.erased.only(own, ids).keys)
+    files, tombstones = job.stored(*keys), []
+    for path, name, content in chain(_rows_files(job, searched, ids), _extracts(job, erased)):
         files |= job.stored(name, content) if name else {}
         old = path.relative_to(job.workspace.root).as_posix()
         tombstones.append(Tombstone(name=old, why="erased", successor=name or None))
@@ -54,13 +57,26 @@ def erase(intake: Intake) -> Intake:
         for version, it in versions.items()
         if moved.keys() & {it.seen, it.reference}
     }
-    held |= {} if outcomes is None else {WHOLE: outcomes}
-    rebuilt = {
-        name: it[~_theirs(it, job, subject.site, ids)].reset_index(drop=True) for name, it in held.items()
-    }
-    notes = [(WHOLE, "effect", text) for text in _effect(job, len(tombstones) + lists)]
+    # Every ledger is cached afresh, so that any other cache can be deleted.
+    ledgers |= {} if outcomes is None else {WHOLE: outcomes}
+    for name in ledgers.keys() & {subject.site, WHOLE}:
+        it = ledgers[name]
+        ledgers[name] = it[~(_holds(it, ids) & _at(it, job, searched))].reset_index(drop=True)
+    notes = [(WHOLE, "effect", text) for text in _effect(job, len(tombstones) + lists, elsewhere)]
     job = job.recording(erased=keys[0], files=files, tombstones=tombstones, version_rows=version_rows)
-    return replace(intake, job=job, rebuilt=rebuilt, notes=(*intake.notes, *notes))
+    return replace(intake, job=job, rebuilt=ledgers, notes=(*intake.notes, *notes))
+
+
+def _names(job: Job, sites: Collection[str]) -> list[str]:
+    return sorted({name for site in sites for name in job.now.names_of(site)})
+
+
+def _sent_a_wrong_file(job: Job) -> set[str]:
+    """A file that was refused or withdrawn may hold another site's patients."""
+    refused = (name for record in manifests(job.workspace) for name in record.refusals)
+    removals = (it.decision for it in job.now.removals.values())
+    withdrawn = (name for it in removals if it.kind == "withdraw" for name in it.sites)
+    return set(map(job.now.name_now, chain(refused, withdrawn)))
 
 
 def _is_among(column: pd.Series[str], ids: list[str]) -> Mask:
@@ -78,7 +94,7 @@ def _ids(job: Job, subject: Subject) -> dict[Role, list[str]]:
     as_id, of_patient = False, set[str]()
     for _, rows in _stored(job):
         if {"_site", "_id", "_patient"} <= set(rows):
-            rows = rows[_at(rows, job, subject.site)]
+            rows = rows[_at(rows, job, _names(job, [subject.site]))]
             named, patient = _is_among(rows["_id"], wanted), _is_among(rows["_patient"], wanted)
             as_id |= bool((named & ~patient).any())
             of_patient |= set(rows["_id"][patient].dropna())
@@ -96,26 +112,26 @@ def _stored(job: Job) -> Iterator[tuple[Path, pd.DataFrame]]:
         yield path, read_rows(job.workspace, f"private/rows/{path.name}")
 
 
-def _at(rows: pd.DataFrame, job: Job, site: str) -> Mask:
+def _at(rows: pd.DataFrame, job: Job, sites: list[str]) -> Mask:
     """The rows that are not known to be another site's."""
-    others = [it for it in (*job.now.sites, *job.now.renamed) if job.now.name_now(it) != site]
+    others = [it for it in (*job.now.sites, *job.now.renamed) if it not in sites]
     if "_at" in rows:
         return ~rows["_at"].isin(list(map(plain, others))).to_numpy()
     return ~rows["_site"].isin(others).to_numpy() if "_site" in rows else np.ones(len(rows), bool)
 
 
-def _theirs(rows: pd.DataFrame, job: Job, site: str, ids: dict[Role, list[str]]) -> Mask:
+def _holds(rows: pd.DataFrame, ids: dict[Role, list[str]]) -> Mask:
     found = np.zeros(len(rows), bool)
     columns: dict[Role, str] = {"id": "_of" if "_of" in rows else "_id", "patient": "_patient"}
     for role, wanted in ids.items():
         if columns[role] in rows:
             found |= _is_among(rows[columns[role]], wanted)
-    return found & _at(rows, job, site)
+    return found
 
 
-def _rows_files(job: Job, site: str, ids: dict[Role, list[str]]) -> Changed:
+def _rows_files(job: Job, sites: list[str], ids: dict[Role, list[str]]) -> Changed:
     for path, rows in _stored(job):
-        if (theirs := _theirs(rows, job, site, ids)).any():
+        if (theirs := _holds(rows, ids) & _at(rows, job, sites)).any():
             yield path, *rows_file(rows[~theirs])
 
 
@@ -166,8 +182,10 @@ def _clear_lists(job: Job, erased: Erased) -> int:
     return changed
 
 
-def _effect(job: Job, files: int) -> Iterator[str]:
+def _effect(job: Job, files: int, elsewhere: list[str]) -> Iterator[str]:
     yield f"Their rows go from {plural(files, 'file')} under private/, and are kept out of later extracts."
     yield "This cannot be undone. Runs that rested on those files can no longer be repeated."
+    if elsewhere:
+        yield f"The same id stays at {', '.join(elsewhere)}. If that is the same person, erase it there too."
     if any(it.is_file() for it in (job.workspace.root / "inbox").rglob("*")):
         yield "Files in the inbox stay as they are until a run takes them."

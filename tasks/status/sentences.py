@@ -2,10 +2,8 @@
 
 import math
 import re
-import shlex
 from collections.abc import Collection, Iterable
 from datetime import date
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from calcore.disclosure import SMALLEST_GROUP
@@ -392,15 +390,3 @@ def after_refusal(refusal: Refusal) -> str:
         "Mend it and send it again"
     )
     return text + (", or accept it if the data is right as it is." if refusal.by_the_gate else ".")
-
-
-def command(workspace: Path, name: str, *options: str, about: str = "") -> str:
-    """A command that works as it is printed, from any folder."""
-    where = ["--workspace", str(workspace.resolve())]
-    words = [*options, *where, "--", about] if about.startswith("-") else [about, *options, *where]
-    return shlex.join(["calwatch", name, *filter(None, words)])
-
-
-def accept_command(workspace: Path, run_id: str, site: str = "") -> str:
-    options = [f"--site={site}" if site else "", "--reason", "The data is right as it is"]
-    return command(workspace, "accept", *options, about=str(number_of(run_id)))

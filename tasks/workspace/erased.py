@@ -74,13 +74,18 @@ class Erased:
         parts = [read_rows(workspace, name) for name in state.erased]
         return cls(pd.concat(parts) if parts else pd.DataFrame(columns=KEYS), state)
 
-    def only(self, site: str, ids: dict[Role, list[str]]) -> Erased:
-        """Others, under the same key."""
+    def only(self, sites: Collection[str], ids: dict[Role, list[str]]) -> Erased:
+        """Others, at these sites, under the same key."""
         salt = next(iter(self.keys["salt"]), token_hex(16))
         hashed = {
             role: _keyed(loosely(pa.array(it, pa.string())).to_pylist(), salt) for role, it in ids.items()
         }
-        lines = [(site, role, salt, key) for role, keys in hashed.items() for key in sorted(set(keys))]
+        lines = [
+            (site, role, salt, key)
+            for site in sites
+            for role, keys in hashed.items()
+            for key in sorted(set(keys))
+        ]
         return Erased(pd.DataFrame(lines, columns=KEYS, dtype="str"), self.state)
 
     def _hashes(self, ids: pa.Array) -> pd.Series[str]:
@@ -137,10 +142,9 @@ class Erased:
         if not naming:  # what it has for a header may be a patient's row
             return b"" if self.mentioned_in(path.read_bytes()) else None
         theirs = self.among(table, plan, *given)
+        read = set(map(header_key, headers_of(plan)))
         others = {
-            at: self._named(it)
-            for at, (_, it) in enumerate(table.columns)
-            if not any(it is x for x in naming)
+            at: self._named(it) for at, (name, it) in enumerate(table.columns) if header_key(name) not in read
         }
         if not (theirs.any() or any(it.any() for it in others.values())):
             unread = (
@@ -151,7 +155,7 @@ class Erased:
         return _as_parquet(table, theirs, others)
 
     def _named(self, cells: Cells) -> Mask:
-        """The rows in which another column gives such an id, as that of an earlier visit."""
+        """The rows in which a column that the plan does not read gives such an id, as that of an earlier visit."""
         if pa.types.is_floating(cells.values.type) or pa.types.is_temporal(cells.values.type):
             return np.zeros(len(cells.index), bool)
         long = np.flatnonzero(pc.match_substring_regex(cells.text, rf"^[^.]{{{DISTINCTIVE},}}$"))

@@ -89,6 +89,11 @@ class State(Stored):
             name = self.renamed[name]
         return name
 
+    def names_of(self, site: str) -> set[str]:
+        """Its present name, and every former one."""
+        now = self.name_now(site)
+        return {now, *(it for it in self.renamed if self.name_now(it) == now)}
+
     @property
     def plain_names_now(self) -> dict[str, str]:
         """The same, for names as outcomes store them."""

@@ -23,6 +23,7 @@ from tests.pipeline.helpers import (
     FEED,
     FITTED,
     MONTHLY,
+    START,
     adopt,
     counted_rows,
     decide,
@@ -95,7 +96,7 @@ def test_after_erasure_the_id_is_nowhere_and_stays_out(root, command, tmp_path):
     assert (
         result["ok"]
         and {it["why"] for it in result["tombstones"]} == {"erased"}
-        and "Erased in" in command("verify")
+        and "Files erased: " in command("verify")
     )
     assert "was erased in record" in command("reproduce", "1", status=9)
     assert "erased already" in command(*erase, *WHY, status=2)
@@ -128,11 +129,35 @@ def test_another_sites_presentation_with_that_id_stays(root, command):
     send(root, 0, month(0, n=300), month(0, site="South", n=300))
     whose = month(0, n=300)["encounter_id"][123]
     assert "No file here holds" in command("erase", "nobody", "--site", "North", *WHY, status=2)
-    command("erase", whose, "--site", "North", *WHY)
+    assert "The same id stays at South" in command("erase", whose, "--site", "North", *WHY)
+    assert len(list(root.glob("private/cache/*"))) == 2
     command("site", "rename", "North", "Northern", *WHY)
     send(root, 1, month(0, n=300), month(0, site="South", n=300))
     rows = counted_rows(root)
     assert rows["_site"][rows["_id"] == whose].tolist() == ["South"] and len(rows) == 599
+
+
+def test_a_patient_whose_file_once_went_to_the_wrong_site_is_erased_there_too(root, command):
+    north = planted(600, site="North", shift=2)
+    send(root, 12, month(0, site="South", n=300), north[:3])
+    wrong = send(root, 12, north[3:].assign(site="South"))
+    command("withdraw", wrong.run_id, *WHY)
+    send(root, 12, north)
+    command("erase", VISIT, "--site", "North", *WHY)
+    assert holding(root, VISIT) == [] and len(counted_rows(root)) == 899
+
+
+def test_a_workspace_in_format_1_can_have_a_patient_erased(root, command):
+    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), root)
+    whose = "E240101-1234"
+    assert any("rows" in it for it in holding(root, whose))
+    command("erase", whose, "--site", "Central", *WHY)
+    assert holding(root, whose) == [] and command("verify", "--json")["ok"]
+    assert (
+        run(root, FEED + FITTED, patients(300, start=START + timedelta(days=400)))
+        .judgements["Central"]
+        .evidence.n
+    )
 
 
 def test_an_id_that_is_a_presentations_and_a_patients_must_be_told_apart(root, command):

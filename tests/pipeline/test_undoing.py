@@ -208,6 +208,7 @@ def test_a_renamed_site_keeps_its_correction_under_either_name(root, command, ne
     }
     found = send(root, 3, month(3, 1)).judgements["Northern"].evidence
     assert (found.model, found.n) == (corrected, 2500 * (2 + new_name_came_first))
+    assert "released version 2 at North" in command("history", "--site", "Northern")
     assert "is now Northern" in command("suspend", "North", status=2)
     command("site", "rename", "North", "Northern", "--undo", *WHY)
     assert state_of(root).sites["North"].in_use == corrected and command("verify", "--json")["ok"]

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from tests.pipeline.helpers import FITTED, SCORED, STUDY, patients, run, saved, state_of, table
+from tasks.run.job import package_versions
+from tests.pipeline.helpers import FITTED, SCORED, STUDY, calwatch, patients, run, saved, state_of, table
 
 PLAN = STUDY + SCORED
 
@@ -106,3 +107,7 @@ def test_rows_in_a_wrong_unit_get_no_risk(root, command, tmp_path):
         "Central": 60,
         "Other": 0,
     }
+
+
+def test_calwatch_gives_its_own_version():
+    assert calwatch("--version") == f"calwatch {package_versions()['calwatch']}\n"

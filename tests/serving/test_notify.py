@@ -4,7 +4,9 @@ import pytest
 
 from expectations.plan import parse_plan
 from flows.notify import notify, notify_crash
-from tests.serving.helpers import Receiver
+from tasks.status.conditions import conditions_after
+from tests.pipeline.helpers import MONTHLY, calwatch, month, run, send, state_of
+from tests.serving.helpers import Receiver, environment
 from tests.serving.small_flow import PLAN
 
 WITH_WEBHOOK = PLAN + "notify: {webhook_env: WARD_HOOK}\n"
@@ -92,3 +94,15 @@ def test_a_large_backlog_goes_in_messages_that_teams_takes_and_blocks_nothing(tm
     nights(tmp_path, many | SILENT, many | SILENT)
     assert receiver.keys == [*many, *SILENT]
     assert 2 < len(receiver.bodies) < 8 and max(len(json.dumps(it)) for it in receiver.bodies) < 28_000
+
+
+def test_a_decision_is_sent_at_once_and_not_again_by_the_next_run(tmp_path, receiver):
+    root, plan = tmp_path / "workspace", MONTHLY + "notify: {webhook_env: WARD_HOOK}"
+    send(root, 0, month(0), plan=plan)
+    env = environment(WARD_HOOK=receiver.url, no_proxy="127.0.0.1")
+    calwatch("suspend", "North", "--by", "Lead", "--reason", "Under review", "--workspace", root, env=env)
+    before = state_of(root)
+    notify(parse_plan(plan), root, conditions_after(before, run(root, plan), parse_plan(plan), {}))
+    assert [it["conditions"] for it in receiver.bodies] == [
+        {"decision/2": "Lead suspended the model at North."}
+    ]
