@@ -41,23 +41,28 @@ def withdraw(
     undo: bool = False,
     **signed: Unpack[Signature],
 ) -> Withdraw:
-    record, site = read_manifest(workspace, find_run(workspace, run)), site and state.name_now(site)
+    record = read_manifest(workspace, find_run(workspace, run))
     names = [it.name for it in record.extracts if it.sha256 and record.kind == "run"]
-    if not names or (file and file not in names):
+    if not names or file not in (None, *names):
         advice = nearest(file, names) if file and names else "`calwatch history` lists the runs."
         raise UsageError(
             f"Run {number_of(record.run_id)} took in no {f'file {file}' if file else 'extract'}. {advice}"
         )
     sent = [(it, _sites_in(workspace, it)) for it in record.extracts if it.sha256 and file in (None, it.name)]
-    only = sorted({name for _, sites in sent for name in sites if state.name_now(name) == site})
-    if site:
+    only, known = list[str](), {name: state.name_now(name) for _, sites in sent for name in sites}
+    if site is not None:
+        only = sorted(name for name, now in known.items() if plain(now) == plain(state.name_now(site)))
+        if not only:
+            raise UsageError(
+                f"That run took in no rows of {site}. {nearest(site, sorted({*known.values()}))}"
+            )
         # The outcomes of several sites vouch for one another's quiet nights, so they go whole or not at all.
         sent = [
             (it, sites) for it, sites in sent if sites & {*only} and (it.holds == "rows" or sites <= {*only})
         ]
         if not sent:
             raise UsageError(
-                f"That run took in no file of {site}'s own, and none of its rows. Leave out --site."
+                f"{site}'s outcomes came in a file with other sites'. Withdraw that whole, with --file."
             )
     extracts = {it.identity: it.name for it, _ in sent}
     standing = [
@@ -73,7 +78,7 @@ def withdraw(
         raise UsageError("That has been withdrawn already. To take it back in, add --undo.")
     return Withdraw(
         sites=sorted(
-            {state.name_now(name) for _, sites in sent for name in sites if not site or name in only}
+            {state.name_now(name) for _, sites in sent for name in sites if not only or name in only}
         ),
         run=record.run_id,
         extracts=extracts,

@@ -266,7 +266,7 @@ def _development(run: Run) -> Blocks:
 
 def run_notes(run: Run) -> list[str]:
     changes = run.manifest.plan.changes if run.manifest.plan else []
-    notes = [line["text"] for line in run.stored.of_site("notes", WHOLE)]
+    notes = [line["text"] for line in run.stored.of_site("notes", WHOLE) if line["kind"] != "effect"]
     return [*filter(None, [run.view.status.waiting]), *notes, *(f"The plan changed: {it}" for it in changes)]
 
 

@@ -2,7 +2,7 @@
 
 from calcore.words import WHOLE, amount, capital
 from tasks.reports import OVERVIEW, brief, methods, status
-from tasks.reports.blocks import Blocks, Card, Cell, Facts, Fold, Links, Page, Section, Text, first_few
+from tasks.reports.blocks import Blocks, Card, Cell, Facts, Fold, Items, Links, Page, Section, Text, first_few
 from tasks.reports.comparison import Compared
 from tasks.reports.numbers import rounded
 from tasks.reports.performance import performance_sections
@@ -12,8 +12,9 @@ from tasks.reports.stored import Group
 from tasks.results.lines import fit_lines
 from tasks.status import sentences
 from tasks.status.decisions import decided
+from tasks.status.effects import effect
 from tasks.workspace.chain import number_of
-from tasks.workspace.decisions import Reject, Release
+from tasks.workspace.decisions import Accept, OnVersions, Reject, Release
 
 MOST_CARDS = sentences.MOST_TO_LEAD
 UNTESTED = f"{brief.QUESTION} Not known yet: no rows were held out, so only new data can test it."
@@ -96,6 +97,9 @@ def _decision_card(run: Run) -> Card | None:
         ("Decided by", f"{decision.by}, on {sentences.day(run.manifest.today)}"),
         ("Reason", decision.reason),
     ]
+    if not isinstance(decision, OnVersions | Accept):
+        notes = [(it["site"], it["text"]) for it in run.stored.lines("notes") if it["kind"] == "effect"]
+        entries.append(("The effect", [Items(effect(run.before, run.plan, run.manifest, run.plan, notes))]))
     for name in decision.sites:
         site, before = run.view.state.sites.get(name), run.before.sites.get(name)
         told = [sentences.happened(it) for it in site.log if it.run_id == run.manifest.run_id] if site else []

@@ -43,9 +43,7 @@ class SiteReport:
     def card(self, anchor: str = "") -> Card:
         name, found = self.result.site, self.judgement
         notes = [
-            note["text"]
-            for note in self.lines("notes")
-            if note["kind"] in ("gate", "ledger", "horizon", "effect")
+            note["text"] for note in self.lines("notes") if note["kind"] in ("gate", "ledger", "horizon")
         ]
         today = Links([(f"../../{site_page_name(name)}", f"Today's status of {name}", "")])
         more: list[tuple[str, Blocks | str]] = [

@@ -43,7 +43,7 @@ def row(site: SiteStatus, href: str, note: str = "") -> Row:
     return [
         Cell(site.site, href=href),
         Cell(badges=badges(site)),
-        Cell(note=capital(named(site.in_use)) if site.in_use else ""),
+        Cell(note=capital(named(site.in_use)) if site.in_use and site.state == "active" else ""),
         Cell(VERDICTS[site.verdict].answer, note),
     ]
 

@@ -13,8 +13,8 @@ from tasks.workspace.state import State
 
 STATES: dict[SiteState, str] = {
     "active": "",
-    "suspended": "The model is suspended here, so `score` gives no risks. Checking goes on.",
-    "closed": "The site is closed. It is no longer checked, and `score` gives no risks.",
+    "suspended": "The model is suspended here, so calwatch gives no risks. Checking goes on.",
+    "closed": "The site is closed. It is no longer checked, and calwatch gives no risks.",
 }
 JUMPS = {"higher": "have jumped up", "lower": "have jumped down", "otherwise": "have changed their spread"}
 

@@ -60,7 +60,7 @@ def _changes(was: SiteStatus | None, now: SiteStatus | None) -> Iterator[str]:
     if new and new != old:
         yield f"{capital(named(new))} is proposed."
     if was.state != now.state:
-        yield STATES[now.state] or "It is checked, and `score` gives risks again."
+        yield STATES[now.state] or "It is checked, and calwatch gives risks again."
     if was.acknowledged_until != now.acknowledged_until and now.verdict == "breach":
         until = now.acknowledged_until
         yield (
@@ -70,4 +70,4 @@ def _changes(was: SiteStatus | None, now: SiteStatus | None) -> Iterator[str]:
         )
     if was.refused and not now.refused:
         yield "Its refusal ends."
-    yield from (text for text in now.findings if text not in was.findings)
+    yield from (f"Finding: {text}" for text in now.findings if text not in was.findings)

@@ -329,7 +329,8 @@ def _about_proposal(site: SiteRecord, proposal: Proposed, plan: Plan) -> str:
         parts += ["The proposal has not passed its checks, and should not be released yet.", *failed]
     else:
         parts.append("The next run will check it.")
-    return " ".join([*parts, f"Until it is released, patients are scored by {named(site.in_use)}."])
+    meanwhile = f"Until it is released, patients are scored by {named(site.in_use)}."
+    return " ".join([*parts, *[meanwhile] * (site.state == "active")])
 
 
 def checks(proposal: Proposed, words: Words) -> list[Check]:

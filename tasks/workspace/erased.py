@@ -155,7 +155,7 @@ class Erased:
         return _as_parquet(table, theirs, others)
 
     def _named(self, cells: Cells) -> Mask:
-        """The rows in which a column that the plan does not read gives such an id, as that of an earlier visit."""
+        """The rows in which an unread column gives such an id, as that of an earlier visit."""
         if pa.types.is_floating(cells.values.type) or pa.types.is_temporal(cells.values.type):
             return np.zeros(len(cells.index), bool)
         long = np.flatnonzero(pc.match_substring_regex(cells.text, rf"^[^.]{{{DISTINCTIVE},}}$"))

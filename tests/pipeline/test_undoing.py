@@ -135,6 +135,9 @@ def test_a_file_in_the_wrong_folder_makes_a_breach_until_it_is_withdrawn(root, c
     command("withdraw", wrong.run_id, "--reason", "South's file", "--by", "Lead")
     assert (site_status(command)["verdict"], site_status(command)["proposal"]) == ("ok", None)
     assert "Lead withdrew workspace-extract-0.csv of run 3 at North" in words(root / site_page_name("North"))
+    assert "The effect North: Presentations that count" in words(max(root.glob("runs/*/report.html")))
+    for site in ("Nroth", ""):
+        assert "took in no rows of" in command("withdraw", "2", "--site", site, *WHY, status=2)
     assert "withdrawn already" in command("withdraw", wrong.run_id, *WHY, status=2)
     assert send(root, 2, month(2, 1.2)).sites[0].model.startswith("v3-")  # sent again, it counts again
 
