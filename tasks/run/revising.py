@@ -18,7 +18,7 @@ from tasks.run.intake import Intake
 from tasks.run.job import Job
 from tasks.run.outcomes import match
 from tasks.workspace.chain import manifests, number_of
-from tasks.workspace.decisions import OnData, Rename, Withdraw
+from tasks.workspace.decisions import Exclude, OnData, Rename, Withdraw
 from tasks.workspace.facts import Feed
 from tasks.workspace.ledger import TRACES, counted
 from tasks.workspace.ledgers import (
@@ -173,15 +173,19 @@ def _feed(
 
 
 def _rested(job: Job, gone: Ledgers) -> list[str]:
-    """The versions that could yet score patients, and were fitted on rows that are gone."""
+    """The versions that still matter, and were fitted on rows that are gone or without rows that are back."""
     state, nights = job.now, [it["_night"].max() for it in gone.values() if len(it)]
     records = state.sites.values()
     live = {it for site in records for it in (*site.earlier_in_use, site.in_use)}
-    live |= {site.proposal.version for site in records if site.proposal}
+    proposals = {site.proposal.version for site in records if site.proposal}
+    live |= proposals | {site.set_aside_after for site in records if site.set_aside_after}
+    undone = it.undoes if isinstance(it := job.record.decision, Withdraw | Exclude) else []
     live |= {it for site in records for stack in site.by_vendor_version.values() for it in stack}
 
     def rests(version_id: str) -> bool:
         model = job.models.model(version_id)
+        if undone and version_id in proposals and model.version.run_id >= min(undone):
+            return True
         if model.version.network_events and model.version.since:  # any site's rows may have gone into it
             return max(nights, default=-np.inf) >= day_number(model.version.since)
         seen = ((job.models.site_rows(model.rows.seen, site), rows) for site, rows in gone.items())

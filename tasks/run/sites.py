@@ -170,8 +170,8 @@ def select(network: Network, name: str) -> SiteData:
     rows, first = counted(ledger), models.model(str(network.state.first_model))
     in_use, cohort = in_use_among(models, name, record, rows)
     fresh = np.zeros(len(rows), bool) if record.declined else None
-    if record.set_aside and not record.declined:
-        fresh = in_use.unseen & (positions(rows["_id"], models.site_rows(record.set_aside, name)["_id"]) < 0)
+    if (set_aside := network.state.set_aside(name)) and not record.declined:
+        fresh = in_use.unseen & (positions(rows["_id"], models.site_rows(set_aside, name)["_id"]) < 0)
     return SiteData(
         workspace=network.workspace,
         name=name,

@@ -40,6 +40,7 @@ class SiteRecord(Stored):
     shares_fault: bool = False
     waiting_for: str | None = None
     set_aside: str | None = None
+    set_aside_after: str | None = None  # the proposal whose lapse set those rows aside, if no person did
     declined: bool = False  # a person has turned a version down, and the site is yet to be judged again
     published: str | None = None  # the file of fingerprints that goes with its last figures
     log: list[LogEntry] = []
@@ -116,12 +117,13 @@ def fed(site: SiteRecord, feed: Feed, record: Manifest, first_model: str) -> Sit
 
 
 def replayed(site: SiteRecord, record: Manifest) -> SiteRecord:
-    """Its rows are others now, so nothing that was found on the old ones stands. A person's no does."""
-    set_aside = site.set_aside if site.vetoed else None
-    return site.but(evidence=untested(site.in_use, record), findings={}, set_aside=set_aside)
+    """Its rows are others now, so nothing that was found on the old ones stands."""
+    return site.but(evidence=untested(site.in_use, record), findings={})
 
 
 def judged(site: SiteRecord, found: Judgement, record: Manifest) -> SiteRecord:
+    if found.set_aside:
+        site = site.but(set_aside_after=site.proposal and site.proposal.version)
     site = site.but(evidence=found.evidence, declined=False)
     if found.proposal is None:
         site = lapsed(site, record)

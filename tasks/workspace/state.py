@@ -99,6 +99,15 @@ class State(Stored):
         """The same, for names as outcomes store them."""
         return {plain(old): plain(self.name_now(old)) for old in self.renamed}
 
+    def set_aside(self, name: str) -> str | None:
+        """The rows that may not make a proposal. One that rested on rows which are gone bars none."""
+        site = self.sites[name]
+        return (
+            None
+            if any(site.set_aside_after in it.rested for it in self.removals.values())
+            else site.set_aside
+        )
+
     def excluded(self, site: str) -> list[tuple[date, date]]:
         periods = (it.decision for it in self.removals.values() if isinstance(it.decision, Exclude))
         return [(it.first, it.last) for it in periods if site in map(self.name_now, it.sites)]
