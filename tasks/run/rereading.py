@@ -8,6 +8,7 @@ import pandas as pd
 from calcore.errors import DataRefused
 from expectations.columns import SiteSection
 from expectations.plan import Model, Plan, parse_plan
+from tasks.extracts.cells import positions
 from tasks.extracts.cleaning import clean
 from tasks.extracts.gate.rows import judge_rows
 from tasks.extracts.reading import read_extract
@@ -33,7 +34,7 @@ def read_again(job: Job, delivery: Delivery, stored: pd.DataFrame, kept: Tombsto
     if len(stored) and (path := kept.kept(delivery.extract)):
         with suppress(DataRefused):  # it lacks a column of the new model's, or can no longer be read
             fresh = _read(job, delivery, path, _reading(then, plan, changed), changed, stored)
-            rest = stored[~_keys(stored).isin(_keys(fresh))]
+            rest = stored[positions(_keys(stored), _keys(fresh)) < 0]
     # Without the file, a stored column serves if only its use has changed, and not what it holds.
     lost = {name for name in was if name not in now or was[name][0] != now[name][0]}
     rest = rest.drop(columns=[name for name in lost if name in rest])
@@ -98,7 +99,7 @@ def _read(
         may_lack=[plan.labels[name] for name in optional],
     )
     entries = entries_of(judge_rows(cleaned, plan, [stored])[0].rows, extract, job, stored["_stamp"].iloc[0])
-    return entries[_keys(entries).isin(_keys(stored))]
+    return entries[positions(_keys(entries), _keys(stored)) >= 0]
 
 
 def _keys(rows: pd.DataFrame) -> pd.Series[str]:

@@ -144,8 +144,8 @@ def test_a_file_in_the_wrong_folder_makes_a_breach_until_it_is_withdrawn(root, c
 
 def test_an_outbreak_that_has_passed_gets_no_new_proposal_when_other_rows_are_excluded(root, command):
     send(root, 0, month(0, n=1500))
-    send(root, 1, month(1, 1.5, n=1500))
-    last = send(root, 2, month(2, n=600))
+    send(root, 1, month(1, 1.5, n=700))
+    last = send(root, 2, month(2, n=400))
     assert (last.sites[0].verdict, last.sites[0].proposal) == ("breach", None)
     command("exclude", "North", "--from", "2024-01-01", "--to", "2024-01-05", *WHY)
     assert (site_status(command)["verdict"], site_status(command)["proposal"]) == ("breach", None)
