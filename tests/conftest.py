@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection would walk all that the libraries have loaded
 
 
 @pytest.fixture(scope="session")

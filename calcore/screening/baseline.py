@@ -33,9 +33,11 @@ class Ranks:
     def centred(self, values: NDArray[Any]) -> Floats:
         """Each value's rank less a half, and 0 for NaN."""
         at = np.searchsorted(self.values, values)
-        tied = np.append(self.values, [np.nan])[at] == values
-        below = np.concatenate([[0], self.counts.cumsum()])[at] + tied * np.append(self.counts, 0)[at] / 2
-        return np.asarray(np.where(np.isnan(values), 0, below / self.size - 0.5))
+        tied: Floats = (np.append(self.values, [np.nan])[at] == values) * np.append(self.counts, 0)[at]
+        below: Floats = np.append(0, self.counts.cumsum())[at]
+        centred: Floats = (below + tied / 2) / self.size - 0.5
+        centred[np.isnan(values)] = 0
+        return centred
 
 
 @dataclass(frozen=True)
