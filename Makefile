@@ -9,10 +9,9 @@ demo: .venv/installed
 	$(BIN)/calwatch demo
 
 # The tests start many processes, which would each compile the source, and start a pool of BLAS threads.
-# Some wait on servers, so even two cores have room for three at once.
 test: .venv/installed-test
 	$(BIN)/python -m compileall -q calcore expectations tasks flows
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=3
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=logical --maxprocesses=4
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -1,4 +1,3 @@
-import gc
 from pathlib import Path
 
 import pytest
@@ -15,10 +14,6 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # or every collection would walk all that the libraries have loaded
 
 
 @pytest.fixture(scope="session")

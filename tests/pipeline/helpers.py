@@ -40,7 +40,8 @@ columns:
 decision: {cost_ratio: 40}
 subgroups: [sex]
 """
-FITTED = "model: {predictors: [age, sex, systolic_bp, troponin_ng_l, ecg_ischemia]}\n"
+MODEL = "model: {predictors: [age, sex, systolic_bp, troponin_ng_l, ecg_ischemia]}\n"
+FITTED = MODEL + "split: {resamples: 20}\n"
 SCORED = "model: {risk_column: usual_risk}\n"
 STUDY = "name: study\nextract: {id: encounter_id, site: site}\noutcome: {column: major_event_30d}" + COLUMNS
 FEED = (

@@ -29,6 +29,7 @@ from tasks.workspace.state import State
 from tests.pipeline.helpers import (
     FEED,
     FITTED,
+    MODEL,
     MONTHLY as PLAN,
     SCORED,
     START,
@@ -258,7 +259,7 @@ def test_corrected_outcomes_make_the_proposal_lapse(root, north):
 
 
 def test_a_breach_on_held_out_rows_outlasts_the_next_small_extract(root, north):
-    plan, shift = PLAN.replace(SCORED, FITTED) + "split: {by: time}\n", np.repeat([0, 0.6], [4200, 1800])
+    plan, shift = PLAN.replace(SCORED, MODEL) + "split: {by: time}\n", np.repeat([0, 0.6], [4200, 1800])
     plan += "columns:" + STUDY.partition("columns:")[2].partition("decision")[0]
     assert send(root, 0, month(0, shift, n=6000), plan=plan).sites[0].verdict == "breach"
     send(root, 1, month(1, 0.6, n=100), plan=plan)

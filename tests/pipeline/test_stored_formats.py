@@ -16,9 +16,9 @@ import pytest
 from scipy.special import expit
 
 from tasks.workspace.files import digest
-from tests.pipeline.helpers import FEED, FITTED, decide, patients, run, saved, state_of
+from tests.pipeline.helpers import FEED, MODEL, decide, patients, run, saved, state_of
 
-PLAN = FEED + FITTED
+PLAN = FEED + MODEL
 HERE = Path(__file__).parent
 
 

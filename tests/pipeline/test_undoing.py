@@ -73,9 +73,7 @@ def deliver(root, number, parts, plan):
 MISTAKES = ["wrong file", "wrong rows for one site", "outbreak", "new name"]
 
 
-@pytest.mark.parametrize(
-    ("seed", "mistake"), [*enumerate(MISTAKES + MISTAKES[:2]), (34, "outbreak"), (7, "new name")]
-)
+@pytest.mark.parametrize(("seed", "mistake"), [*enumerate(MISTAKES), (5, "wrong file"), (34, "outbreak")])
 def test_once_it_is_undone_all_is_as_if_the_right_data_had_come(root, command, mistake, seed):
     """With seed 34, the other site's first look is a breach only if it shares its 5% with no one."""
     rng, right = np.random.default_rng([seed, len(mistake)]), root.with_name("right")

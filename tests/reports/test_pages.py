@@ -21,6 +21,7 @@ from tasks.workspace.layout import Workspace
 from tests.pipeline.helpers import (
     FEED,
     FITTED,
+    MODEL,
     SCORED,
     STUDY,
     calwatch,
@@ -79,9 +80,9 @@ def pages(tmp_path_factory):
         "refused": reported(root, PLAN, later.assign(age=500)),
         "unreadable": reported(root, PLAN, junk),
         "idle": reported(root, PLAN),
-        "fitted": reported(folder / "fitted", STUDY + FITTED + "split: {resamples: 5}", patients(6000)),
+        "fitted": reported(folder / "fitted", STUDY + MODEL + "split: {resamples: 5}", patients(6000)),
         "no holdout": reported(
-            folder / "whole", STUDY + FITTED + "split: {holdout: 0, resamples: 30}", patients(900)
+            folder / "whole", STUDY + MODEL + "split: {holdout: 0, resamples: 30}", patients(900)
         ),
         "failed": reported(folder / "failed", STUDY + FITTED, patients(40)),
         "backtest": reported(folder / "replay", FEED + SCORED, drifting, kind="backtest"),
