@@ -89,7 +89,8 @@ def score_extract(workspace: Workspace, path: Path, *, site: str | None, out: Pa
             extract=Source(path).name,
             sha256=source_digest(path),
             scores=name,
-            versions=versions,
+            # An unknown site's name may be a shifted cell, and the record is published.
+            versions={name if name in state.sites else WHOLE: it for name, it in versions.items()},
             threshold=plan.threshold,
             jumps=jumps,
         )

@@ -40,9 +40,7 @@ class Job:
     plan_text: str
     sources: Sequence[Source] = ()  # new files, beside any kept ones that the record names
     keeps: bool = True  # a copy of each source. A trial reads the file itself
-    writes: bool = (
-        True  # files that a record would name, and lists of problems. A repeat or a preview does not
-    )
+    writes: bool = True  # files under private/. A repeat or a preview does not
     pulls: Sequence[Holds] = ()  # the plan's queries that it is to pull
     plan_folder: Path = Path()  # where the path of an SQLite database starts
     since: date | None = None  # a person may ask a pull to reach further back

@@ -127,7 +127,7 @@ class Scoring(Stored):
     extract: str
     sha256: str
     scores: str  # the file under private/ that says who got which risk from which version
-    versions: dict[str, list[str]]  # by site
+    versions: dict[str, list[str]]  # by site, with `all` for any that are not known
     threshold: float
     jumps: dict[str, Literal["higher", "lower", "otherwise"]] = {}
 

@@ -25,6 +25,7 @@ from tests.pipeline.helpers import (
     month,
     run,
     saved,
+    scores,
     send,
     table,
     words,
@@ -211,6 +212,13 @@ def test_a_fingerprint_never_counts_more_patients_than_have_changed(changed, see
     now = fingerprint(rows.assign(_outcome=np.arange(900) < 3 * changed)[::-1], plan)
     found = changed_patients(now, pd.DataFrame({"_sum": fingerprint(rows, plan)}))
     assert 0.75 * changed <= found <= changed
+
+
+def test_a_stray_cell_in_a_scored_file_does_not_reach_the_record(root, command):
+    send(root, 0, month(0, n=100))
+    scores(command, root, month(1, n=20).assign(site=["Mrs Zqxj"] + ["North"] * 19))
+    command("status")
+    assert "Zqxj" not in str(published(root)) and "scored by version 1" in command("history")
 
 
 def test_a_new_workspace_is_closed_to_other_users_until_its_owner_opens_it(root):
