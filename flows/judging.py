@@ -20,7 +20,6 @@ from tasks.run.publish import clear_inbox, publish, refresh
 from tasks.run.record import PendingRecord, assemble
 from tasks.run.sites import gather, select
 from tasks.workspace.manifest import Manifest
-from tasks.workspace.versions import version_number
 
 
 def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingRecord:
@@ -50,7 +49,7 @@ def judge(intake: Intake, first: FirstModel | None, steps: Steps) -> PendingReco
     measured = steps.each(evaluate, sites)
     results = steps.each(decide, sites, measured, {name: borrowed.get(name) for name in names})
     updated = [name for name, it in _sound(results).items() if it.update]
-    newest = max(map(version_number, network.state.versions), default=0)
+    newest = network.state.highest_version_number
     numbers = {name: newest + at for at, name in enumerate(updated, start=1)}
     results |= steps.each(update, {name: sites[name] for name in numbers}, results, numbers)
     faults |= {name: str(it) for name, it in results.items() if isinstance(it, CalwatchError)}

@@ -65,16 +65,16 @@ def withdraw(
                 f"{site}'s outcomes came in a file with other sites'. Withdraw that whole, with --file."
             )
     extracts = {it.identity: it.name for it, _ in sent}
-    standing = [
-        run_id
+    standing = {
+        run_id: it
         for run_id, removal in state.removals.items()
         if isinstance(it := removal.decision, Withdraw)
         and it.extracts.keys() <= extracts.keys()
         and (it.only == only or (undo and not only))
-    ]
+    }
     if undo and not standing:
         raise UsageError("No such withdrawal stands. Give the run, site and file as they were given then.")
-    if not undo and any(state.removals[it].decision.model_dump()["extracts"] == extracts for it in standing):
+    if not undo and any(it.extracts == extracts for it in standing.values()):
         raise UsageError("That has been withdrawn already. To take it back in, add --undo.")
     return Withdraw(
         sites=sorted(
@@ -84,7 +84,7 @@ def withdraw(
         extracts=extracts,
         only=only,
         pulled_since={it.holds: it.since for it, _ in sent if it.since},
-        undoes=standing if undo else [],
+        undoes=[*standing] if undo else [],
         **signed,
     )
 
@@ -143,10 +143,8 @@ def rename(
         raise UsageError(f"{name} is a former name of {state.name_now(name)}. Give that name, or another.")
     if name not in state.sites:
         return Rename(sites=[name], old=old, new=name, how="rename", **signed)
-    corrected = [it in state.sites and state.sites[it].in_use != state.first_model for it in (old, name)]
-    return Rename(
-        sites=[name], old=old, new=name, how="merge", keeps_old=corrected == [True, False], **signed
-    )
+    keeps_old = state.is_corrected(old) and not state.is_corrected(name)
+    return Rename(sites=[name], old=old, new=name, how="merge", keeps_old=keeps_old, **signed)
 
 
 def _reversed(workspace: Workspace, state: State, old: str, new: str, **signed: Unpack[Signature]) -> Rename:

@@ -151,7 +151,7 @@ def _scores(job: Job, report: GateReport, site: str | None) -> pd.DataFrame:
 
 
 def _any_corrected(state: State) -> bool:
-    return any(it.in_use != state.first_model for it in state.sites.values())
+    return any(map(state.is_corrected, state.sites))
 
 
 def _jumps(intake: Intake, rows: pd.DataFrame) -> dict[str, Jump]:

@@ -92,9 +92,10 @@ def _ids(job: Job, subject: Subject) -> dict[Role, list[str]]:
             "The plan names no extract.id and no extract.patient, so no row can be found by an id."
         )
     as_id, of_patient = False, set[str]()
+    names = _names(job, [subject.site])
     for _, rows in _stored(job):
         if {"_site", "_id", "_patient"} <= set(rows):
-            rows = rows[_at(rows, job, _names(job, [subject.site]))]
+            rows = rows[_at(rows, job, names)]
             named, patient = _is_among(rows["_id"], wanted), _is_among(rows["_patient"], wanted)
             as_id |= bool((named & ~patient).any())
             of_patient |= set(rows["_id"][patient].dropna())

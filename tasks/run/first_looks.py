@@ -17,11 +17,11 @@ from tasks.workspace.sites import SiteRecord
 
 def look_again(network: Network) -> Network:
     state, counted_in, replay = network.state, network.intake.counted_in, network.record.replay
-    runs = {site: np.unique(it[np.isfinite(it)]) for site, it in counted_in.items() if site in state.watched}
-    runs = {site: it for site, it in runs.items() if len(it)}
-    uncorrected = [site for site in runs if state.sites[site].in_use == state.first_model]
     if not (replay and replay.changed):
         return network
+    runs = {site: np.unique(it[np.isfinite(it)]) for site, it in counted_in.items() if site in state.watched}
+    runs = {site: it for site, it in runs.items() if len(it)}
+    uncorrected = [site for site in runs if not state.is_corrected(site)]
 
     def after(run: float, sites: Mapping[str, SiteRecord]) -> Network:
         looks = {

@@ -19,7 +19,7 @@ from tasks.run.job import Job, site_rng
 from tasks.run.models import StoredModel, new_model
 from tasks.workspace.ledger import counted
 from tasks.workspace.rows import together
-from tasks.workspace.versions import Version, version_number
+from tasks.workspace.versions import Version
 
 REFERENCE_ROWS = 20_000
 NO_ROWS_YET = "No extract that is kept has this model's columns, so only new ones can test it."
@@ -108,7 +108,7 @@ def adopt(intake: Intake) -> FirstModel:
 
 def _version(job: Job, development: Development, kind: str) -> Version:
     return Version(
-        number=max(map(version_number, job.state.versions), default=0) + 1,
+        number=job.state.highest_version_number + 1,
         kind=kind,
         run_id=job.record.run_id,
         equation=development.equation.to_dict(),

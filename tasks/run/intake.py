@@ -32,9 +32,8 @@ class Intake:
     outcomes: pd.DataFrame | None = None  # the ledger of those that come apart, once a file has changed it
     matched: Matched | None = None
     rebuilt: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # these stand for the stored ledgers
-    counted_in: Mapping[str, pd.Series[float]] = field(
-        default_factory=dict
-    )  # by row, the run that made it count
+    # By row, the run that made it count.
+    counted_in: Mapping[str, pd.Series[float]] = field(default_factory=dict)
     # These are by site. The first holds every site whose rows passed the gate.
     ledgers: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     changes: Mapping[str, Counter[str]] = field(default_factory=dict)

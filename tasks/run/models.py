@@ -76,11 +76,9 @@ class ModelStore:
 
         A correction is for one of a vendor's versions. Rows of any other keep the vendor's own risk."""
         first, record = str(self._state.first_model), self._state.sites.get(site)
-        risk, in_use = (
-            self.model(record.in_use if record else first).equation.risk(rows),
-            np.ones(len(rows), bool),
-        )
+        version = record.in_use if record else first
+        risk, in_use = self.model(version).equation.risk(rows), np.ones(len(rows), bool)
         if record and "_version" in rows:
             in_use = (rows["_version"] == record.feed.vendor_version).to_numpy()
             risk = np.where(in_use, risk, self.model(first).equation.risk(rows))
-        return risk, np.array([first, record.in_use if record else first], object)[in_use.astype(int)]
+        return risk, np.array([first, version], object)[in_use.astype(int)]

@@ -17,7 +17,7 @@ from tasks.run.record import PendingRecord
 from tasks.workspace.chain import commit, finish_deleting
 from tasks.workspace.effects import CACHE, apply, cached_form
 from tasks.workspace.files import digest
-from tasks.workspace.ledgers import cache_ledgers, prune_cache
+from tasks.workspace.ledgers import cache_ledgers
 from tasks.workspace.manifest import Manifest
 from tasks.workspace.plans import PLAN_FILE
 
@@ -59,7 +59,7 @@ def refresh(job: Job, manifest: Manifest) -> dict[str, str]:
     state = apply(job.state, manifest)
     job.workspace.write(CACHE, cached_form(state))
     faults = write_current_pages(job.workspace, manifest.today)
-    prune_cache(job.workspace, state)
+    job.workspace.prune_cache(state.ledger_caches.values())
     return faults
 
 

@@ -19,13 +19,13 @@ STATES: dict[SiteState, str] = {
 JUMPS = {"higher": "have jumped up", "lower": "have jumped down", "otherwise": "have changed their spread"}
 
 
-def _listed(names: Sequence[str], noun: str) -> str:
+def named_or_counted(names: Sequence[str], noun: str) -> str:
     return ", ".join(names) if len(names) <= 3 else plural(len(names), noun)
 
 
 def decided(decision: kinds.PersonsDecision) -> str:
     """A person's decision, without its reason."""
-    return f"{decision.by} {_did(decision, _listed(decision.sites, 'site'))}"
+    return f"{decision.by} {_did(decision, named_or_counted(decision.sites, 'site'))}"
 
 
 def _did(it: kinds.PersonsDecision, where: str) -> str:
@@ -39,7 +39,7 @@ def _did(it: kinds.PersonsDecision, where: str) -> str:
         case kinds.Accept():
             return f"accepted what run {number_of(it.refused_run)} refused at {where}"
         case kinds.Withdraw():
-            what = f"{_listed([*it.extracts.values()], 'file')} of run {number_of(it.run)}"
+            what = f"{named_or_counted([*it.extracts.values()], 'file')} of run {number_of(it.run)}"
             return f"{'restored' if it.undoes else 'withdrew'} {what}{f' at {where}' * bool(where)}"
         case kinds.Exclude():
             verb = "restored" if it.undoes else "excluded"
@@ -109,7 +109,7 @@ def standing_findings(state: State, name: str) -> dict[str, str]:
                 f"{number_of(run_id)}. {mend}, unless new patients show it to be right."
             )
     if jump := site.feed.jump or state.jumps.get(name):
-        found[f"jump/{WHOLE}"] = risks_jumped(jump, corrected=site.in_use != state.first_model)
+        found[f"jump/{WHOLE}"] = risks_jumped(jump, corrected=state.is_corrected(name))
     return found | site.findings
 
 

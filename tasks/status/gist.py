@@ -2,7 +2,7 @@
 
 from calcore.words import plural
 from tasks.status import sentences
-from tasks.status.decisions import decided
+from tasks.status.decisions import decided, named_or_counted
 from tasks.workspace.facts import SiteResult
 from tasks.workspace.manifest import Manifest, OutcomeCounts, RowCounts
 
@@ -26,11 +26,7 @@ def gist(manifest: Manifest, sites: list[SiteResult]) -> str:
     released = [name for name in made if name in found and found[name].released]
     listed["proposed"] = [made[it.site] for it in sites if it.update and it.site not in released]
     listed["released by the plan"] = [made[name] for name in released]
-    parts += [
-        f"{label}: {', '.join(names) if len(names) <= 3 else f'{len(names)} sites'}"
-        for label, names in listed.items()
-        if names
-    ]
+    parts += [f"{label}: {named_or_counted(names, 'site')}" for label, names in listed.items() if names]
     unread = (
         "a pull failed" if it.since else "a file could not be read"
         for it in manifest.extracts

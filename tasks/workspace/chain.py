@@ -112,9 +112,7 @@ def finish_deleting(workspace: Workspace) -> None:
         for it in record.tombstones:
             (workspace.root / it.name).unlink(missing_ok=True)
         if record.erased:
-            for path in workspace.cache.iterdir():
-                if path.name not in record.ledger_caches.values():
-                    path.unlink()
+            workspace.prune_cache(record.ledger_caches.values())
 
 
 def blank_record(number: int, kind: Kind, trigger: str, previous: str | None) -> Manifest:

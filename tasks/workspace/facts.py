@@ -7,6 +7,7 @@ from tasks.workspace.stored import Stored
 
 Verdict = Literal["breach", "warning", "ok", "too_few_events"]
 SiteState = Literal["active", "suspended", "closed"]
+Jump = Literal["higher", "lower", "otherwise"]
 Figure = tuple[float | None, float | None, float | None]  # estimate, low and high
 
 
@@ -29,7 +30,7 @@ class Feed(Stored):
     outcomes_late: bool = False  # they come apart, and have stopped keeping up with the rows
     suspect: list[SuspectPeriod] = []
     vendor_version: str | None = None  # that of its newest rows, where the plan has a version column
-    jump: Literal["higher", "lower", "otherwise"] | None = None  # how its newest risks differ from before
+    jump: Jump | None = None  # how its newest risks differ from before
 
 
 class Evidence(Stored):

@@ -2,7 +2,7 @@
 
 import errno
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +68,11 @@ class Workspace:
         mode = PRIVATE_FILE if target.is_relative_to(self.private) else PUBLIC_FILE
         target.parent.mkdir(exist_ok=True)
         write_whole(target, content, staging=self.staging, mode=mode)
+
+    def prune_cache(self, kept: Collection[str]) -> None:
+        for path in self.cache.iterdir():
+            if path.name not in kept:
+                path.unlink()
 
     @contextmanager
     def locked(self, *, wait: bool = True) -> Iterator[None]:

@@ -63,13 +63,6 @@ def _cache(workspace: Workspace, number: int, ledger: pd.DataFrame) -> str:
     return path.replace(workspace.cache / file_digest(path)).name
 
 
-def prune_cache(workspace: Workspace, state: State) -> None:
-    current = set(state.ledger_caches.values())
-    for path in workspace.cache.iterdir():
-        if path.name not in current:
-            path.unlink()
-
-
 def _cached(workspace: Workspace, name: str | None) -> pd.DataFrame | None:
     try:
         content = pa.memory_map(str(workspace.cache / str(name))).read_buffer()

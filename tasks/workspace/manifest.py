@@ -4,7 +4,7 @@ from datetime import date, datetime
 from typing import Any, Literal
 
 from tasks.workspace.decisions import PersonsDecision
-from tasks.workspace.facts import Evidence, Feed, Judgement, SiteResult
+from tasks.workspace.facts import Evidence, Feed, Judgement, Jump, SiteResult
 from tasks.workspace.stored import Stored
 
 FORMAT = 2
@@ -129,7 +129,7 @@ class Scoring(Stored):
     scores: str  # the file under private/ that says who got which risk from which version
     versions: dict[str, list[str]]  # by site, with `all` for any that are not known
     threshold: float
-    jumps: dict[str, Literal["higher", "lower", "otherwise"]] = {}
+    jumps: dict[str, Jump] = {}
 
 
 class Manifest(Stored):

@@ -11,6 +11,7 @@ from tasks.workspace.facts import Evidence
 from tasks.workspace.manifest import FORMAT, Extract, Holds, VersionRows
 from tasks.workspace.sites import SiteRecord
 from tasks.workspace.stored import WHOLE_FILE, Stored
+from tasks.workspace.versions import version_number
 
 
 class Refusal(Stored):
@@ -66,6 +67,10 @@ class State(Stored):
         return [*self.generations, *own]
 
     @property
+    def highest_version_number(self) -> int:
+        return max(map(version_number, self.versions), default=0)
+
+    @property
     def watched(self) -> dict[str, SiteRecord]:
         return {name: site for name, site in self.sites.items() if site.state != "closed"}
 
@@ -82,6 +87,10 @@ class State(Stored):
         if name not in self.sites:
             raise UsageError(f"This workspace has no site {name}. {nearest(name, self.sites)}")
         return self.sites[name]
+
+    def is_corrected(self, name: str) -> bool:
+        """Whether the site uses a version of its own."""
+        return name in self.sites and self.sites[name].in_use != self.first_model
 
     def name_now(self, name: str) -> str:
         """Files, old and new, may go on using a former name."""
